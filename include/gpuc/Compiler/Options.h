@@ -1,0 +1,21 @@
+//===- Options.h - Everything that affects generated code -------*- C++ -*-===//
+
+#ifndef GPUC_COMPILER_OPTIONS_H
+#define GPUC_COMPILER_OPTIONS_H
+
+#include <cstdint>
+#include <string>
+
+namespace gpuc {
+
+/// Equal options, source and ptxas give equal output, byte for byte.
+struct CompileOptions {
+  std::string target = "sm_90a";
+  /// If not zero, a barrier wait that lasts this many milliseconds traps, so
+  /// that a deadlock on hardware ends in an error and not in a hung device.
+  uint32_t waitLimitMs = 0;
+};
+
+} // namespace gpuc
+
+#endif // GPUC_COMPILER_OPTIONS_H

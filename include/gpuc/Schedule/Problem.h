@@ -1,0 +1,107 @@
+//===- Problem.h - One loop to pipeline and specialise ----------*- C++ -*-===//
+//
+// A problem is a loop's dependence graph and the machine it runs on. A schedule
+// gives the loop an initiation interval (II), and each node a start time and a
+// warp role: iteration i runs a node at `start + i * II`. Times are in cycles.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUC_SCHEDULE_PROBLEM_H
+#define GPUC_SCHEDULE_PROBLEM_H
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpuc::schedule {
+
+/// A functional unit of the SM. All roles share it; it serves one node at once.
+struct Unit {
+  std::string name;
+};
+
+/// A set of warps that run one instruction stream. A role may stay unused.
+struct Role {
+  std::string name;
+  unsigned warps = 1;
+  /// Registers per thread that the role's live values may take together.
+  unsigned registers = 0;
+};
+
+struct UnitUse {
+  unsigned unit = 0;
+  /// The unit is busy for this long from the node's start.
+  int64_t cycles = 0;
+};
+
+struct Node {
+  std::string name;
+  /// The role starts no other node for this long from the start; at least 1.
+  int64_t issue = 1;
+  std::vector<UnitUse> uses;
+  /// The roles that can run the node. Empty allows all.
+  std::vector<unsigned> roles;
+  /// Set on transfers of unpredictable latency. The nodes of one stream share a
+  /// role, and that role runs nothing else.
+  std::optional<unsigned> stream;
+  /// Registers per thread that the result takes in the node's role, from the
+  /// node's start to the start of its last `Register` use.
+  unsigned registers = 0;
+  /// Bytes of shared memory that the result takes, from the node's start to the
+  /// start of its last `Buffer` use. Each iteration in flight needs a copy.
+  int64_t bufferBytes = 0;
+};
+
+/// `to`, `distance` iterations later, starts at least `latency` after `from`.
+struct Edge {
+  enum class Kind : uint8_t {
+    /// Only orders the nodes.
+    Order,
+    /// Orders the nodes and keeps them in one role.
+    Local,
+    /// `to` reads the registers of `from`. Between two roles this is a
+    /// hand-off, which takes `handoff` more cycles and is refused without it.
+    Register,
+    /// The buffer of `from` is occupied until `to` starts.
+    Buffer,
+  };
+  unsigned from = 0;
+  unsigned to = 0;
+  int64_t latency = 0;
+  unsigned distance = 0;
+  Kind kind = Kind::Order;
+  std::optional<int64_t> handoff;
+};
+
+/// Edges of distance 0 go from a lower node index to a higher one, so the nodes
+/// are listed in an order in which one iteration can run.
+struct Problem {
+  std::vector<Unit> units;
+  std::vector<Role> roles;
+  std::vector<Node> nodes;
+  std::vector<Edge> edges;
+  /// Shared memory for all buffers.
+  int64_t sharedBytes = 0;
+  /// Every node starts before `maxStages * II`.
+  unsigned maxStages = 3;
+};
+
+/// Nodes that start in the same cycle modulo II run oldest iteration first,
+/// then by index.
+struct Schedule {
+  int64_t interval = 0;
+  /// By node. The earliest start is 0.
+  std::vector<int64_t> start;
+  std::vector<unsigned> role;
+  /// By node: the copies of its buffer that the schedule needs, or 0.
+  std::vector<unsigned> depth;
+
+  unsigned stage(unsigned node) const {
+    return static_cast<unsigned>(start[node] / interval);
+  }
+};
+
+} // namespace gpuc::schedule
+
+#endif // GPUC_SCHEDULE_PROBLEM_H
