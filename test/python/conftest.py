@@ -1,0 +1,74 @@
+"""Fixtures for all Python tests, and the `gpu` marker."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@functools.cache
+def _why_no_gpu():
+    """None if device 0 can run sm_90a kernels. Asks the driver, not the code under test."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "no NVIDIA driver (libcuda.so.1)"
+    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    if cuda.cuInit(0) != 0 or cuda.cuDeviceGet(ctypes.byref(device), 0) != 0:
+        return "the NVIDIA driver finds no GPU"
+    cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
+    if (major.value, minor.value) != (9, 0):
+        return f"the GPU has compute capability {major.value}.{minor.value}, not 9.0"
+    return None
+
+
+def pytest_configure():
+    # cuobjdump and nvdisasm are beside the interpreter, whose environment need not be active.
+    os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session")
+def repo_root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def examples():
+    """The folder of example kernels."""
+    return ROOT / "docs/examples"
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """`tool("gpuc")` is the path of a program in build/bin."""
+
+    def find(name):
+        path = ROOT / "build/bin" / name
+        if not path.exists():
+            pytest.fail(f"{path} is not built; run `make build`", pytrace=False)
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def run_tool(tool):
+    """`run_tool("gpuc", "compile", path, cwd=...)` returns the finished process, with its text."""
+
+    def run(name, *arguments, **options):
+        options = {"capture_output": True, "text": True, "timeout": 300, **options}
+        return subprocess.run([tool(name), *map(str, arguments)], check=False, **options)
+
+    return run
