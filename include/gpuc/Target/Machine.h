@@ -1,0 +1,69 @@
+//===- Machine.h - Capacities, rates and latencies of a GPU -----*- C++ -*-===//
+//
+// All that the compiler knows about a chip's size and speed. Supporting another
+// chip starts with one more description in Machine.cpp.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUC_TARGET_MACHINE_H
+#define GPUC_TARGET_MACHINE_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringRef.h"
+
+#include <cstdint>
+
+namespace gpuc {
+
+enum class Provenance : uint8_t { Published, Estimated, Measured };
+
+/// A rate or a latency. It steers the schedule and never affects correctness.
+struct Figure {
+  int64_t value = 0;
+  Provenance provenance = Provenance::Estimated;
+};
+
+struct Machine {
+  /// Null if no machine has that name.
+  static const Machine *lookup(llvm::StringRef name);
+  static llvm::ArrayRef<Machine> all();
+
+  /// As ptxas spells it.
+  llvm::StringRef name;
+  /// Ten times the PTX ISA version to emit.
+  unsigned ptxVersion = 0;
+
+  int64_t sharedBytesPerCTA = 0;
+  int64_t registersPerSM = 0;
+  int64_t maxRegistersPerThread = 0;
+  int64_t maxWarpsPerCTA = 0;
+
+  // Rates are per SM.
+
+  /// Dense, on 16-bit operands. 8-bit operands double it and tf32 halves it.
+  Figure mmaFlopsPerCycle16;
+  /// f32 additions, multiplications and fused multiply-adds.
+  Figure fmaPerCycle;
+  /// Minimum, maximum, logic and integer operations.
+  Figure aluPerCycle;
+  /// Special functions, such as exp2.
+  Figure sfuPerCycle;
+  Figure sharedBytesPerCycle;
+
+  // Times are in cycles.
+
+  Figure sharedLatency;
+  Figure aluLatency;
+  /// How long one MMA instruction holds the warp that issues it.
+  Figure mmaIssue;
+  /// From the tensor core finishing to a wait on it returning.
+  Figure mmaLatency;
+  /// From the last arrival on a barrier to a wait on it returning.
+  Figure barrierLatency;
+  /// How long one bulk copy holds the warp that issues it.
+  Figure copyIssue;
+};
+
+} // namespace gpuc
+
+#endif // GPUC_TARGET_MACHINE_H
