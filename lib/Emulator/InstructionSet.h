@@ -1,0 +1,43 @@
+//===- InstructionSet.h - The instructions that can be decoded --*- C++ -*-===//
+
+#ifndef GPUC_LIB_EMULATOR_INSTRUCTIONSET_H
+#define GPUC_LIB_EMULATOR_INSTRUCTIONSET_H
+
+#include "Instruction.h"
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace gpuc::emulator {
+
+class Decoder;
+
+class InstructionSet {
+public:
+  using Decode = std::function<Action(Decoder &)>;
+  using Filter = bool (*)(const Decoder &);
+
+  struct Rule {
+    Decode decode;
+    Filter filter = nullptr;
+  };
+
+  /// `name` is an opcode, perhaps with leading qualifiers ("cp.async.bulk");
+  /// the longest name that matches wins. Families share a name by giving
+  /// filters, which are tried before the one rule that may have none.
+  void add(llvm::StringRef name, Decode decode, Filter filter = nullptr);
+
+  /// The rules for `name`, in the order to try them.
+  llvm::ArrayRef<Rule> lookup(llvm::StringRef name) const;
+
+  static const InstructionSet &get();
+
+private:
+  llvm::StringMap<llvm::SmallVector<Rule, 1>> rules;
+};
+
+// One for each file in Instructions/.
+
+} // namespace gpuc::emulator
+
+#endif // GPUC_LIB_EMULATOR_INSTRUCTIONSET_H
