@@ -1,0 +1,7 @@
+gpuc_add_library(GpucTarget
+  Machine.cpp
+  SharedAccess.cpp
+  SharedLayouts.cpp
+  TensorCopy.cpp
+  Wgmma.cpp
+  LINK GpucLayout)

@@ -22,6 +22,9 @@ int64_t domainSize(llvm::ArrayRef<Mode> modes);
 /// What `index`, which is below `domainSize(modes)`, adds to the output `axis`.
 int64_t evaluate(llvm::ArrayRef<Mode> modes, int64_t index, unsigned axis = 0);
 
+/// Whether every value of `modes` is a multiple of `unit`.
+bool stridesAreMultiples(llvm::ArrayRef<Mode> modes, int64_t unit);
+
 /// The shortest spelling of the same function, which is unique.
 ///   [2:1, 1:7, 3:2] = [6:1]
 Modes coalesce(llvm::ArrayRef<Mode> modes);

@@ -93,6 +93,7 @@ struct Swizzle {
 /// The name of an index: a level of the hardware, or a dimension of a tile.
 class Input {
 public:
+  // NOLINTNEXTLINE(readability-identifier-naming): they read as enumerators.
   static const Input Register, Lane, Warp, CTA;
   static constexpr Input dim(unsigned index) { return Input(firstDim + index); }
 
@@ -103,7 +104,6 @@ public:
 
   bool isDim() const { return id >= firstDim; }
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): the comparison is with a literal 0.
   auto operator<=>(const Input &) const = default;
   friend llvm::hash_code hash_value(Input input) {
     return llvm::hash_value(input.id);
@@ -193,6 +193,9 @@ private:
 llvm::hash_code hash_value(const Mode &mode);
 llvm::hash_code hash_value(const Layout &layout);
 llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Layout &layout);
+
+/// Whether `perm` lists each number below `rank` once.
+bool isPermutation(llvm::ArrayRef<unsigned> perm, size_t rank);
 
 struct RegisterSlice {
   Layout layout;

@@ -15,6 +15,12 @@ namespace gpuc {
 /// The unit that a swizzle moves, and the widest access of one thread.
 inline constexpr unsigned chunkBytes = 16;
 
+/// The most dimensions that a tensor map has.
+inline constexpr unsigned maxCopyRank = 5;
+
+/// Whether shared memory can hold elements of that width.
+bool isElementWidth(unsigned elementBits);
+
 /// Lays out a tile of rank 1 to 5 as blocks of columns along `contiguousDim`;
 /// within a block, the other dimensions are in row-major order. A block is as
 /// wide as the widest swizzle, of 128, 64 or 32 bytes, that divides the extent

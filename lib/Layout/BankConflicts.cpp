@@ -1,0 +1,33 @@
+//===- BankConflicts.cpp - The cost of a warp's shared access -------------===//
+
+#include "gpuc/Layout/Algebra.h"
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallSet.h"
+
+#include <array>
+
+using namespace llvm;
+
+namespace gpuc {
+
+unsigned countBankConflicts(ArrayRef<int64_t> addresses, unsigned bytes) {
+  constexpr unsigned banks = 32;
+  constexpr unsigned bankBytes = 4;
+  unsigned wordsPerLane = std::max(1U, bytes / bankBytes);
+  unsigned conflicts = 0;
+  while (!addresses.empty()) {
+    ArrayRef<int64_t> together = addresses.take_front(banks / wordsPerLane);
+    addresses = addresses.drop_front(together.size());
+    // Lanes that ask for the same word share a pass.
+    SmallSet<int64_t, banks> words;
+    std::array<unsigned, banks> passes{};
+    for (int64_t address : together)
+      for (unsigned i = 0; i < wordsPerLane; ++i)
+        if (int64_t word = address / bankBytes + i; words.insert(word).second)
+          ++passes[word % banks];
+    conflicts += *max_element(passes) - 1;
+  }
+  return conflicts;
+}
+
+} // namespace gpuc
