@@ -1,7 +1,5 @@
 """Fixtures for all Python tests, and the `gpu` marker."""
 
-import ctypes
-import functools
 import os
 import subprocess
 import sys
@@ -9,23 +7,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-
-
-@functools.cache
-def _why_no_gpu():
-    """None if device 0 can run sm_90a kernels. Asks the driver, not the code under test."""
-    try:
-        cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return "no NVIDIA driver (libcuda.so.1)"
-    device, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    if cuda.cuInit(0) != 0 or cuda.cuDeviceGet(ctypes.byref(device), 0) != 0:
-        return "the NVIDIA driver finds no GPU"
-    cuda.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), device)
-    if (major.value, minor.value) != (9, 0):
-        return f"the GPU has compute capability {major.value}.{minor.value}, not 9.0"
-    return None
+from device import why_no_gpu
+from project import BUILD, ROOT
 
 
 def pytest_configure():
@@ -35,7 +18,7 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
+        if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
             item.add_marker(pytest.mark.skip(reason=reason))
 
 
@@ -55,7 +38,7 @@ def tool():
     """`tool("gpuc")` is the path of a program in build/bin."""
 
     def find(name):
-        path = ROOT / "build/bin" / name
+        path = BUILD / "bin" / name
         if not path.exists():
             pytest.fail(f"{path} is not built; run `make build`", pytrace=False)
         return path

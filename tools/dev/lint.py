@@ -3,13 +3,12 @@
 
 import argparse
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import tidy
-from project import CORES, LLVM_VERSION, ROOT, VENV
+from project import CORES, LLVM_VERSION, ROOT, succeeds
 
 CODE_FOLDERS = ("docs", "include", "lib", "python", "test", "tools")
 TYPED_FOLDERS = ("python", "tools")
@@ -18,10 +17,6 @@ TYPED_FOLDERS = ("python", "tools")
 def files_under(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         yield from sorted(path.rglob("*")) if path.is_dir() else [path]
-
-
-def run(tool: str | Path, *arguments: str | Path) -> bool:
-    return subprocess.run([tool, *arguments], cwd=ROOT, check=False).returncode == 0
 
 
 def lint(paths: Sequence[Path], jobs: int) -> list[str]:
@@ -33,12 +28,11 @@ def lint(paths: Sequence[Path], jobs: int) -> list[str]:
     typed = [path for path in python if path.relative_to(ROOT).parts[0] in TYPED_FOLDERS]
 
     clang_format = f"clang-format-{LLVM_VERSION}"
-    ruff, mypy = VENV / "bin/ruff", VENV / "bin/mypy"
     checks: list[tuple[str, list[Path], Callable[[list[Path]], bool]]] = [
-        ("clang-format", cpp + cuda, lambda f: run(clang_format, "--dry-run", "--Werror", *f)),
-        ("ruff format", python, lambda f: run(ruff, "format", "--quiet", "--diff", *f)),
-        ("ruff check", python, lambda f: run(ruff, "check", "--quiet", *f)),
-        ("mypy", typed, lambda f: run(mypy, "--no-error-summary", *f)),
+        ("clang-format", cpp + cuda, lambda f: succeeds(clang_format, "--dry-run", "--Werror", *f)),
+        ("ruff format", python, lambda f: succeeds("ruff", "format", "--quiet", "--diff", *f)),
+        ("ruff check", python, lambda f: succeeds("ruff", "check", "--quiet", *f)),
+        ("mypy", typed, lambda f: succeeds("mypy", "--no-error-summary", *f)),
         ("clang-tidy", cpp, lambda f: tidy.check(f, jobs)),
     ]
     failed = []

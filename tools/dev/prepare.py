@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""Creates .venv, installs what it lacks, then configures and builds build/. Quick to run again."""
+
+import argparse
+import importlib.metadata
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+from project import BUILD, CORES, LLVM_VERSION, ROOT, VENV, run
+
+# The sloppiness lets ccache handle precompiled headers; the rest lets clones share its results.
+CCACHE = [
+    "env",
+    "CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime",
+    f"CCACHE_BASEDIR={ROOT}",
+    "CCACHE_NOHASHDIR=1",
+    "ccache",
+]
+CMAKE_COMPILER = [
+    f"-DCMAKE_CXX_COMPILER=clang++-{LLVM_VERSION}",
+    f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(CCACHE)}",
+]
+CUDA_PROGRAMS = ("ptxas", "nvcc", "cuobjdump", "nvdisasm")
+
+
+def site_packages(venv: Path) -> Path:
+    return next(venv.glob("lib/python3*/site-packages"))
+
+
+def make_venv(python: str | Path, venv: Path, groups: Iterable[str]) -> None:
+    """Gives `venv` the pinned versions of these dependency groups of pyproject.toml."""
+    # pip comes last, so a creation that was interrupted is repeated.
+    if not (venv / "bin/python").exists() or not (venv / "bin/pip").exists():
+        run(python, "-m", "venv", "--clear", venv)
+    table = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+    installed = {
+        f"{package.name}=={package.version}".lower().replace("_", "-")
+        for package in importlib.metadata.distributions(path=[str(site_packages(venv))])
+    }
+    wanted = [pin for group in groups for pin in table[group]]
+    if missing := [pin for pin in wanted if pin.replace("_", "-") not in installed]:
+        print("Installing", *missing)
+        pip = [venv / "bin/python", "-m", "pip", "--disable-pip-version-check"]
+        run(*pip, "install", "--quiet", *missing)
+
+
+def has_cuda_toolkit() -> bool:
+    """True if a toolkit of version 13 or later is on PATH, apart from .venv's own."""
+    ptxas = shutil.which("ptxas")
+    if not ptxas or Path(ptxas).is_relative_to(VENV):
+        return False
+    release = re.search(r"release (\d+)", subprocess.check_output([ptxas, "--version"], text=True))
+    return release is not None and int(release[1]) >= 13
+
+
+def expose_cuda_programs() -> None:
+    """NVIDIA's wheels put nothing in bin. A link would not do: nvcc looks beside its own name."""
+    for name in CUDA_PROGRAMS:
+        program, wrapper = site_packages(VENV) / "nvidia/cu13/bin" / name, VENV / "bin" / name
+        if program.exists() and not wrapper.exists():
+            wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n')
+            wrapper.chmod(0o755)
+
+
+def build() -> None:
+    if not (BUILD / "build.ninja").exists():
+        run(
+            *("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", "--log-level=WARNING"),
+            *CMAKE_COMPILER,
+            f"-DCMAKE_C_COMPILER=clang-{LLVM_VERSION}",
+            f"-DPython_EXECUTABLE={VENV / 'bin/python'}",
+        )
+    run("cmake", "--build", BUILD, "--parallel", CORES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dev", action="store_true", help="also install test and lint tools")
+    args = parser.parse_args()
+    groups = ["build"] + ["dev"] * args.dev + ["cuda"] * (not has_cuda_toolkit())
+    make_venv(sys.executable, VENV, groups)
+    (site_packages(VENV) / "gpuc.pth").write_text(f"{ROOT / 'python'}\n")
+    expose_cuda_programs()
+    build()
+
+
+if __name__ == "__main__":
+    main()
