@@ -1,0 +1,13 @@
+gpuc_add_library(GpucSchedule
+  Analysis.cpp
+  Bounds.cpp
+  Checker.cpp
+  Cost.cpp
+  Encoding.cpp
+  ListSchedule.cpp
+  Precedence.cpp
+  Problem.cpp
+  Retiming.cpp
+  Settling.cpp
+  Solver.cpp
+  LINK LLVMSupport gpuc::z3)

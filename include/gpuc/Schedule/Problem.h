@@ -9,6 +9,8 @@
 #ifndef GPUC_SCHEDULE_PROBLEM_H
 #define GPUC_SCHEDULE_PROBLEM_H
 
+#include "llvm/Support/Error.h"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -46,7 +48,10 @@ struct Node {
   /// role, and that role runs nothing else.
   std::optional<unsigned> stream;
   /// Registers per thread that the result takes in the node's role, from the
-  /// node's start to the start of its last `Register` use.
+  /// node's start to the start of its last `Register` use. A `Register` edge to
+  /// itself at distance 1 makes the result an accumulator, updated in place: it
+  /// takes its registers once, and a use that precedes the next update in
+  /// program order also precedes it in the schedule.
   unsigned registers = 0;
   /// Bytes of shared memory that the result takes, from the node's start to the
   /// start of its last `Buffer` use. Each iteration in flight needs a copy.
@@ -86,6 +91,10 @@ struct Problem {
   /// Every node starts before `maxStages * II`.
   unsigned maxStages = 3;
 };
+
+/// Says what makes `problem` malformed, if anything. A well-formed problem may
+/// still have no schedule.
+llvm::Error verify(const Problem &problem);
 
 /// Nodes that start in the same cycle modulo II run oldest iteration first,
 /// then by index.

@@ -1,0 +1,45 @@
+//===- Precedence.h - Periodic difference constraints -----------*- C++ -*-===//
+
+#ifndef GPUC_LIB_SCHEDULE_PRECEDENCE_H
+#define GPUC_LIB_SCHEDULE_PRECEDENCE_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace gpuc::schedule {
+
+/// start[to] + distance * II >= start[from] + latency.
+struct Precedence {
+  unsigned from = 0;
+  unsigned to = 0;
+  int64_t latency = 0;
+  int64_t distance = 0;
+
+  int64_t gap(int64_t interval) const { return latency - distance * interval; }
+};
+
+/// The least times from `start` upward that satisfy `precedences`, if there are
+/// any below `horizon`.
+std::optional<std::vector<int64_t>>
+earliestStarts(llvm::ArrayRef<Precedence> precedences, int64_t interval,
+               std::vector<int64_t> start, int64_t horizon);
+
+/// The nodes of a cycle that does not fit in `interval`, or none. No distance
+/// may be negative.
+std::vector<unsigned> findRecurrence(llvm::ArrayRef<Precedence> precedences,
+                                     unsigned nodes, int64_t interval);
+
+/// The least interval in [low, high] that `fits`, given that `high` does.
+///
+/// Bisection is sound throughout this library: stretching a valid schedule to a
+/// longer interval keeps every order and shortens no gap, so it stays valid.
+int64_t leastInterval(int64_t low, int64_t high,
+                      llvm::function_ref<bool(int64_t)> fits);
+
+} // namespace gpuc::schedule
+
+#endif // GPUC_LIB_SCHEDULE_PRECEDENCE_H
