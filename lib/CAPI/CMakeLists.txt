@@ -1,0 +1,14 @@
+# A shared library that exports the C API and nothing else.
+function(gpuc_add_c_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  add_library(${name} SHARED ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+endfunction()
+
+# Loading, launching and emulating need neither MLIR nor Z3.
+gpuc_add_c_library(gpuc-runtime
+  Support.cpp
+  LINK GpucRuntime $<TARGET_NAME_IF_EXISTS:GpucEmulator>)

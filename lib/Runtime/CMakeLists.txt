@@ -1,0 +1,6 @@
+gpuc_add_library(GpucRuntime
+  ManifestReader.cpp
+  ManifestVerifier.cpp
+  ManifestWriter.cpp
+  ScalarType.cpp
+  LINK LLVMSupport)

@@ -45,6 +45,10 @@ unsigned getByteSize(ScalarType type);
 /// Null for an integer type.
 const llvm::fltSemantics *getFloatSemantics(ScalarType type);
 
+/// The bits of the float `type` nearest to `value`; nothing if out of range.
+std::optional<uint64_t> encodeFloat(double value, ScalarType type);
+double decodeFloat(uint64_t bits, ScalarType type);
+
 } // namespace gpuc::runtime
 
 #endif // GPUC_RUNTIME_SCALARTYPE_H

@@ -1,0 +1,10 @@
+//===- RuntimeModule.h - The parts of gpuc._runtime -------------*- C++ -*-===//
+
+#ifndef GPUC_PYTHON_BINDINGS_RUNTIMEMODULE_H
+#define GPUC_PYTHON_BINDINGS_RUNTIMEMODULE_H
+
+#include <nanobind/nanobind.h>
+
+namespace gpuc::python {} // namespace gpuc::python
+
+#endif // GPUC_PYTHON_BINDINGS_RUNTIMEMODULE_H
