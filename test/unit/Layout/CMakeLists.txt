@@ -1,0 +1,4 @@
+gpuc_add_unit_test(LayoutTests
+  AlgebraTest.cpp
+  LayoutTest.cpp
+  LINK GpucLayout)

@@ -1,0 +1,6 @@
+gpuc_add_unit_test(TargetTests
+  MachineTest.cpp
+  SharedAccessTest.cpp
+  TensorCopyTest.cpp
+  WgmmaTest.cpp
+  LINK GpucTarget)

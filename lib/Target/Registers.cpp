@@ -1,0 +1,34 @@
+//===- Registers.cpp - Sharing the register file --------------------------===//
+
+#include "gpuc/Target/Registers.h"
+
+#include "llvm/Support/MathExtras.h"
+
+#include <algorithm>
+
+using namespace gpuc;
+
+/// Registers are allocated in steps of this many per thread.
+static constexpr unsigned granule = 8;
+/// With fewer, ptxas spills the 64-bit indices of a helper's nested loops.
+static constexpr unsigned minHelperRegisters = 32;
+/// What ptxas needs beside the accumulator of one MMA.
+static constexpr unsigned scalarRegisters = 26;
+
+unsigned gpuc::entryRegisters(const Machine &machine, unsigned groups) {
+  return std::min<int64_t>(
+      machine.maxRegistersPerThread,
+      llvm::alignDown(machine.registersPerSM / (groups * threadsPerGroup),
+                      granule));
+}
+
+RegisterBudget gpuc::splitRegisters(const Machine &machine,
+                                    unsigned computeGroups) {
+  unsigned entry = entryRegisters(machine, computeGroups + 1);
+  if (entry == machine.maxRegistersPerThread)
+    return {entry, entry, entry - scalarRegisters};
+  unsigned pool = entry * (computeGroups + 1);
+  unsigned compute =
+      llvm::alignDown((pool - minHelperRegisters) / computeGroups, granule);
+  return {pool - compute * computeGroups, compute, compute - scalarRegisters};
+}
