@@ -181,10 +181,10 @@ static void collectDependences(Analysis &analysis) {
 
 static Error boundDepths(Analysis &analysis) {
   const Problem &problem = analysis.problem;
-  analysis.spareBytes = problem.sharedBytes;
+  int64_t spareBytes = problem.sharedBytes;
   for (const Node &node : problem.nodes)
-    analysis.spareBytes -= node.bufferBytes;
-  if (analysis.spareBytes < 0)
+    spareBytes -= node.bufferBytes;
+  if (spareBytes < 0)
     return sharedMemoryError(problem);
 
   for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes)) {
@@ -193,8 +193,7 @@ static Error boundDepths(Analysis &analysis) {
     int64_t useful = 1;
     for (const Edge &use : facts.bufferUses)
       useful = std::max<int64_t>(useful, use.distance + problem.maxStages);
-    facts.maxDepth =
-        std::min(useful, 1 + analysis.spareBytes / node.bufferBytes);
+    facts.maxDepth = std::min(useful, 1 + spareBytes / node.bufferBytes);
     for (const Edge &use : facts.bufferUses)
       analysis.reuses.push_back(reuseAfter(use, facts.maxDepth));
   }

@@ -53,8 +53,6 @@ struct Analysis {
   std::vector<Precedence> dependences;
   /// The reuse of each buffer after `maxDepth` iterations.
   std::vector<Precedence> reuses;
-  /// Shared memory left by one copy of each buffer.
-  int64_t spareBytes = 0;
   /// The sum of all reaches. Any order of the nodes fits in this interval, so a
   /// problem with no schedule here has none at all.
   int64_t serialInterval = 0;

@@ -193,8 +193,8 @@ private:
         death[edge.from] =
             std::max(death[edge.from], time(edge.to, edge.distance));
 
-    // Pressure only rises when a node starts. In iteration `maxStages` every
-    // value that could be live has a non-negative iteration or is dead.
+    // Pressure only rises when a node starts. By iteration `maxStages` every
+    // node has run, so the division below rounds down.
     for (unsigned at = 0; at < count; ++at) {
       int64_t now = time(at, problem.maxStages);
       int64_t live = 0;

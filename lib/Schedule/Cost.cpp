@@ -58,6 +58,13 @@ static int64_t peakRegisters(const Analysis &analysis,
   return peak;
 }
 
+static int64_t bufferBytes(const Problem &problem, const Schedule &schedule) {
+  int64_t bytes = 0;
+  for (auto [node, depth] : llvm::zip(problem.nodes, schedule.depth))
+    bytes += node.bufferBytes * depth;
+  return bytes;
+}
+
 int64_t measure(const Analysis &analysis, const Schedule &schedule,
                 Objective objective) {
   const Problem &problem = analysis.problem;
@@ -75,6 +82,8 @@ int64_t measure(const Analysis &analysis, const Schedule &schedule,
     return stageSpans(problem, schedule);
   case Objective::Registers:
     return peakRegisters(analysis, schedule);
+  case Objective::Memory:
+    return bufferBytes(problem, schedule);
   }
   llvm_unreachable("unknown objective");
 }

@@ -19,10 +19,14 @@ enum class Objective : uint8_t {
   Stages,
   /// The highest register pressure in any role.
   Registers,
+  /// The bytes of all buffers. This keeps loads, and roles that read the same
+  /// buffer, from running whole iterations apart for no gain.
+  Memory,
 };
 
 constexpr std::array objectives{Objective::Handoffs, Objective::Roles,
-                                Objective::Stages, Objective::Registers};
+                                Objective::Stages, Objective::Registers,
+                                Objective::Memory};
 
 int64_t measure(const Analysis &analysis, const Schedule &schedule,
                 Objective objective);

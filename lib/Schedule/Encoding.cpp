@@ -223,16 +223,16 @@ void Encoding::encodeExclusion(unsigned first, unsigned second) {
 }
 
 void Encoding::encodeMemory() {
-  Sum extraCopies;
   for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes)) {
+    memory.emplace_back(context.bool_val(true), node.bufferBytes);
     for (unsigned depth = 1; depth < facts.maxDepth; ++depth) {
       std::vector<z3::expr> free;
       for (const Edge &use : facts.bufferUses)
         free.push_back(holds(reuseAfter(use, depth)));
-      extraCopies.emplace_back(negate(all(free)), node.bufferBytes);
+      memory.emplace_back(negate(all(free)), node.bufferBytes);
     }
   }
-  addClause(atMost(extraCopies, analysis.spareBytes));
+  addClause(atMost(memory, problem.sharedBytes));
 }
 
 Encoding::Sum Encoding::pressureAt(unsigned at) {
@@ -332,6 +332,8 @@ z3::expr Encoding::within(Objective objective, int64_t bound) {
     for (const Sum &pressure : pressures)
       terms.push_back(atMost(pressure, bound));
     return all(terms);
+  case Objective::Memory:
+    return atMost(memory, bound);
   }
   llvm_unreachable("unknown objective");
 }
@@ -378,6 +380,7 @@ Answer Encoding::run(const z3::expr_vector &assumptions, uint64_t limit,
   uint64_t before = workDone(solver);
   z3::check_result result = solver.check(assumptions);
   budget -= std::min(budget, std::max<uint64_t>(workDone(solver) - before, 1));
+  interrupted = result == z3::unknown;
   if (result == z3::sat)
     return {decode(solver.get_model())};
   return {std::nullopt, result == z3::unsat};

@@ -35,6 +35,12 @@ public:
   Answer solveWithin(Objective objective, int64_t bound, uint64_t limit,
                      uint64_t &budget);
 
+  /// Whether it can answer for `wanted`. Z3's state after an interrupted search
+  /// is not to be trusted.
+  bool serves(int64_t wanted) const {
+    return wanted == interval && !interrupted;
+  }
+
   /// Holds `objective` to at most `bound` from now on.
   void require(Objective objective, int64_t bound);
 
@@ -75,6 +81,7 @@ private:
   /// A node after the real ones, which stands for time 0.
   unsigned origin;
   z3::solver solver;
+  bool interrupted = false;
   int variables = 0;
   /// start[b] - start[a] >= least[a][b] in every schedule.
   std::vector<std::vector<int64_t>> least;
@@ -85,6 +92,8 @@ private:
   std::map<std::pair<unsigned, unsigned>, z3::expr> sharing;
   /// At each node that has registers.
   std::vector<Sum> pressures;
+  /// The bytes of all buffers.
+  Sum memory;
 };
 
 } // namespace gpuc::schedule

@@ -61,7 +61,7 @@ public:
 
 private:
   /// Lower is better: the objectives, buffers' lifetimes, then all starts.
-  using Score = llvm::SmallVector<int64_t, 6>;
+  using Score = llvm::SmallVector<int64_t, objectives.size() + 2>;
 
   Score score(const Schedule &schedule) const {
     Score result;

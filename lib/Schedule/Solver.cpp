@@ -51,9 +51,11 @@ private:
   Encoding &encodingAt(int64_t interval) {
     if (!context)
       context = std::make_unique<z3::context>();
-    if (interval != encodedInterval)
+    if (!encoding || !encoding->serves(interval)) {
       encoding = std::make_unique<Encoding>(*context, analysis, interval);
-    encodedInterval = interval;
+      for (auto [objective, value] : llvm::zip(objectives, decided))
+        encoding->require(objective, value);
+    }
     return *encoding;
   }
 
@@ -153,8 +155,9 @@ private:
         searched = true;
         value = measure(analysis, best, objective);
       }
-      if (budget != 0)
-        encodingAt(best.interval).require(objective, value);
+      decided.push_back(value);
+      if (encoding && encoding->serves(best.interval))
+        encoding->require(objective, value);
     }
   }
 
@@ -168,9 +171,10 @@ private:
   Schedule best;
   /// Whether `best` comes from Z3.
   bool searched = false;
+  /// The values of the objectives that are minimised already.
+  llvm::SmallVector<int64_t> decided;
   std::unique_ptr<z3::context> context;
   std::unique_ptr<Encoding> encoding;
-  int64_t encodedInterval = 0;
 };
 
 } // namespace

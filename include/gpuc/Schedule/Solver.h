@@ -29,7 +29,7 @@ struct Solution {
     Optimal,
     /// The best that the search found; a smaller interval may exist.
     Feasible,
-    /// The budget ran out first, and this is a list schedule.
+    /// A list schedule, which the search did not improve within its budget.
     Fallback,
   };
 

@@ -1,0 +1,58 @@
+//===- Loops.h - Problems that the tests share ------------------*- C++ -*-===//
+
+#ifndef GPUC_TEST_UNIT_SCHEDULE_LOOPS_H
+#define GPUC_TEST_UNIT_SCHEDULE_LOOPS_H
+
+#include "gpuc/Schedule/Problem.h"
+
+#include <random>
+
+namespace gpuc::schedule::test {
+
+using Kind = Edge::Kind;
+
+inline unsigned add(Problem &problem, Node node) {
+  problem.nodes.push_back(std::move(node));
+  return problem.nodes.size() - 1;
+}
+
+/// Two units, and `roles` roles of one warp and 100 registers.
+Problem machine(unsigned roles);
+
+/// The nodes of `gemm`.
+enum GemmNode : uint8_t { Load, Wait, Mma, Await, Release };
+Problem gemm();
+
+namespace attn {
+/// The nodes of `attention`. Each further sub-tile repeats those from `WaitK`.
+enum : uint8_t {
+  LoadK,
+  LoadV,
+  WaitK,
+  Qk,
+  AwaitQk,
+  ReleaseK,
+  Max,
+  Exp,
+  Sum,
+  Rescale,
+  WaitV,
+  Pv,
+  AwaitPv,
+  ReleaseV
+};
+} // namespace attn
+
+/// Hopper's attention forward. Each of `tiles` sub-tiles has a role to itself
+/// if `pinned`, and may otherwise spread over all the warpgroups.
+Problem attention(unsigned tiles, bool pinned);
+
+/// A chain of `length` nodes in one stage, with a nested loop in the middle.
+Problem straightLine(unsigned length);
+
+/// A problem with every kind of constraint, whose costs are at most `cycles`.
+Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles);
+
+} // namespace gpuc::schedule::test
+
+#endif // GPUC_TEST_UNIT_SCHEDULE_LOOPS_H

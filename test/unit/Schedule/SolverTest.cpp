@@ -1,0 +1,294 @@
+//===- SolverTest.cpp - Each constraint, and whole loops ------------------===//
+
+#include "Loops.h"
+
+#include "gpuc/Schedule/Solver.h"
+
+#include <gmock/gmock.h>
+
+#include <set>
+#include <thread>
+
+using namespace gpuc::schedule;
+using namespace gpuc::schedule::test;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Quality = Solution::Quality;
+
+namespace {
+
+Solution solved(const Problem &problem, const SolverOptions &options = {}) {
+  llvm::Expected<Solution> solution = solve(problem, options);
+  if (!solution)
+    throw std::runtime_error(llvm::toString(solution.takeError()));
+  return *solution;
+}
+
+Schedule optimum(const Problem &problem) {
+  Solution solution = solved(problem);
+  EXPECT_EQ(solution.quality, Quality::Optimal);
+  return solution.schedule;
+}
+
+std::string refusal(const Problem &problem, const SolverOptions &options = {}) {
+  return llvm::toString(solve(problem, options).takeError());
+}
+
+/// Two nodes of 10 cycles, `a` and `b`.
+Problem pair(unsigned roles, std::vector<Edge> edges = {}) {
+  Problem problem = machine(roles);
+  problem.nodes = {{"a", 10}, {"b", 10}};
+  problem.edges = std::move(edges);
+  return problem;
+}
+
+TEST(Solver, EmptyLoop) { EXPECT_EQ(optimum({}).interval, 1); }
+
+TEST(Solver, RolesIssueOneNodeAtATime) {
+  EXPECT_EQ(optimum(pair(2)).interval, 10);
+  EXPECT_EQ(optimum(pair(1)).interval, 20);
+  EXPECT_EQ(solved(pair(1)).limit, "role 'r0'");
+  EXPECT_EQ(optimum(pair(2, {{0, 1, 0, 0, Kind::Local}})).interval, 20);
+}
+
+TEST(Solver, RolesShareUnits) {
+  Problem problem = pair(2);
+  problem.nodes[0].uses = {{1, 30}};
+  problem.nodes[1].uses = {{0, 40}, {1, 17}};
+  Solution solution = solved(problem);
+  EXPECT_EQ(solution.schedule.interval, 47);
+  EXPECT_EQ(solution.lowerBound, 47);
+  EXPECT_EQ(solution.limit, "unit 'sfu'");
+  EXPECT_THAT(solution.schedule.role, ElementsAre(0, 0));
+}
+
+TEST(Solver, RecurrencesDivideByDistance) {
+  Solution solution = solved(pair(2, {{0, 1, 100}, {1, 0, 51, 2}}));
+  EXPECT_EQ(solution.schedule.interval, 76);
+  EXPECT_EQ(solution.limit, "the recurrence through 'a', 'b'");
+}
+
+TEST(Solver, StagesBoundTheOverlap) {
+  Problem problem = pair(2, {{0, 1, 300}});
+  EXPECT_EQ(optimum(problem).interval, 101);
+  problem.maxStages = 1;
+  EXPECT_EQ(optimum(problem).interval, 301);
+}
+
+TEST(Solver, HandsOffOnlyWhenItPays) {
+  Problem problem = pair(2, {{0, 1, 10, 0, Kind::Register, 5}});
+  EXPECT_THAT(optimum(problem).start, ElementsAre(0, 15));
+  problem.edges[0].handoff = 50;
+  EXPECT_THAT(optimum(problem).role, ElementsAre(0, 0));
+  problem.edges[0].handoff.reset();
+  EXPECT_EQ(optimum(problem).interval, 20);
+}
+
+TEST(Solver, RegistersBoundTheCopiesInFlight) {
+  Problem problem = pair(1, {{0, 1, 100, 0, Kind::Register}});
+  for (auto [registers, interval] : {std::pair(33, 37), {50, 55}, {51, 110}}) {
+    problem.nodes[0].registers = registers;
+    EXPECT_EQ(optimum(problem).interval, interval);
+  }
+}
+
+TEST(Solver, AccumulatorsAreReadBeforeTheirNextUpdate) {
+  Problem problem =
+      pair(1, {{0, 0, 10, 1, Kind::Register}, {0, 1, 100, 0, Kind::Register}});
+  problem.nodes[0].registers = 1;
+  EXPECT_EQ(optimum(problem).interval, 110);
+}
+
+TEST(Solver, BuffersCompeteForMemory) {
+  Problem problem = machine(4);
+  problem.nodes = {{.name = "a", .bufferBytes = 300},
+                   {.name = "b", .bufferBytes = 300},
+                   {"useA"},
+                   {"useB"}};
+  problem.edges = {{0, 2, 100, 0, Kind::Buffer}, {1, 3, 80, 0, Kind::Buffer}};
+  Schedule schedule = optimum(problem);
+  EXPECT_EQ(schedule.interval, 80);
+  EXPECT_THAT(schedule.depth, ElementsAre(2, 1, 0, 0));
+}
+
+TEST(Solver, LeavesProgramOrderToFitRegisters) {
+  Problem problem = machine(1);
+  problem.nodes = {{.name = "a", .registers = 60},
+                   {.name = "b", .registers = 60},
+                   {"useA"},
+                   {"useB"}};
+  problem.edges = {{0, 2, 1, 0, Kind::Register}, {1, 3, 1, 0, Kind::Register}};
+  EXPECT_EQ(optimum(problem).interval, 4);
+  EXPECT_THAT(refusal(problem, {.budget = 1}), HasSubstr("budget ran out"));
+  problem.edges.push_back({1, 2});
+  problem.edges.push_back({0, 3});
+  EXPECT_THAT(
+      refusal(problem),
+      HasSubstr("exceed a role's registers ('r0' has 100): 'a' takes 60"));
+}
+
+TEST(Solver, ExplainsWhyThereIsNoSchedule) {
+  Problem problem = gemm();
+  problem.nodes[Mma].registers = 201;
+  EXPECT_EQ(refusal(problem),
+            "'mma' takes 201 registers, which exceeds the 200 of role 'math'");
+
+  problem = gemm();
+  problem.sharedBytes = 49151;
+  EXPECT_THAT(refusal(problem), HasSubstr("'load' takes 49152"));
+  problem.sharedBytes = 49152;
+  problem.edges.back().distance = 1;
+  EXPECT_THAT(refusal(problem), HasSubstr("some need several copies"));
+
+  problem = gemm();
+  problem.nodes[Load].roles = {2};
+  EXPECT_THAT(refusal(problem), HasSubstr("a role of its own"));
+  problem.nodes[Wait].roles = {0};
+  EXPECT_THAT(refusal(problem), HasSubstr("no role can run both 'mma'"));
+  problem.edges[0].kind = Kind::Local;
+  EXPECT_THAT(refusal(problem), HasSubstr("share a role with stream 0"));
+
+  problem = pair(2);
+  problem.nodes[0].stream = 0;
+  problem.nodes[1].stream = 1;
+  add(problem, {"c"});
+  EXPECT_THAT(refusal(problem), HasSubstr("too few roles"));
+}
+
+TEST(Solver, RefusesMalformedProblems) {
+  EXPECT_THAT(refusal(pair(0)), HasSubstr("no roles"));
+  EXPECT_THAT(refusal(pair(1, {{0, 2}})), HasSubstr("node 2"));
+  EXPECT_THAT(refusal(pair(1, {{1, 0}})), HasSubstr("distance 0"));
+  EXPECT_THAT(refusal(pair(1, {{0, 1, -1}})), HasSubstr("latency -1"));
+  EXPECT_THAT(refusal(pair(1, {{0, 1, INT64_MAX}})), HasSubstr("latency"));
+  auto refusalOf = [](Node node) {
+    Problem problem = machine(1);
+    add(problem, std::move(node));
+    return refusal(problem);
+  };
+  EXPECT_THAT(refusalOf({.issue = 0}), HasSubstr("issue 0"));
+  EXPECT_THAT(refusalOf({.uses = {{2, 1}}}), HasSubstr("unit 2"));
+  EXPECT_THAT(refusalOf({.uses = {{0, 1}, {0, 1}}}), HasSubstr("twice"));
+  EXPECT_THAT(refusalOf({.roles = {1}}), HasSubstr("role 1"));
+}
+
+TEST(Solver, GemmKeepsTheTensorCoreBusy) {
+  Schedule schedule = optimum(gemm());
+  EXPECT_EQ(schedule.interval, 1024);
+  EXPECT_THAT(schedule.start, ElementsAre(0, 0, 10, 1134, 1135));
+  EXPECT_THAT(schedule.role, ElementsAre(0, 2, 2, 2, 2));
+  EXPECT_THAT(schedule.depth, ElementsAre(2, 0, 0, 0, 0));
+}
+
+TEST(Solver, GemmWithOneBufferIsSerial) {
+  Problem problem = gemm();
+  problem.sharedBytes = 2 * 49152 - 1;
+  Schedule schedule = optimum(problem);
+  EXPECT_EQ(schedule.interval, 10 + 1124 + 1 + 10);
+  EXPECT_THAT(schedule.start, ElementsAre(0, 0, 10, 1134, 1135));
+}
+
+TEST(Solver, ShortNodesBesideAVeryLongOneLoseNoCycle) {
+  Problem problem = straightLine(25);
+  Schedule schedule = optimum(problem);
+  int64_t time = 0;
+  for (unsigned node = 0; node < 25; ++node) {
+    EXPECT_EQ(schedule.start[node], time);
+    time += problem.nodes[node].issue;
+  }
+  EXPECT_EQ(schedule.interval, schedule.start.back() + 1);
+}
+
+TEST(Solver, AttentionOverlapsSoftmaxWithANeighboursMma) {
+  Problem problem = attention(1, true);
+  problem.roles.back().registers = 240;
+  Schedule schedule = optimum(problem);
+  // Between the starts of qk and pv, the role issues qk and the previous
+  // iteration's exp, awaitPv and rescale. pv's 512 cycles hide all the rest.
+  EXPECT_EQ(schedule.interval, 32 + 512 + 1 + 64 + 512);
+  const std::vector<int64_t> &start = schedule.start;
+  int64_t nextQk = start[attn::Qk] + schedule.interval;
+  EXPECT_LT(nextQk, start[attn::Pv]);
+  EXPECT_LT(std::abs(start[attn::Exp] - nextQk), 512);
+
+  // With no room for two score tiles beside P, the cycle qk, rescale, exp, pv,
+  // awaitPv sets the pace.
+  problem.roles.back().registers = 210;
+  EXPECT_EQ(optimum(problem).interval, 32 + 64 + 512 + 612 + 1);
+}
+
+TEST(Solver, TwoWarpgroupsOfAttentionShareTheTensorCore) {
+  Schedule schedule = optimum(attention(2, false));
+  EXPECT_EQ(schedule.interval, 2048);
+  for (unsigned node = 0; node < 12; ++node) {
+    EXPECT_EQ(schedule.role[2 + node], 2U);
+    EXPECT_EQ(schedule.role[14 + node], 3U);
+  }
+}
+
+TEST(Solver, LoadsAreLateAndReleasesEarly) {
+  Schedule schedule = optimum(attention(2, true));
+  const std::vector<int64_t> &start = schedule.start;
+  for (unsigned tile : {0, 12}) {
+    EXPECT_EQ(start[tile + attn::ReleaseK], start[tile + attn::AwaitQk] + 1);
+    EXPECT_EQ(start[tile + attn::ReleaseV], start[tile + attn::AwaitPv] + 1);
+  }
+  EXPECT_EQ(start[attn::LoadK],
+            std::min(start[attn::WaitK], start[12 + attn::WaitK]));
+  EXPECT_EQ(start[attn::LoadV],
+            std::min(start[attn::WaitV], start[12 + attn::WaitV]));
+  EXPECT_EQ(schedule.depth[attn::LoadK], 1U);
+  EXPECT_EQ(schedule.depth[attn::LoadV], 1U);
+}
+
+TEST(Solver, FallsBackToAListSchedule) {
+  for (uint64_t budget : {0, 1, 100}) {
+    Solution solution = solved(attention(2, true), {budget});
+    EXPECT_EQ(solution.quality, Quality::Fallback);
+    EXPECT_EQ(solution.lowerBound, 2048);
+    EXPECT_GT(solution.schedule.interval, 2048);
+  }
+}
+
+TEST(Solver, ClaimsOnlyWhatItsBudgetProves) {
+  Problem problem = attention(1, true);
+  int64_t least = optimum(problem).interval;
+  std::set<Quality> seen;
+  for (uint64_t budget = 1000;
+       budget < SolverOptions().budget && !seen.contains(Quality::Optimal);
+       budget += budget / 2) {
+    Solution solution = solved(problem, {budget});
+    seen.insert(solution.quality);
+    if (solution.quality == Quality::Optimal)
+      EXPECT_EQ(solution.schedule.interval, least);
+    else
+      EXPECT_GE(solution.schedule.interval, least);
+  }
+  EXPECT_THAT(seen, ElementsAre(Quality::Optimal, Quality::Feasible,
+                                Quality::Fallback));
+}
+
+TEST(Solver, VeryLargeProblemsGetAListSchedule) {
+  Problem problem = straightLine(400);
+  problem.maxStages = 3;
+  EXPECT_EQ(solved(problem).quality, Quality::Fallback);
+}
+
+TEST(Solver, IsDeterministicAcrossThreads) {
+  Problem problem = attention(2, true);
+  // The small budget ends the search midway, which is the delicate case.
+  for (SolverOptions options : {SolverOptions{}, SolverOptions{200000}}) {
+    Solution expected = solved(problem, options);
+    std::vector<std::jthread> threads(3);
+    for (std::jthread &thread : threads)
+      thread = std::jthread([&] {
+        Solution solution = solved(problem, options);
+        EXPECT_EQ(solution.quality, expected.quality);
+        EXPECT_EQ(solution.schedule.interval, expected.schedule.interval);
+        EXPECT_EQ(solution.schedule.start, expected.schedule.start);
+        EXPECT_EQ(solution.schedule.role, expected.schedule.role);
+      });
+  }
+}
+
+} // namespace
