@@ -1,5 +1,12 @@
 gpuc_add_library(GpucEmulator
   InstructionSet.cpp
+  Instructions/BitField.cpp
+  Instructions/Compare.cpp
+  Instructions/Convert.cpp
+  Instructions/Float.cpp
+  Instructions/Integer.cpp
+  Instructions/Lanewise.cpp
+  Instructions/Logic.cpp
   Numerics.cpp
   NumericsArithmetic.cpp
   NumericsAtomic.cpp

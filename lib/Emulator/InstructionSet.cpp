@@ -20,6 +20,12 @@ InstructionSet::lookup(llvm::StringRef name) const {
 const InstructionSet &InstructionSet::get() {
   static const InstructionSet instance = [] {
     InstructionSet set;
+    addBitFieldInstructions(set);
+    addCompareInstructions(set);
+    addConvertInstructions(set);
+    addFloatInstructions(set);
+    addIntegerInstructions(set);
+    addLogicInstructions(set);
     return set;
   }();
   return instance;

@@ -37,6 +37,12 @@ private:
 };
 
 // One for each file in Instructions/.
+void addBitFieldInstructions(InstructionSet &set);
+void addCompareInstructions(InstructionSet &set);
+void addConvertInstructions(InstructionSet &set);
+void addFloatInstructions(InstructionSet &set);
+void addIntegerInstructions(InstructionSet &set);
+void addLogicInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator
 

@@ -66,8 +66,11 @@ uint64_t encodeInteger(FloatFormat format, bool negative, uint64_t magnitude,
 // The common cases, without branches, so that loops over them vectorise
 //===----------------------------------------------------------------------===//
 
-inline constexpr uint32_t canonicalNaN32 = 0x7fffffff;
-inline constexpr uint16_t canonicalNaN16 = 0x7fff;
+inline constexpr uint32_t kCanonicalNaN32 = 0x7fffffff;
+inline constexpr uint16_t kCanonicalNaN16 = 0x7fff;
+/// The NaN with which a tensor copy pads 16-bit elements, and which `fma.oob`
+/// looks for. The manual does not give its bits.
+inline constexpr uint16_t kOutOfBoundsNaN16 = 0x7ff7;
 
 inline float decodeF32(uint32_t bits) { return std::bit_cast<float>(bits); }
 
@@ -89,14 +92,14 @@ inline float decodeF16(uint16_t bits) {
 
 /// The bits of `value`, with any NaN made canonical.
 inline uint32_t encodeF32(float value) {
-  return value != value ? canonicalNaN32 : std::bit_cast<uint32_t>(value);
+  return value != value ? kCanonicalNaN32 : std::bit_cast<uint32_t>(value);
 }
 
 /// Rounds to nearest even.
 inline uint16_t encodeBF16(float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   uint32_t rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-  return value != value ? canonicalNaN16 : static_cast<uint16_t>(rounded);
+  return value != value ? kCanonicalNaN16 : static_cast<uint16_t>(rounded);
 }
 
 /// Rounds to nearest even.
@@ -111,7 +114,7 @@ inline uint16_t encodeF16(float value) {
   uint32_t result = magnitude < (113U << 23) ? subnormal : normal;
   result = magnitude >= (143U << 23) ? 0x7c00 : result;
   result |= bits >> 16 & 0x8000;
-  return value != value ? canonicalNaN16 : static_cast<uint16_t>(result);
+  return value != value ? kCanonicalNaN16 : static_cast<uint16_t>(result);
 }
 
 /// `.ftz`: a subnormal becomes a zero of the same sign.
