@@ -4,9 +4,11 @@ gpuc_add_library(GpucEmulator
   Instructions/Compare.cpp
   Instructions/Convert.cpp
   Instructions/Float.cpp
+  Instructions/Fragment.cpp
   Instructions/Integer.cpp
   Instructions/Lanewise.cpp
   Instructions/Logic.cpp
+  Instructions/MmaSync.cpp
   Numerics.cpp
   NumericsArithmetic.cpp
   NumericsAtomic.cpp

@@ -26,6 +26,7 @@ const InstructionSet &InstructionSet::get() {
     addFloatInstructions(set);
     addIntegerInstructions(set);
     addLogicInstructions(set);
+    addMmaSyncInstructions(set);
     return set;
   }();
   return instance;

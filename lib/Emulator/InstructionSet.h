@@ -43,6 +43,7 @@ void addConvertInstructions(InstructionSet &set);
 void addFloatInstructions(InstructionSet &set);
 void addIntegerInstructions(InstructionSet &set);
 void addLogicInstructions(InstructionSet &set);
+void addMmaSyncInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator
 
