@@ -1,5 +1,6 @@
 gpuc_add_library(GpucTarget
   Machine.cpp
+  Registers.cpp
   SharedAccess.cpp
   SharedLayouts.cpp
   TensorCopy.cpp
