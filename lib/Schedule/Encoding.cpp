@@ -288,6 +288,7 @@ void Encoding::encodeRegisters() {
 Encoding::Sum Encoding::stageSpans() {
   // Stages are counted from the earliest start.
   std::vector<z3::expr> first;
+  first.reserve(origin);
   for (unsigned node = 0; node < origin; ++node)
     first.push_back(apart(node, origin, 0));
   addClause(first);

@@ -49,7 +49,8 @@ public:
         best(std::move(schedule)), bestScore(score(best)) {}
 
   Schedule run() {
-    tryOrder(best);
+    Schedule given = best;
+    tryOrder(given);
     for (bool moved = true; moved;) {
       moved = false;
       for (unsigned node = 0; node < analysis.size(); ++node)
@@ -133,7 +134,7 @@ private:
     return true;
   }
 
-  bool tryOrder(Schedule order) {
+  bool tryOrder(const Schedule &order) {
     std::vector<Precedence> precedences = keepOrder(analysis, order);
     bool improved = tryTimes(order, precedences, /*keepStages=*/false);
     return tryTimes(order, precedences, /*keepStages=*/true) || improved;

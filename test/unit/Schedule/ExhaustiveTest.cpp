@@ -37,6 +37,7 @@ Cost costOf(const Problem &problem, const Schedule &schedule) {
 std::vector<unsigned> simulateDepths(const Problem &problem,
                                      const Schedule &schedule) {
   std::vector<unsigned> depths;
+  depths.reserve(problem.nodes.size());
   for (const Node &node : problem.nodes)
     depths.push_back(node.bufferBytes != 0);
   auto event = [&](unsigned node, unsigned iteration) {
