@@ -1,0 +1,97 @@
+"""The benchmark's judgement of results, and its reading of SASS."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from tools.bench import rows, sass
+from tools.bench.gemm import Gemm
+from tools.bench.operands import BF16, F16, GUARD_BYTES, WrongResultError
+
+
+def finished(operand, values):
+    """The operand's memory after a kernel has stored `values`."""
+    memory = operand.memory.copy()
+    memory[GUARD_BYTES:-GUARD_BYTES] = operand.element.encode(values.astype(np.float32).ravel())
+    return memory
+
+
+def test_bf16_rounds_as_ml_dtypes_does():
+    bits = np.random.default_rng(0).integers(0, 0x7F000000, 4000, dtype=np.uint32)
+    ties = bits & np.uint32(0xFFFF0000) | np.uint32(0x80008000)
+    values = np.concatenate([bits, ties]).view(np.float32)
+    expected = values.astype(ml_dtypes.bfloat16).astype(np.float64)
+    np.testing.assert_array_equal(BF16.decode(BF16.encode(values)), expected)
+
+
+@pytest.mark.parametrize("element", [BF16, F16], ids=lambda element: element.mlir)
+class TestCheck:
+    @pytest.fixture
+    def operands(self, element):
+        return Gemm(element).operands((24, 40, 8192), np.random.default_rng(0))
+
+    def test_accepts_a_sum_in_f32_and_refuses_one_that_lacks_a_term(self, operands):
+        a, b, c = operands
+        x, y = a.values().astype(np.float32), b.values().astype(np.float32)
+        c.check(finished(c, x @ y))
+        with pytest.raises(WrongResultError, match="elements are wrong"):
+            c.check(finished(c, x[:, 1:] @ y[1:]))
+
+    def test_names_an_element_that_was_not_written(self, operands):
+        c = operands[2]
+        memory = finished(c, c.expected)
+        memory[GUARD_BYTES + 2 * 43 :][:2] = c.memory[:2]
+        with pytest.raises(WrongResultError, match=r"1 of 960 .* c\[1, 3\] is nan"):
+            c.check(memory)
+        with pytest.raises(WrongResultError, match="in norm"):
+            c.check_roughly(memory)
+
+    @pytest.mark.parametrize("offset", [0, GUARD_BYTES - 1, -GUARD_BYTES, -1])
+    def test_refuses_a_write_to_a_guard(self, operands, offset):
+        c = operands[2]
+        memory = finished(c, c.expected)
+        memory[offset] = 0
+        with pytest.raises(WrongResultError, match="outside c"):
+            c.check(memory)
+
+    def test_refuses_a_write_to_an_input(self, operands):
+        a = operands[0]
+        with pytest.raises(WrongResultError, match="input a"):
+            a.check(finished(a, -a.values()))
+
+
+def test_kernel_names_are_unique():
+    assert len({kernel.name for kernel in rows.KERNELS}) == len(rows.KERNELS)
+
+
+def test_every_gemm_row_has_16_byte_aligned_rows():
+    for row in rows.TESTS + rows.BENCHMARKS:
+        for case in row.cases if isinstance(row.kernel, Gemm) else ():
+            m, n, k = case.shape
+            flip_a, flip_b = row.kernel.transposed
+            assert all(e % 8 == 0 for e in (m if flip_a else k, k if flip_b else n, n)), row
+
+
+MMA = "HGMMA.64x256x16.F32.BF16 R24, gdesc[UR4], R24"
+
+
+def test_main_loop_is_the_inner_one_and_not_a_retry_stub():
+    code = [
+        "S2R R0, SR_TID.X",
+        "MOV R1, RZ",  # 0x10: the head of the tile loop
+        "@!P0 BRA 0xa0",  # 0x20: the head of the K loop
+        "WARPGROUP.ARRIVE",
+        MMA,
+        "IADD3 R1, R1, 0x1, RZ",
+        "@P1 BRA 0x20",
+        "STSM.16.M88.4 [R2], R4",
+        "@P2 BRA 0x10",
+        "EXIT",
+        "@!P0 BRA 0xa0",  # 0xa0: retries the wait
+        "BRA 0x30",
+    ]
+    assert sass.main_loop(code) == code[2:7]
+
+
+def test_straight_code_has_no_main_loop():
+    assert sass.main_loop(["NOP", "@!P0 BRA 0x40", MMA, "EXIT", "NOP", "BRA 0x20"]) is None

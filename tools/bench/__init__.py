@@ -1,0 +1,1 @@
+"""GPU tests and benchmarks. See docs/development.md and docs/performance.md."""

@@ -1,0 +1,94 @@
+"""What the runner needs to know of a kernel, and the rows that it runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .operands import Operand
+
+Shape = tuple[int, ...]
+Launch = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Peer:
+    """Another implementation. Of several with one name, the fastest is reported."""
+
+    name: str
+    configuration: str
+    # Takes the kernel's arguments, and returns what is timed.
+    bind: Callable[..., Launch]
+
+
+class Kernel(ABC):
+    """A source program with one function, and how to judge it. Instances are pickled."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Unique, and fit for a file name."""
+
+    @abstractmethod
+    def source(self) -> str: ...
+
+    @abstractmethod
+    def operands(self, shape: Shape, rng: np.random.Generator) -> list[Operand]:
+        """Random arguments in order, with the values that the outputs must take."""
+
+    @abstractmethod
+    def flop(self, shape: Shape) -> int: ...
+
+    @abstractmethod
+    def cases(self) -> Sequence["Case"]:
+        """Problems that are hard to get right."""
+
+    def peers(self, emulated: bool) -> Sequence[Peer]:
+        return ()
+
+    def compile_with_triton(self) -> Any | None:
+        """The Triton peer compiled for sm_90, if there is one. Needs no GPU."""
+        return None
+
+
+@dataclass(frozen=True)
+class Case:
+    shape: Shape
+    # Fewer SMs make a small problem have more tiles than SMs.
+    sm_limit: int | None = None
+    # Too large to emulate.
+    hardware_only: bool = False
+
+    def __str__(self) -> str:
+        return "x".join(map(str, self.shape)) + (
+            f" on {self.sm_limit} SMs" if self.sm_limit else ""
+        )
+
+
+@dataclass(frozen=True)
+class Row:
+    """The work of one subprocess. A timed row has one case."""
+
+    kernel: Kernel
+    cases: Sequence[Case]
+    timed: bool = False
+    limit_s: float = 90
+
+    def __str__(self) -> str:
+        return f"{self.kernel.name} {self.cases[0]}" if self.timed else self.kernel.name
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    wait_limit_ms: int
+
+    def path(self, folder: Path, kernel: Kernel) -> Path:
+        return folder / f"{kernel.name}.{self.name}.cubin"
+
+
+# In the order in which they run. In the first, a deadlock traps and so cannot hold the device.
+BUILDS = (Build("bounded", wait_limit_ms=2000), Build("normal", wait_limit_ms=0))

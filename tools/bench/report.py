@@ -1,0 +1,137 @@
+"""Results as JSON and as a table."""
+
+import importlib.metadata
+import json
+import platform
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import gpuc
+
+from .kernel import BUILDS
+from .runner import Result
+from .worker import OURS, Settings, Timing
+
+Json = dict[str, Any]
+
+
+def versions() -> Json:
+    found: Json = {"gpuc": gpuc.__version__, "python": platform.python_version()}
+    for package in ("numpy", "torch", "triton"):
+        try:
+            found[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            found[package] = None
+    return found
+
+
+def write_json(document: Json, path: Path) -> None:
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(json.dumps(document, indent=1) + "\n")
+    partial.replace(path)
+
+
+def format_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _fastest(timings: Sequence[Timing]) -> dict[str, float]:
+    """The best median under each name."""
+    return {t.name: min(u.median_ms for u in timings if u.name == t.name) for t in timings}
+
+
+class Report:
+    """An emulated report holds no rates, and its times have a key and a heading of their own."""
+
+    def __init__(self, settings: Settings, device: Json) -> None:
+        self.settings = settings
+        self.device = device
+        self.emulated = settings.backend.emulated
+        self.results: list[Result] = []
+
+    @property
+    def passed(self) -> bool:
+        return all(result.status == "passed" for result in self.results)
+
+    def to_json(self) -> Json:
+        backend = self.settings.backend
+        return {
+            "format": 1,
+            "emulated": self.emulated,
+            "date": datetime.now(UTC).isoformat(timespec="seconds"),
+            "device": self.device,
+            "versions": versions(),
+            "method": {
+                "data": "standard normal",
+                "seed": self.settings.seed,
+                "check": "every element against NumPy in float64, with guard bytes",
+                "builds": [asdict(build) for build in BUILDS],
+                "clock": backend.clock,
+                "order": "interleaved, rotating each round",
+                "warm_up_rounds": backend.warm_up_rounds,
+                "timed_rounds": backend.timed_rounds,
+            },
+            "tests": [self._row_json(r) for r in self.results if not r.row.timed],
+            "benchmarks": [self._row_json(r) for r in self.results if r.row.timed],
+        }
+
+    def _row_json(self, result: Result) -> Json:
+        row, timings = result.row, result.measurements.timings
+        document: Json = {
+            "kernel": row.kernel.name,
+            "cases": list(map(str, row.cases)),
+            "status": result.status,
+            "message": result.message,
+            "notes": result.measurements.notes,
+        }
+        if timings:
+            document["emulator_timings" if self.emulated else "timings"] = [*map(asdict, timings)]
+        if timings and not self.emulated:
+            flop = row.kernel.flop(row.cases[0].shape)
+            document["tflops"] = {name: flop / ms / 1e9 for name, ms in _fastest(timings).items()}
+        return document
+
+    def _benchmark_table(self, results: Sequence[Result]) -> str:
+        names = dict.fromkeys(t.name for result in results for t in result.measurements.timings)
+        peers = [] if self.emulated else [name for name in names if name != OURS]
+        ours = ["emulator ms"] if self.emulated else ["ms", "TFLOP/s"]
+        header = ["kernel", "size", "status", *ours]
+        header += [heading for peer in peers for heading in (f"{peer} TFLOP/s", f"x {peer}")]
+        lines = [header]
+        for result in results:
+            kernel, case = result.row.kernel, result.row.cases[0]
+            best, gflop = _fastest(result.measurements.timings), kernel.flop(case.shape) / 1e9
+            line = [kernel.name, str(case), result.status]
+            if best:
+                line.append(f"{best[OURS]:.4f}")
+                line += [] if self.emulated else [f"{gflop / best[OURS]:.1f}"]
+                for ms in map(best.get, peers):
+                    line += [f"{gflop / ms:.1f}", f"{ms / best[OURS]:.2f}"] if ms else ["-", "-"]
+            lines.append(line + ["-"] * (len(header) - len(line)))
+        return format_table(lines)
+
+    def to_text(self) -> str:
+        """Ends with the table and the counts, which a reader of the last lines needs most."""
+        lines = []
+        for result in self.results:
+            remarks = [f"{result.status}: {result.message}"] if result.message else []
+            # The JSON has the whole message.
+            for remark in remarks + result.measurements.notes:
+                lines.append(f"{result.row}: {remark.splitlines()[0][:300]}")
+        lines += [""] * bool(lines)
+        lines.append(
+            "Emulated on the CPU: nothing here was measured on a GPU."
+            if self.emulated
+            else f"Measured on {self.device['name']}. Medians; above 1.00 x, gpuc is faster."
+        )
+        if benchmarks := [result for result in self.results if result.row.timed]:
+            lines.append(self._benchmark_table(benchmarks))
+        for title, timed in (("tests", False), ("benchmarks", True)):
+            if counts := Counter(r.status for r in self.results if r.row.timed == timed):
+                lines.append(f"{title}: " + ", ".join(f"{n} {s}" for s, n in counts.items()))
+        return "\n".join(lines)

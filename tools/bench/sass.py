@@ -1,0 +1,83 @@
+"""Figures read from a cubin with cuobjdump, which in turn runs nvdisasm."""
+
+import re
+import subprocess
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+_INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(.*?)\s*;", re.MULTILINE)
+_BRANCH = re.compile(r"\bBRA\b.*\b0x([0-9a-f]+)$")
+_NO_FALL_THROUGH = re.compile(r"EXIT$|(RET|BRX)\b|BRA\S* 0x")
+_WGMMA = re.compile(r"GMMA\.(\d+)x(\d+)x(\d+)")
+_LOCAL_ACCESS = re.compile(r"\b(LDL|STL)\b")
+_INSTRUCTION_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Figures:
+    # Per thread at launch, before setmaxnreg moves any.
+    registers: int
+    # Instructions that load or store local memory, anywhere in the kernel.
+    spills: int
+    loop_instructions: int | None
+    loop_instructions_per_mflop: float | None
+
+
+def _flop(code: list[str]) -> int:
+    return sum(2 * int(m) * int(n) * int(k) for m, n, k in _WGMMA.findall("\n".join(code)))
+
+
+def main_loop(code: list[str]) -> list[str] | None:
+    """The innermost loop with the most wgmma work, from its head to the branch back to it."""
+    predecessors = defaultdict(list)
+    backward = []
+    for index, text in enumerate(code):
+        if not _NO_FALL_THROUGH.match(text):
+            predecessors[index + 1].append(index)
+        if branch := _BRANCH.search(text):
+            target = int(branch[1], 16) // _INSTRUCTION_BYTES
+            predecessors[target].append(index)
+            if target <= index and _flop(code[target : index + 1]):
+                backward.append(range(target, index + 1))
+
+    # ptxas puts the retry of a barrier wait after the kernel's end, and jumps back from there.
+    # That closes no loop: the jump can be reached from the entry without passing its target.
+    def is_loop(span: range) -> bool:
+        body, frontier = {span[0]}, {span[-1]}
+        while frontier:
+            body |= frontier
+            frontier = {before for index in frontier for before in predecessors[index]} - body
+        return span[0] == 0 or 0 not in body
+
+    loops = [span for span in backward if is_loop(span)]
+    innermost = [
+        code[span.start : span.stop]
+        for span in loops
+        if not any(other != span and other[0] in span and other[-1] in span for other in loops)
+    ]
+    return max(innermost, key=_flop, default=None)
+
+
+def _cuobjdump(option: str, cubin: Path) -> str:
+    result = subprocess.run(
+        ["cuobjdump", option, cubin], capture_output=True, text=True, check=False
+    )
+    if result.returncode != 0:
+        raise RuntimeError(f"cuobjdump failed: {result.stderr.strip()}")
+    return result.stdout
+
+
+def figures(cubin: Path) -> Figures:
+    """The figures of a cubin's first kernel."""
+    listing = _cuobjdump("--dump-sass", cubin).split("Function : ")[1]
+    code = [text for _, text in _INSTRUCTION.findall(listing)]
+    usage = _cuobjdump("--dump-resource-usage", cubin)
+    registers = re.findall(rf"Function {re.escape(listing.split()[0])}:\s+REG:(\d+)", usage)[0]
+    loop = main_loop(code)
+    return Figures(
+        registers=int(registers),
+        spills=sum(bool(_LOCAL_ACCESS.search(text)) for text in code),
+        loop_instructions=len(loop) if loop else None,
+        loop_instructions_per_mflop=round(len(loop) * 1e6 / _flop(loop), 1) if loop else None,
+    )

@@ -1,0 +1,81 @@
+"""Figures that need no GPU: compile time, registers, spills and the main loop, beside Triton's."""
+
+import importlib.util
+import os
+import platform
+import statistics
+import subprocess
+import tempfile
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from . import sass
+from .kernel import Kernel
+from .report import Json, format_table, versions
+
+GPUC = Path(__file__).resolve().parents[2] / "build/bin/gpuc"
+
+
+def _measure(compile_to: Callable[[], bool], cubin: Path, repeats: int) -> Json | None:
+    """`compile_to` writes the cubin, or returns False if it has no such kernel."""
+    # The first run loads libraries, and is not timed.
+    if not compile_to():
+        return None
+    seconds = timeit.repeat(compile_to, number=1, repeat=repeats)
+    return {"compile_s": round(statistics.median(seconds), 3), **asdict(sass.figures(cubin))}
+
+
+def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
+    source, cubin = folder / "kernel.mlir", folder / "kernel.cubin"
+    source.write_text(kernel.source())
+
+    def with_gpuc() -> bool:
+        subprocess.run([GPUC, "compile", source, "--target", "sm_90a", "-o", cubin], check=True)
+        return True
+
+    def with_triton() -> bool:
+        if not importlib.util.find_spec("triton"):
+            return False
+        import triton
+
+        with triton.knobs.compilation.scope():
+            triton.knobs.compilation.always_compile = True
+            compiled = kernel.compile_with_triton()
+        if compiled:
+            cubin.write_bytes(compiled.asm["cubin"])
+        return bool(compiled)
+
+    return [
+        {"kernel": kernel.name, "compiler": name, **figures}
+        for name, compile_to in (("gpuc", with_gpuc), ("Triton", with_triton))
+        if (figures := _measure(compile_to, cubin, repeats))
+    ]
+
+
+def measure(kernels: Sequence[Kernel], repeats: int) -> Json:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [row for kernel in kernels for row in _kernel_rows(kernel, Path(folder), repeats)]
+    return {
+        "format": 1,
+        "host": {"machine": platform.machine(), "cores": os.cpu_count()},
+        "versions": versions(),
+        "method": f"median wall time of {repeats} uncached compiles for sm_90a, ptxas included: "
+        "gpuc as a process of its own, Triton in a warm Python process",
+        "kernels": rows,
+    }
+
+
+def to_text(document: Json) -> str:
+    columns = {
+        "kernel": "kernel",
+        "compiler": "compiler",
+        "compile_s": "compile s",
+        "registers": "registers",
+        "spills": "spills",
+        "loop_instructions": "loop instructions",
+        "loop_instructions_per_mflop": "per MFLOP",
+    }
+    rows = [["-" if r[c] is None else str(r[c]) for c in columns] for r in document["kernels"]]
+    return format_table([[*columns.values()], *rows])

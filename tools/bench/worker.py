@@ -1,0 +1,124 @@
+"""One row, as its subprocess runs it: check both builds, then time beside the peers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+import gpuc
+
+from .backends import Backend
+from .isolation import Announce, describe
+from .kernel import BUILDS, Build, Kernel, Launch, Row
+from .operands import Bytes, Operand
+
+OURS = "gpuc"
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: type[Backend]
+    # A folder of precompiled kernels. Without one, each row compiles its own.
+    kernels: Path | None = None
+    # The names of peers to leave out.
+    without: Sequence[str] = ()
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    configuration: str
+    median_ms: float
+    quartiles_ms: tuple[float, float]
+
+
+@dataclass
+class Measurements:
+    timings: list[Timing] = field(default_factory=list)
+    # Why each peer that was not timed is missing.
+    notes: list[str] = field(default_factory=list)
+
+
+def _compile(kernel: Kernel, build: Build) -> gpuc.Module:
+    return gpuc.compile(kernel.source(), target="sm_90a", wait_limit_ms=build.wait_limit_ms)
+
+
+def precompile(kernels: Sequence[Kernel], folder: Path) -> None:
+    for kernel in kernels:
+        for build in BUILDS:
+            _compile(kernel, build).save(build.path(folder, kernel))
+
+
+def _function(kernel: Kernel, build: Build, folder: Path | None) -> gpuc.Function:
+    module = gpuc.load(build.path(folder, kernel)) if folder else _compile(kernel, build)
+    (name,) = module
+    return module[name]
+
+
+def interleave(backend: Backend, launches: Sequence[Launch]) -> list[list[float]]:
+    """The times of each launch. All meet the same clocks and heat, and take turns to go first."""
+    count = len(launches)
+    rounds = backend.warm_up_rounds + backend.timed_rounds
+    order = [(turn + place) % count for turn in range(rounds) for place in range(count)]
+    samples: list[list[float]] = [[] for _ in launches]
+    for index, ms in zip(order, backend.measure([launches[i] for i in order]), strict=True):
+        samples[index].append(ms)
+    return [times[backend.warm_up_rounds :] for times in samples]
+
+
+class _Problem:
+    """Operands on the backend, with the outputs poisoned."""
+
+    def __init__(self, backend: Backend, operands: Sequence[Operand]) -> None:
+        self.backend = backend
+        self.operands = operands
+        self.memories, self.arrays = zip(*map(backend.upload, operands), strict=True)
+
+    def check(self, check: Callable[[Operand, Bytes], None] = Operand.check) -> None:
+        for operand, memory in zip(self.operands, self.memories, strict=True):
+            check(operand, self.backend.download(memory))
+
+
+def run_row(row: Row, settings: Settings, announce: Announce) -> Measurements:
+    backend = settings.backend()
+    announce("making operands")
+    rng = np.random.default_rng(settings.seed)
+    cases = [(case, row.kernel.operands(case.shape, rng)) for case in row.cases]
+    for build in BUILDS:
+        announce(f"loading the {build.name} build")
+        function = _function(row.kernel, build, settings.kernels)
+        for case, operands in cases:
+            announce(f"{build.name} build, {case}")
+            problem = _Problem(backend, operands)
+            backend.launch(function, problem.arrays, case.sm_limit)
+            problem.check()
+    measurements = Measurements()
+    if not row.timed:
+        return measurements
+
+    contenders: dict[tuple[str, str], Launch] = {
+        (OURS, ""): lambda: backend.launch(function, problem.arrays, case.sm_limit)
+    }
+    for peer in row.kernel.peers(backend.emulated):
+        if peer.name in settings.without:
+            continue
+        announce(label := f"{peer.name} ({peer.configuration})")
+        try:
+            own = _Problem(backend, operands)
+            launch = peer.bind(*own.arrays)
+            launch()
+            own.check(Operand.check_roughly)
+            contenders[peer.name, peer.configuration] = launch
+        except Exception as error:
+            measurements.notes.append(f"{label}: {describe(error)}")
+
+    announce("timing")
+    for names, times in zip(contenders, interleave(backend, [*contenders.values()]), strict=True):
+        low, median, high = map(float, np.quantile(times, [0.25, 0.5, 0.75]))
+        measurements.timings.append(Timing(*names, median, (low, high)))
+    # A race has now had many more chances to show.
+    announce("checking after timing")
+    problem.check()
+    return measurements
