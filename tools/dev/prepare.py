@@ -14,17 +14,9 @@ from pathlib import Path
 
 from project import BUILD, CORES, LLVM_VERSION, ROOT, VENV, run
 
-# The sloppiness lets ccache handle precompiled headers; the rest lets clones share its results.
-CCACHE = [
-    "env",
-    "CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime",
-    f"CCACHE_BASEDIR={ROOT}",
-    "CCACHE_NOHASHDIR=1",
-    "ccache",
-]
 CMAKE_COMPILER = [
     f"-DCMAKE_CXX_COMPILER=clang++-{LLVM_VERSION}",
-    f"-DCMAKE_CXX_COMPILER_LAUNCHER={';'.join(CCACHE)}",
+    f"-DCMAKE_CXX_COMPILER_LAUNCHER={ROOT / 'tools/dev/cached-compile.sh'}",
 ]
 CUDA_PROGRAMS = ("ptxas", "nvcc", "cuobjdump", "nvdisasm")
 
