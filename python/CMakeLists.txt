@@ -48,5 +48,12 @@ function(gpuc_add_python_module name)
 endfunction()
 
 gpuc_add_python_module(_runtime
+  bindings/Functions.cpp
   bindings/RuntimeModule.cpp
   LINK gpuc-runtime)
+
+if(TARGET gpuc-compiler)
+  gpuc_add_python_module(_compiler
+    bindings/CompilerModule.cpp
+    LINK gpuc-compiler gpuc-runtime)
+endif()

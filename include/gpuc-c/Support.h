@@ -18,6 +18,9 @@
 extern "C" {
 #endif
 
+/// Such as "0.1.0".
+GPUC_API const char *gpucGetVersion(void);
+
 /// Bytes that someone else owns. They need not end in a null character.
 typedef struct GpucString {
   const char *data;

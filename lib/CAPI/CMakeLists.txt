@@ -10,5 +10,14 @@ endfunction()
 
 # Loading, launching and emulating need neither MLIR nor Z3.
 gpuc_add_c_library(gpuc-runtime
+  Runtime.cpp
   Support.cpp
-  LINK GpucRuntime $<TARGET_NAME_IF_EXISTS:GpucEmulator>)
+  LINK GpucEmulation)
+set_source_files_properties(Support.cpp PROPERTIES
+  COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")
+
+if(TARGET GpucCompiler)
+gpuc_add_c_library(gpuc-compiler
+  Compiler.cpp
+  LINK GpucCompiler gpuc-runtime)
+endif()

@@ -52,6 +52,8 @@ GpucError *gpuc::capi::wrap(llvm::Error error, GpucErrorKind kind) {
   return new GpucError{kind, llvm::toString(std::move(error))};
 }
 
+const char *gpucGetVersion() { return GPUC_VERSION; }
+
 GpucError *gpucErrorCreate(GpucErrorKind kind, GpucString message) {
   return new GpucError{kind, gpuc::capi::unwrap(message).str()};
 }

@@ -1,6 +1,18 @@
 gpuc_add_library(GpucRuntime
+  Arguments.cpp
+  Cuda.cpp
+  CudaApi.cpp
+  CudaContext.cpp
+  Driver.cpp
+  HostArithmetic.cpp
   ManifestReader.cpp
   ManifestVerifier.cpp
   ManifestWriter.cpp
+  Module.cpp
+  Overlap.cpp
   ScalarType.cpp
-  LINK LLVMSupport)
+  LINK LLVMSupport ${CMAKE_DL_LIBS})
+
+gpuc_add_library(GpucEmulation
+  Emulation.cpp
+  LINK GpucRuntime GpucEmulator)

@@ -168,6 +168,10 @@ std::string hashCubin(llvm::StringRef cubin) {
                      /*LowerCase=*/true);
 }
 
+Error verify(const Variant &variant, size_t valueCount) {
+  return verifyVariant(variant, valueCount);
+}
+
 Error verify(const Manifest &manifest) {
   if (!Capability::parse(manifest.target))
     return fail("'{0}' is not a target", manifest.target);

@@ -75,6 +75,8 @@ std::optional<uint64_t> encodeFloat(double value, ScalarType type) {
 }
 
 double decodeFloat(uint64_t bits, ScalarType type) {
+  if (type == ScalarType::F32)
+    return llvm::bit_cast<float>(static_cast<uint32_t>(bits));
   llvm::APFloat number(*getFloatSemantics(type),
                        llvm::APInt(getBitWidth(type), bits));
   bool inexact = false;

@@ -2,6 +2,10 @@
 
 #include "RuntimeModule.h"
 
+#include "gpuc-c/Support.h"
+
 NB_MODULE(_runtime, module) {
   module.doc() = "Internal: the binding of libgpuc-runtime.";
+  module.attr("VERSION") = gpucGetVersion();
+  gpuc::python::bindFunctions(module);
 }

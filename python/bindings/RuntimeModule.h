@@ -5,6 +5,10 @@
 
 #include <nanobind/nanobind.h>
 
-namespace gpuc::python {} // namespace gpuc::python
+namespace gpuc::python {
+
+void bindFunctions(nanobind::module_ &module);
+
+} // namespace gpuc::python
 
 #endif // GPUC_PYTHON_BINDINGS_RUNTIMEMODULE_H

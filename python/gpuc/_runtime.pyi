@@ -1,1 +1,50 @@
 """The binding of libgpuc-runtime."""
+
+import enum
+from collections.abc import Sequence
+
+VERSION: str
+
+class ElementType(enum.Enum):
+    bool = 1
+    int8 = 2
+    int16 = 3
+    int32 = 4
+    int64 = 5
+    float8_e4m3fn = 6
+    float8_e5m2 = 7
+    float8_e8m0fnu = 8
+    float16 = 9
+    bfloat16 = 10
+    float32 = 11
+    float64 = 12
+
+class HostArray:
+    def __init__(
+        self,
+        address: int,
+        type: ElementType,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        read_only: bool,
+        /,
+    ) -> None: ...
+
+class Function:
+    """An argument is an int, a float, a HostArray or a DLPack capsule. Zero is a default."""
+
+    def launch(self, arguments: list[object], stream: int, sm_limit: int, /) -> None: ...
+    def emulate(
+        self,
+        arguments: list[object],
+        sm_count: int,
+        sm_limit: int,
+        seed: int,
+        check_races: bool,
+        max_steps: int,
+        /,
+    ) -> None: ...
+
+class Module:
+    def __init__(self, manifest: bytes, cubin: bytes, /) -> None: ...
+    def function(self, name: str, /) -> Function: ...

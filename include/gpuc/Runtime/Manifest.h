@@ -205,6 +205,8 @@ llvm::Expected<Manifest> parseManifest(llvm::StringRef json);
 
 /// Checks every index, count and size, so that the runtime need not.
 llvm::Error verify(const Manifest &manifest);
+/// Likewise for one variant of a function that has `valueCount` values.
+llvm::Error verify(const Variant &variant, size_t valueCount);
 
 /// Fails unless `cubin` is the one that `manifest` describes.
 llvm::Error verifyCubin(const Manifest &manifest, llvm::StringRef cubin);

@@ -1,0 +1,176 @@
+//===- Cuda.cpp - Launch on a GPU -----------------------------------------===//
+
+#include "gpuc/Runtime/Cuda.h"
+
+#include "CudaContext.h"
+
+#include "gpuc/Runtime/Driver.h"
+#include "gpuc/Runtime/Failure.h"
+
+#include "llvm/ADT/STLExtras.h"
+
+namespace gpuc::runtime {
+namespace {
+
+using llvm::Error;
+using llvm::Expected;
+
+class CudaDriver final : public Driver {
+public:
+  CudaDriver(cuda::ScopedContext &context, const Module &module,
+             cuda::Stream stream)
+      : api(context.getApi()), context(context), module(module),
+        stream(stream) {}
+
+  uint32_t getSmCount() const override { return context.getSmCount(); }
+
+  Error encodeTensorMap(const TensorMapEncoding &encoding, void *map) override {
+    return api.check(
+        api.cuTensorMapEncodeTiled(map, encoding.dataType, encoding.rank,
+                                   encoding.address, encoding.extents.data(),
+                                   encoding.strides.data(), encoding.box.data(),
+                                   encoding.elementStrides.data(),
+                                   encoding.interleave, encoding.swizzle,
+                                   encoding.l2Promotion, encoding.oobFill),
+        "encode a tensor map");
+  }
+
+  Error launch(const Variant &variant, std::array<uint32_t, 3> grid,
+               llvm::MutableArrayRef<void *> parameters) override {
+    Expected<cuda::FunctionHandle> kernel = context.getKernel(module, variant);
+    if (!kernel)
+      return kernel.takeError();
+    auto [x, y, z] = variant.cluster;
+    bool hasCluster = x * y * z > 1;
+    cuda::LaunchAttribute cluster{cuda::kLaunchAttributeCluster, {x, y, z}};
+    cuda::LaunchConfig config{.grid = grid,
+                              .block = variant.block,
+                              .sharedBytes = variant.sharedBytes,
+                              .stream = stream,
+                              .attributes = hasCluster ? &cluster : nullptr,
+                              .attributeCount = hasCluster ? 1U : 0U};
+    return api.check(
+        api.cuLaunchKernelEx(&config, *kernel,
+                             parameters.empty() ? nullptr : parameters.data(),
+                             /*extra=*/nullptr),
+        "launch '" + llvm::Twine(variant.kernel) + "'");
+  }
+
+private:
+  const cuda::Api &api;
+  cuda::ScopedContext &context;
+  const Module &module;
+  cuda::Stream stream;
+};
+
+/// Device copies of host arrays, in the current context.
+class DeviceCopies {
+public:
+  explicit DeviceCopies(const cuda::Api &api) : api(api) {}
+  DeviceCopies(const DeviceCopies &) = delete;
+  DeviceCopies &operator=(const DeviceCopies &) = delete;
+  ~DeviceCopies() {
+    for (cuda::DevicePointer allocation : allocations)
+      api.cuMemFree(allocation);
+  }
+
+  /// Copies `array` and makes it refer to the copy, which is aligned as the
+  /// original is: the same variant then serves both.
+  Error upload(BoundArgument &array, uint64_t alignment) {
+    alignment = std::max<uint64_t>(alignment, 256);
+    size_t size = array.end - array.begin;
+    cuda::DevicePointer allocation = 0;
+    if (Error error = api.check(api.cuMemAlloc(&allocation, size + alignment),
+                                "allocate " + llvm::Twine(size) + " bytes"))
+      return error;
+    allocations.push_back(allocation);
+    uint64_t copy = allocation + (array.begin - allocation) % alignment;
+    const auto *host = reinterpret_cast<const void *>(array.begin);
+    array.bits += copy - array.begin;
+    array.begin = copy;
+    array.end = copy + size;
+    if (size == 0)
+      return Error::success();
+    return api.check(api.cuMemcpyHtoD(copy, host, size), "copy to the device");
+  }
+
+  Error download(const BoundArgument &copy, const BoundArgument &host) const {
+    if (host.isEmpty())
+      return Error::success();
+    return api.check(api.cuMemcpyDtoH(reinterpret_cast<void *>(host.begin),
+                                      copy.begin, host.end - host.begin),
+                     "copy from the device");
+  }
+
+private:
+  const cuda::Api &api;
+  std::vector<cuda::DevicePointer> allocations;
+};
+
+/// Runs `body` in a context that can run `module`.
+Error inContext(const Module &module, std::optional<int> device,
+                llvm::function_ref<Error(cuda::ScopedContext &)> body) {
+  if (!module.getManifest().cubinSha256)
+    return fail("the module has PTX but no cubin, so it can only be emulated");
+  Expected<const cuda::Api &> api = cuda::Api::get();
+  if (!api)
+    return api.takeError();
+  cuda::ScopedContext context(*api);
+  if (Error error = context.enter(device))
+    return error;
+  if (Error error = context.checkTarget(module.getManifest().target))
+    return error;
+  return body(context);
+}
+
+Error runOnCopies(cuda::ScopedContext &context, const Module &module,
+                  const BoundCall &hostCall) {
+  const cuda::Api &api = context.getApi();
+  const Function &function = *hostCall.function;
+  BoundCall call = hostCall;
+  DeviceCopies copies(api);
+  for (auto [spec, array] : llvm::zip_equal(function.arguments, call.arguments))
+    if (const auto *memref = std::get_if<MemRefSpec>(&spec.type))
+      if (Error error = copies.upload(array, memref->alignment))
+        return error;
+
+  CudaDriver driver(context, module, /*stream=*/nullptr);
+  if (Error error = runCall(call, driver))
+    return error;
+  if (Error error = api.check(api.cuStreamSynchronize(nullptr),
+                              "finish '" + function.name + "'"))
+    return error;
+
+  for (auto [spec, copy, host] :
+       llvm::zip_equal(function.arguments, call.arguments, hostCall.arguments))
+    if (const auto *memref = std::get_if<MemRefSpec>(&spec.type);
+        memref && memref->written)
+      if (Error error = copies.download(copy, host))
+        return error;
+  return Error::success();
+}
+
+} // namespace
+
+Error launch(const Module &module, const Function &function,
+             llvm::ArrayRef<Argument> arguments, const LaunchOptions &options) {
+  Expected<BoundCall> call = bindArguments(function, arguments, Memory::Device);
+  if (!call)
+    return call.takeError();
+  return inContext(module, call->device, [&](cuda::ScopedContext &context) {
+    CudaDriver driver(context, module, options.stream);
+    return runCall(*call, driver, options.smLimit);
+  });
+}
+
+Error runOnCopies(const Module &module, const Function &function,
+                  llvm::ArrayRef<Argument> arguments) {
+  Expected<BoundCall> call = bindArguments(function, arguments, Memory::Host);
+  if (!call)
+    return call.takeError();
+  return inContext(module, std::nullopt, [&](cuda::ScopedContext &context) {
+    return runOnCopies(context, module, *call);
+  });
+}
+
+} // namespace gpuc::runtime

@@ -1,0 +1,41 @@
+//===- CompilerModule.cpp - The module gpuc._compiler ---------------------===//
+
+#include "Support.h"
+
+#include "gpuc-c/Compiler.h"
+
+namespace gpuc::python {
+
+static GpucString view(const nb::bytes &bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
+
+static nb::bytes copy(GpucString text) {
+  return nb::bytes(text.data, text.size);
+}
+
+static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
+                         const nb::bytes &target,
+                         const nb::bytes &fallbackPtxas, uint32_t waitLimitMs) {
+  GpucString text = view(source);
+  GpucCompileOptions options{.structSize = sizeof(GpucCompileOptions),
+                             .target = view(target),
+                             .sourceName = view(sourceName),
+                             .fallbackPtxas = view(fallbackPtxas),
+                             .waitLimitMs = waitLimitMs};
+  GpucCompilation *result = nullptr;
+  checkWithoutGil([&] { return gpucCompile(text, &options, &result); });
+  std::unique_ptr<GpucCompilation, void (*)(GpucCompilation *)> owner(
+      result, gpucCompilationDestroy);
+  GpucString warnings = gpucCompilationGetWarnings(result);
+  return nb::make_tuple(copy(gpucCompilationGetManifest(result)),
+                        copy(gpucCompilationGetCubin(result)),
+                        decode({warnings.data, warnings.size}));
+}
+
+} // namespace gpuc::python
+
+NB_MODULE(_compiler, module) {
+  module.doc() = "Internal: the binding of libgpuc-compiler.";
+  module.def("compile", gpuc::python::compile);
+}

@@ -1,0 +1,139 @@
+//===- Functions.cpp - Modules and their functions ------------------------===//
+
+#include "DLPack.h"
+#include "RuntimeModule.h"
+#include "Support.h"
+
+#include "gpuc-c/Runtime.h"
+
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <vector>
+
+namespace gpuc::python {
+namespace {
+
+struct HostArray {
+  uintptr_t address;
+  GpucType type;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  bool readOnly;
+};
+
+/// What is not understood becomes an array of no known type, which the runtime
+/// refuses by the argument's name.
+GpucArgument convert(nb::handle value) {
+  GpucArgument argument{};
+  if (std::optional<GpucArray> array = dlpack::borrow(value.ptr())) {
+    argument.array = *array;
+  } else if (nb::isinstance<HostArray>(value)) {
+    const auto &host = nb::cast<const HostArray &>(value);
+    argument.array = {.data = reinterpret_cast<void *>(host.address),
+                      .type = host.type,
+                      .rank = static_cast<uint32_t>(host.shape.size()),
+                      .shape = host.shape.data(),
+                      .strides = host.strides.data(),
+                      .device = GPUC_DEVICE_HOST,
+                      .readOnly = host.readOnly};
+  } else if (nb::try_cast(value, argument.floatValue, /*convert=*/false)) {
+    argument.kind = GPUC_ARGUMENT_FLOAT;
+  } else if (nb::try_cast(value, argument.signedValue, /*convert=*/false)) {
+    argument.kind = GPUC_ARGUMENT_SIGNED;
+  } else if (nb::try_cast(value, argument.unsignedValue, /*convert=*/false)) {
+    argument.kind = GPUC_ARGUMENT_UNSIGNED;
+  }
+  return argument;
+}
+
+std::vector<GpucArgument> convertAll(const nb::list &values) {
+  std::vector<GpucArgument> arguments;
+  arguments.reserve(values.size());
+  for (nb::handle value : values)
+    arguments.push_back(convert(value));
+  return arguments;
+}
+
+struct Function {
+  void launch(const nb::list &values, uintptr_t stream,
+              uint32_t smLimit) const {
+    std::vector<GpucArgument> arguments = convertAll(values);
+    GpucLaunchOptions options{.structSize = sizeof(GpucLaunchOptions),
+                              .stream = reinterpret_cast<void *>(stream),
+                              .smLimit = smLimit};
+    // The driver blocks while its queue is full.
+    checkWithoutGil([&] {
+      return gpucFunctionLaunch(function, arguments.data(), arguments.size(),
+                                &options);
+    });
+  }
+
+  void emulate(const nb::list &values, uint32_t smCount, uint32_t smLimit,
+               uint64_t seed, bool checkRaces, uint64_t maxSteps) const {
+    std::vector<GpucArgument> arguments = convertAll(values);
+    GpucEmulateOptions options{.structSize = sizeof(GpucEmulateOptions),
+                               .seed = seed,
+                               .maxSteps = maxSteps,
+                               .smCount = smCount,
+                               .smLimit = smLimit,
+                               .skipRaceChecks = !checkRaces,
+                               .interrupted = pollSignals};
+    checkWithoutGil([&] {
+      return gpucFunctionEmulate(function, arguments.data(), arguments.size(),
+                                 &options);
+    });
+  }
+
+  std::shared_ptr<GpucModule> module;
+  const GpucFunction *function = nullptr;
+};
+
+class Module {
+public:
+  Module(const nb::bytes &manifest, const nb::bytes &cubin) {
+    GpucModule *created = nullptr;
+    check(gpucModuleCreate({manifest.c_str(), manifest.size()},
+                           {cubin.c_str(), cubin.size()}, &created));
+    module.reset(created, gpucModuleDestroy);
+  }
+
+  Function getFunction(std::string_view name) const {
+    Function found{module};
+    check(gpucModuleGetFunction(module.get(), wrap(name), &found.function));
+    return found;
+  }
+
+private:
+  std::shared_ptr<GpucModule> module;
+};
+
+} // namespace
+
+void bindFunctions(nb::module_ &module) {
+  // The names are NumPy's and ml_dtypes'.
+  nb::enum_<GpucType>(module, "ElementType")
+      .value("bool", GPUC_TYPE_I1)
+      .value("int8", GPUC_TYPE_I8)
+      .value("int16", GPUC_TYPE_I16)
+      .value("int32", GPUC_TYPE_I32)
+      .value("int64", GPUC_TYPE_I64)
+      .value("float8_e4m3fn", GPUC_TYPE_F8E4M3FN)
+      .value("float8_e5m2", GPUC_TYPE_F8E5M2)
+      .value("float8_e8m0fnu", GPUC_TYPE_F8E8M0FNU)
+      .value("float16", GPUC_TYPE_F16)
+      .value("bfloat16", GPUC_TYPE_BF16)
+      .value("float32", GPUC_TYPE_F32)
+      .value("float64", GPUC_TYPE_F64);
+  nb::class_<HostArray>(module, "HostArray")
+      .def(nb::init<uintptr_t, GpucType, std::vector<int64_t>,
+                    std::vector<int64_t>, bool>());
+  nb::class_<Function>(module, "Function")
+      .def("launch", &Function::launch)
+      .def("emulate", &Function::emulate);
+  nb::class_<Module>(module, "Module")
+      .def(nb::init<nb::bytes, nb::bytes>())
+      .def("function", &Module::getFunction);
+}
+
+} // namespace gpuc::python

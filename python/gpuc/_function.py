@@ -1,0 +1,94 @@
+"""A compiled function."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gpuc import _arguments, _runtime
+from gpuc._arguments import integer_option
+from gpuc._errors import LaunchError
+
+
+class Function:
+    """One function of a `Module`, from `module[name]`. Results go into its array arguments."""
+
+    __module__ = "gpuc"
+
+    def __init__(self, native: _runtime.Function, entry: dict[str, Any]) -> None:
+        self._native = native
+        self._entry = entry
+        self._parameters: list[str] = [argument["name"] for argument in entry["arguments"]]
+
+    @property
+    def name(self) -> str:
+        return str(self._entry["name"])
+
+    @property
+    def launches(self) -> tuple[dict[str, Any], ...]:
+        """The manifest's entry for each kernel launch that a call makes."""
+        return tuple(self._entry["launches"])
+
+    def __call__(
+        self, *arguments: object, stream: object = None, sm_limit: int | None = None
+    ) -> None:
+        """Enqueues a call on CUDA arrays and numbers, and returns without waiting for it.
+
+        Args:
+            arguments: An array is any object that supports DLPack.
+            stream: A stream of PyTorch, CuPy or cuda.core, or a CUstream as an integer. The
+                default is PyTorch's current stream if an argument is a tensor, and else
+                CUDA's legacy default stream.
+            sm_limit: The most SMs that the call may plan for.
+        """
+        limit = integer_option("sm_limit", sm_limit, 1, 32)
+        current = _arguments.torch_stream(arguments)
+        handle = (current or 0) if stream is None else _arguments.stream_handle(stream)
+        values = self._convert(
+            arguments, lambda value: _arguments.for_device(value, handle, handle == current)
+        )
+        self._native.launch(values, handle, limit)
+
+    def emulate(
+        self,
+        *arguments: object,
+        sm_count: int | None = None,
+        sm_limit: int | None = None,
+        seed: int = 0,
+        check_races: bool = True,
+        max_steps: int | None = None,
+    ) -> None:
+        """Runs the function's PTX on NumPy arrays and numbers, in the emulator's strict mode.
+
+        Args:
+            arguments: Arrays of bf16 and fp8 have the dtypes of `ml_dtypes`.
+            sm_count: The SMs of the emulated GPU.
+            sm_limit: The most of them that the call may plan for.
+            seed: Picks the order of warps and of asynchronous completions.
+            check_races: Whether to look for data races.
+            max_steps: The most warp instructions that one block may execute.
+        """
+        self._native.emulate(
+            self._convert(arguments, _arguments.for_emulator),
+            integer_option("sm_count", sm_count, 1, 32),
+            integer_option("sm_limit", sm_limit, 1, 32),
+            integer_option("seed", seed, 0, 64),
+            bool(check_races),
+            integer_option("max_steps", max_steps, 1, 64),
+        )
+
+    def __repr__(self) -> str:
+        return f"<gpuc.Function {self.name}({', '.join(self._parameters)})>"
+
+    def _convert(
+        self, arguments: Sequence[object], convert: Callable[[object], object]
+    ) -> list[object]:
+        if len(arguments) != len(self._parameters):
+            # The runtime refuses the count before it looks at a value.
+            return list(arguments)
+        values = []
+        for parameter, argument in zip(self._parameters, arguments, strict=True):
+            try:
+                values.append(convert(argument))
+            except _arguments.Refusal as refusal:
+                message = f"{self.name}: argument '{parameter}' {refusal}"
+                raise LaunchError(message) from refusal.__cause__
+        return values

@@ -1,0 +1,122 @@
+"""A compiled module, in memory and on disk."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gpuc import _runtime
+from gpuc._errors import Error
+from gpuc._function import Function
+
+
+class _UnknownFunctionError(Error, KeyError):
+    # KeyError would print the message in quotes.
+    __str__ = Error.__str__
+
+
+class Module:
+    """A cubin with its manifest, from `compile` or `load`. It iterates over function names."""
+
+    __module__ = "gpuc"
+
+    def __init__(self, manifest: bytes, cubin: bytes) -> None:
+        self._native = _runtime.Module(manifest, cubin)
+        self._json = manifest
+        self._cubin = cubin
+        try:
+            self._manifest: dict[str, Any] = json.loads(manifest)
+        except ValueError as error:
+            # The runtime's parser is a little more lenient about numbers.
+            raise Error(f"the manifest is damaged: {error}") from None
+        self._functions = {
+            entry["name"]: Function(self._native.function(entry["name"]), entry)
+            for entry in self._manifest["functions"]
+        }
+
+    @property
+    def cubin(self) -> bytes:
+        return self._cubin
+
+    @property
+    def ptx(self) -> str:
+        """The text that ptxas assembled, and that the emulator runs."""
+        return self._manifest.get("ptx") or ""
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The manifest's JSON, decoded. Changing it does not change the module."""
+        return self._manifest
+
+    @property
+    def report(self) -> Any:
+        """What the compiler decided, as decoded JSON. Its layout may change between versions."""
+        return self._manifest.get("report")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the cubin to `path`, and the manifest beside it with the suffix `.json`."""
+        _replace({Path(path): self._cubin, _manifest_path(Path(path)): self._json})
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._functions:
+            known = ", ".join(self._functions) or "none"
+            raise _UnknownFunctionError(f"there is no function {name!r}; the module has {known}")
+        return self._functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __reduce__(self) -> tuple[type["Module"], tuple[bytes, bytes]]:
+        return Module, (self._json, self._cubin)
+
+    def __repr__(self) -> str:
+        return f"<gpuc.Module for {self._manifest['target']}: {', '.join(self._functions)}>"
+
+
+def load(path: str | os.PathLike[str]) -> Module:
+    """Reads a cubin and the manifest beside it. This needs neither a GPU nor the compiler."""
+    path = Path(path)
+    cubin = path.read_bytes()
+    manifest_path = _manifest_path(path)
+    try:
+        return Module(manifest_path.read_bytes(), cubin)
+    except FileNotFoundError:
+        raise Error(f"{path}: its manifest {manifest_path} is missing") from None
+    except Error as error:
+        raise Error(f"{manifest_path}: {error}") from None
+
+
+def _manifest_path(cubin: Path) -> Path:
+    if cubin.suffix == ".json":
+        raise Error(f"{cubin}: name the cubin; its manifest is found beside it")
+    return cubin.with_suffix(".json")
+
+
+def _replace(files: dict[Path, bytes]) -> None:
+    """Replaces each file atomically, and none until all are written in full."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, data in files.items():
+            target = path.resolve()
+            if target.exists() and not target.is_file():
+                raise OSError(errno.EINVAL, "Not a regular file", str(path))
+            staged[target] = target.with_name(f".gpuc-{os.urandom(8).hex()}.tmp")
+            try:
+                staged[target].write_bytes(data)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, staged[target])
+        for target, temporary in staged.items():
+            temporary.replace(target)
+    finally:
+        for temporary in staged.values():
+            with contextlib.suppress(OSError):
+                temporary.unlink()

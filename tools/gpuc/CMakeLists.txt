@@ -1,0 +1,12 @@
+add_executable(gpuc
+  Compile.cpp
+  Files.cpp
+  HostArray.cpp
+  Main.cpp
+  Npy.cpp
+  Operands.cpp
+  PtxFunction.cpp
+  Run.cpp)
+target_link_libraries(gpuc PRIVATE GpucCompiler GpucEmulation)
+set_source_files_properties(Main.cpp PROPERTIES
+  COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")

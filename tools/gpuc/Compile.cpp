@@ -1,0 +1,148 @@
+//===- Compile.cpp - gpuc compile -----------------------------------------===//
+
+#include "Commands.h"
+#include "Files.h"
+
+#include "gpuc/Runtime/Failure.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+#include <cstdlib>
+
+namespace gpuc::tool {
+
+namespace cl = llvm::cl;
+using llvm::Error;
+using llvm::Expected;
+
+cl::SubCommand &getCompileCommand() {
+  static cl::SubCommand command("compile", "Compile a program to a cubin");
+  return command;
+}
+
+namespace {
+
+cl::opt<std::string> inputPath(cl::Positional, cl::Required,
+                               cl::desc("<in.mlir>"),
+                               cl::sub(getCompileCommand()));
+cl::opt<std::string> outputPath(
+    "o", cl::value_desc("file"),
+    cl::desc("The output (default: <in>.cubin in the current folder, "
+             "or standard output for text)"),
+    cl::sub(getCompileCommand()));
+cl::opt<Emit> emitLevel(
+    "emit", cl::desc("Where to stop"), cl::init(Emit::Cubin),
+    cl::values(clEnumValN(Emit::Pipe, "pipe", "Warp roles and channels"),
+               clEnumValN(Emit::LLVM, "llvm", "The level of LLVM"),
+               clEnumValN(Emit::PTX, "ptx", "PTX"),
+               clEnumValN(Emit::Cubin, "cubin",
+                          "A cubin, and its manifest as .json (default)")),
+    cl::sub(getCompileCommand()));
+
+cl::SubCommandGroup compilingCommands = {&getCompileCommand(),
+                                         &getRunCommand()};
+cl::opt<std::string>
+    target("target", cl::value_desc("arch"),
+           cl::desc("The GPU to compile for (default: sm_90a)"),
+           cl::init(CompileOptions().target), cl::sub(compilingCommands));
+cl::opt<std::string>
+    ptxas("ptxas", cl::value_desc("path"),
+          cl::desc("The ptxas to run (default: search for one)"),
+          cl::sub(compilingCommands));
+cl::opt<unsigned> waitLimitMs(
+    "wait-limit-ms", cl::value_desc("n"),
+    cl::desc("Make a barrier wait trap after this long (default: never)"),
+    cl::sub(compilingCommands));
+
+/// The ptxas of the package nvidia-cuda-nvcc in a virtual environment, or "".
+std::string findPtxasIn(const llvm::Twine &environment) {
+  std::error_code code;
+  for (llvm::sys::fs::directory_iterator python(environment + "/lib", code),
+       end;
+       !code && python != end; python.increment(code)) {
+    std::string path = python->path() + "/site-packages/nvidia/cu13/bin/ptxas";
+    if (llvm::sys::fs::can_execute(path))
+      return path;
+  }
+  return "";
+}
+
+std::string findPackagedPtxas() {
+  // In a checkout, this program is build/bin/gpuc.
+  std::string program = llvm::sys::fs::getMainExecutable("gpuc", &inputPath);
+  std::string path =
+      findPtxasIn(llvm::sys::path::parent_path(program) + "/../../.venv");
+  const char *active = std::getenv("VIRTUAL_ENV");
+  return path.empty() && active ? findPtxasIn(active) : path;
+}
+
+Expected<std::string> chooseOutputPath() {
+  bool isGiven = outputPath.getNumOccurrences() != 0;
+  if (emitLevel != Emit::Cubin)
+    return isGiven ? outputPath.getValue() : "-";
+  if (isGiven ? outputPath == "-" : inputPath == "-")
+    return runtime::fail(
+        "a cubin comes with a manifest, so -o must name a file");
+  if (!isGiven)
+    return (llvm::sys::path::stem(inputPath) + ".cubin").str();
+  if (getManifestPath(outputPath) == outputPath)
+    return failInFile(outputPath, "the manifest takes this name; give the "
+                                  "cubin another, such as *.cubin");
+  return outputPath.getValue();
+}
+
+Error write(OutputFiles &files, llvm::StringRef path, llvm::StringRef bytes) {
+  Expected<llvm::raw_ostream &> stream = files.open(path);
+  if (!stream)
+    return stream.takeError();
+  *stream << bytes;
+  return Error::success();
+}
+
+} // namespace
+
+Error refuseCompilerOptions() {
+  return refuseOptions(
+      {&target, &ptxas, &waitLimitMs},
+      "applies only to a program that is still to be compiled");
+}
+
+Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit) {
+  auto source = readFile(path);
+  if (!source)
+    return source.takeError();
+  Expected<CompileResult> result =
+      compile({.source = (*source)->getBuffer(),
+               .sourceName = path == "-" ? "<stdin>" : path,
+               .options = {.target = target, .waitLimitMs = waitLimitMs},
+               .emit = emit,
+               .ptxas = ptxas,
+               .fallbackPtxas = findPackagedPtxas()});
+  if (result)
+    llvm::errs() << result->warnings;
+  return result;
+}
+
+Error runCompileCommand() {
+  Expected<std::string> path = chooseOutputPath();
+  if (!path)
+    return path.takeError();
+  Expected<CompileResult> result = compileFile(inputPath, emitLevel);
+  if (!result)
+    return result.takeError();
+
+  OutputFiles files;
+  files.protect(inputPath);
+  if (Error error = write(files, *path, result->output))
+    return error;
+  // Nothing belongs beside /dev/null or a pipe.
+  bool isStream =
+      llvm::sys::fs::exists(*path) && !llvm::sys::fs::is_regular_file(*path);
+  if (emitLevel == Emit::Cubin && !isStream)
+    if (Error error = write(files, getManifestPath(*path), result->manifest))
+      return error;
+  return files.commit();
+}
+
+} // namespace gpuc::tool

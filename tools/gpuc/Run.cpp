@@ -1,0 +1,205 @@
+//===- Run.cpp - gpuc run -------------------------------------------------===//
+
+#include "Commands.h"
+#include "Operands.h"
+#include "PtxFunction.h"
+
+#include "gpuc/Runtime/Cuda.h"
+#include "gpuc/Runtime/Emulation.h"
+#include "gpuc/Runtime/Failure.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Path.h"
+
+namespace gpuc::tool {
+
+namespace cl = llvm::cl;
+using llvm::Error;
+using llvm::Expected;
+using namespace runtime;
+
+cl::SubCommand &getRunCommand() {
+  static cl::SubCommand command("run",
+                                "Run a function on the GPU or in the emulator");
+  return command;
+}
+
+namespace {
+
+cl::opt<std::string> programPath(cl::Positional, cl::Required,
+                                 cl::desc("<in.mlir|in.cubin|in.ptx>"),
+                                 cl::sub(getRunCommand()));
+cl::list<std::string> operandTexts(
+    cl::Positional,
+    cl::desc("[a.npy | 0.5 | out=c.npy:64x64 | inout=x.npy[:y.npy]]..."),
+    cl::sub(getRunCommand()));
+cl::opt<std::string>
+    entryName("entry", cl::value_desc("name"),
+              cl::desc("The function to run, if there are several"),
+              cl::sub(getRunCommand()));
+cl::opt<bool> useEmulator("emulate", cl::desc("Run the PTX on the CPU"),
+                          cl::sub(getRunCommand()));
+cl::opt<unsigned> smCount("sm-count", cl::value_desc("n"),
+                          cl::desc("The SMs of the emulated GPU"),
+                          cl::init(emulator::Options().smCount),
+                          cl::sub(getRunCommand()));
+cl::opt<uint64_t> seed("seed", cl::value_desc("n"),
+                       cl::desc("Picks the emulator's order of events"),
+                       cl::sub(getRunCommand()));
+cl::opt<uint64_t>
+    maxSteps("max-steps", cl::value_desc("n"),
+             cl::desc("The most warp instructions to emulate for one block"),
+             cl::init(emulator::kDefaultMaxSteps), cl::sub(getRunCommand()));
+cl::opt<bool> checkRaces("check-races",
+                         cl::desc("Look for data races (default: true)"),
+                         cl::init(true), cl::sub(getRunCommand()));
+cl::opt<bool>
+    strict("strict",
+           cl::desc("For PTX: also report what bends the manual's rules"),
+           cl::sub(getRunCommand()));
+
+emulator::Options getEmulatorOptions(bool isStrict) {
+  return {.checkRaces = checkRaces,
+          .strict = isStrict,
+          .seed = seed,
+          .maxSteps = maxSteps,
+          .smCount = smCount};
+}
+
+/// The function or kernel that --entry names, or else the only one.
+template <typename T>
+Expected<const T &> findEntry(llvm::ArrayRef<T> entries) {
+  llvm::SmallVector<llvm::StringRef> names;
+  for (const T &entry : entries) {
+    if (entryName.empty() ? entries.size() == 1 : entry.name == entryName)
+      return entry;
+    names.push_back(entry.name);
+  }
+  if (names.empty())
+    return failInFile(programPath, "there is no function to run");
+  return failInFile(programPath,
+                    (entryName.empty()
+                         ? "there are several functions"
+                         : "there is no function '" + entryName + "'") +
+                        "; give --entry one of " + llvm::join(names, ", "));
+}
+
+Error runPtx() {
+  if (Error error = refuseCompilerOptions())
+    return error;
+  auto text = readFile(programPath);
+  if (!text)
+    return text.takeError();
+  auto ptx = emulator::Module::parse((*text)->getBuffer(), programPath);
+  if (!ptx)
+    return ptx.takeError();
+  Expected<const emulator::Entry &> entry = findEntry(ptx->getEntries());
+  if (!entry)
+    return entry.takeError();
+  Operands operands(programPath);
+  Expected<Function> function =
+      buildPtxFunction(*entry, operandTexts, operands);
+  if (!function)
+    return function.takeError();
+  if (Error error = operands.openOutputs())
+    return error;
+  if (Error error = emulate(*ptx, *function, operands.getArguments(),
+                            getEmulatorOptions(strict)))
+    return error;
+  return operands.writeOutputs();
+}
+
+Expected<Module> loadCubin() {
+  if (Error error = refuseCompilerOptions())
+    return error;
+  auto cubin = readFile(programPath);
+  if (!cubin)
+    return cubin.takeError();
+  std::string manifestPath = getManifestPath(programPath);
+  auto manifest = llvm::MemoryBuffer::getFile(manifestPath);
+  if (!manifest)
+    return failInFile(programPath, "cannot read its manifest " + manifestPath +
+                                       ": " + manifest.getError().message());
+  Expected<Module> module =
+      Module::create((*manifest)->getBuffer(), (*cubin)->getBuffer().str());
+  if (!module)
+    return failInFile(manifestPath, llvm::toString(module.takeError()));
+  return module;
+}
+
+Expected<Module> compileSource() {
+  // Emulating needs no ptxas.
+  Expected<CompileResult> result =
+      compileFile(programPath, useEmulator ? Emit::PTX : Emit::Cubin);
+  if (!result)
+    return result.takeError();
+  return Module::create(result->manifest,
+                        useEmulator ? "" : std::move(result->output));
+}
+
+Error addOperands(const Function &function, Operands &operands) {
+  if (Error error = checkArgumentCount(function, operandTexts.size()))
+    return error;
+  for (auto [i, spec] : llvm::enumerate(function.arguments)) {
+    const std::string &text = operandTexts[i];
+    const auto *memref = std::get_if<MemRefSpec>(&spec.type);
+    if (Error error =
+            memref ? operands.addArray(text, *memref)
+                   : operands.addScalar(text, std::get<ScalarType>(spec.type)))
+      return refuseArgument(function, i, llvm::toString(std::move(error)));
+    if (memref && memref->written && !Operands::isOutput(text))
+      llvm::errs() << "gpuc: warning: what " << function.name << " writes to '"
+                   << spec.name
+                   << "' is dropped; to keep it, pass inout=" << text << '\n';
+  }
+  return operands.openOutputs();
+}
+
+Error call(const Module &module, const Function &function,
+           llvm::ArrayRef<Argument> arguments) {
+  if (!useEmulator)
+    return runOnCopies(module, function, arguments);
+  Expected<emulator::Module> ptx = parsePtx(module.getManifest());
+  if (!ptx)
+    return ptx.takeError();
+  return emulate(*ptx, function, arguments,
+                 getEmulatorOptions(/*isStrict=*/true));
+}
+
+Error runModule(bool isCubin) {
+  if (Error error = refusePtxOptions())
+    return error;
+  if (!useEmulator)
+    if (Error error =
+            refuseOptions({&smCount, &seed, &maxSteps, &checkRaces, &strict},
+                          "applies only with --emulate"))
+      return error;
+  Expected<Module> module = isCubin ? loadCubin() : compileSource();
+  if (!module)
+    return module.takeError();
+  Expected<const Function &> function =
+      findEntry<Function>(module->getManifest().functions);
+  if (!function)
+    return function.takeError();
+  Operands operands(programPath);
+  if (Error error = addOperands(*function, operands))
+    return error;
+  if (Error error = call(*module, *function, operands.getArguments()))
+    return error;
+  return operands.writeOutputs();
+}
+
+} // namespace
+
+Error runRunCommand() {
+  if (maxSteps == 0)
+    return fail("--max-steps must be at least 1");
+  std::string extension = llvm::sys::path::extension(programPath).lower();
+  if (extension == ".json")
+    return failInFile(programPath,
+                      "name the cubin; its manifest is found beside it");
+  return extension == ".ptx" ? runPtx() : runModule(extension == ".cubin");
+}
+
+} // namespace gpuc::tool
