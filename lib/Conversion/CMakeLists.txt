@@ -1,0 +1,2 @@
+add_subdirectory(PipeToNVVM)
+add_subdirectory(TileToPipe)

@@ -1,0 +1,2 @@
+add_subdirectory(Pipe)
+add_subdirectory(Tile)

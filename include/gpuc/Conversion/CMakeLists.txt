@@ -1,0 +1,1 @@
+gpuc_generate(Passes.td Passes.h.inc "-gen-pass-decls -name Conversion")

@@ -1,0 +1,60 @@
+//===- Pipe.h - The pipe dialect --------------------------------*- C++ -*-===//
+
+#ifndef GPUC_DIALECT_PIPE_PIPE_H
+#define GPUC_DIALECT_PIPE_PIPE_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+
+#include "gpuc/Dialect/Pipe/PipeOpsDialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "gpuc/Dialect/Pipe/PipeOpsTypes.h.inc"
+
+#define GET_OP_CLASSES
+#include "gpuc/Dialect/Pipe/PipeOps.h.inc"
+
+namespace gpuc::pipe {
+
+// Until a launch is split into roles it is one sequential program. These
+// attributes carry what the passes in between learn about it.
+
+/// On the ops of a transfer by the copy engine: its `Stream`.
+inline constexpr llvm::StringLiteral kStreamAttr = "pipe.stream";
+/// On a loop whose memory accesses must keep their order.
+inline constexpr llvm::StringLiteral kInOrderAttr = "pipe.in_order";
+/// On a scheduled op: the index of its role. Ops without one compute scalars or
+/// splats, or are control flow, and every role runs them.
+inline constexpr llvm::StringLiteral kRoleAttr = "pipe.role";
+/// On an op of a pipelined loop: by how many iterations it lags.
+inline constexpr llvm::StringLiteral kStageAttr = "pipe.stage";
+/// On an op of a pipelined loop: its place in the order of issue.
+inline constexpr llvm::StringLiteral kOrderAttr = "pipe.order";
+/// On a launch or dispatch: a dictionary of what the scheduler decided.
+inline constexpr llvm::StringLiteral kReportAttr = "pipe.report";
+/// On a launch: the shared memory that it takes.
+inline constexpr llvm::StringLiteral kSharedBytesAttr = "pipe.shared_bytes";
+
+/// A loop that is shorter than its pipeline runs unpipelined. With at most
+/// three stages such a loop has one trip at most, and so all roles follow the
+/// same schedule whichever form of the loop each of them takes.
+inline constexpr unsigned kMaxStages = 3;
+
+enum class Stream : uint8_t { Load, Store };
+
+/// The value of one of the integer attributes above.
+std::optional<unsigned> getMark(mlir::Operation *op, llvm::StringRef name);
+void setMark(mlir::Operation *op, llvm::StringRef name, unsigned value);
+
+/// The declaration of the storage that `ring` views, or null.
+RingOp getStorage(mlir::Value ring);
+
+/// Reports that the slots of `launch` need `bytes` of shared memory, which is
+/// more than `limit`, with a note for each ring.
+mlir::LogicalResult emitSharedMemoryError(tile::LaunchOp launch, int64_t bytes,
+                                          int64_t limit);
+
+} // namespace gpuc::pipe
+
+#endif // GPUC_DIALECT_PIPE_PIPE_H

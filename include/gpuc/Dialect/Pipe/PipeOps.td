@@ -1,0 +1,266 @@
+//===- PipeOps.td - Operations of the pipe dialect ---------*- tablegen -*-===//
+
+#ifndef GPUC_DIALECT_PIPE_PIPEOPS_TD
+#define GPUC_DIALECT_PIPE_PIPEOPS_TD
+
+include "gpuc/Dialect/Pipe/PipeDialect.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Pipe_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Pipe_Dialect, mnemonic, traits>;
+
+def Pipe_InLaunch : HasParent<"::gpuc::tile::LaunchOp">;
+
+def Pipe_RegisterTile : Type<CPred<"::gpuc::tile::isInRegisters($_self)">,
+                             "tile in registers", "::mlir::RankedTensorType">;
+
+//===----------------------------------------------------------------------===//
+// Host
+//===----------------------------------------------------------------------===//
+
+def Pipe_TensorMapOp : Pipe_Op<"tensor_map", [AttrSizedOperandSegments, Pure]> {
+  let summary = "Describes an array to the copy engine";
+  let description = [{
+    All lists go from the innermost dimension outwards. Strides are in bytes,
+    and the innermost dimension has none. `swizzle` is a span in bytes, or 0.
+  }];
+  let arguments = (ins TypeAttr:$element, Index:$address,
+                       Variadic<Index>:$extents, Variadic<Index>:$strides,
+                       DenseI64ArrayAttr:$box, I32Attr:$swizzle);
+  let results = (outs Pipe_TensorMapType:$result);
+  let assemblyFormat = [{
+    $element `at` $address `extents` `[` $extents `]` `strides` `[` $strides `]`
+    `box` $box `swizzle` $swizzle attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_RequireOp : Pipe_Op<"require"> {
+  let summary = "States a condition under which the next launch is right";
+  let arguments = (ins I1:$condition, StrAttr:$reason);
+  let assemblyFormat = "$condition `,` $reason attr-dict";
+  let hasCanonicalizeMethod = 1;
+}
+
+def Pipe_DispatchOp : Pipe_Op<"dispatch"> {
+  let summary = "Launches a kernel that has been lowered";
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Index:$grid,
+                       Variadic<AnyType>:$args, I32Attr:$threads,
+                       I32Attr:$shared_bytes);
+  let assemblyFormat = [{
+    $kernel `grid` `(` $grid `)` (`args` `(` $args^ `:` type($args) `)`)?
+    attr-dict
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Declarations
+//===----------------------------------------------------------------------===//
+
+def Pipe_RingOp : Pipe_Op<"ring", [Pipe_InLaunch]> {
+  let summary = "Declares `depth` buffers in shared memory";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$depth,
+                       OptionalAttr<I32Attr>:$offset);
+  let results = (outs Pipe_RingType:$result);
+  let assemblyFormat = [{
+    `depth` $depth (`at` $offset^)? attr-dict `:` qualified(type($result))
+  }];
+}
+
+def Pipe_ViewOp : Pipe_Op<"view", [Pipe_InLaunch, Pure]> {
+  let summary = "Sees the buffers of a ring under another layout";
+  let arguments = (ins Pipe_RingType:$source);
+  let results = (outs Pipe_RingType:$result);
+  let assemblyFormat = [{
+    $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_ChannelOp : Pipe_Op<"channel", [Pipe_InLaunch]> {
+  let summary = "Declares a channel that guards the slots of some rings";
+  let description = [{
+    A channel that guards no ring orders accesses to global memory: what the
+    producer wrote before a commit, the consumer sees after the wait.
+    `offset` is where the barriers lie in shared memory.
+  }];
+  let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$depth,
+                       Variadic<Pipe_RingType>:$rings,
+                       OptionalAttr<I32Attr>:$offset);
+  let results = (outs Pipe_ChannelType:$result);
+  let assemblyFormat = [{
+    `depth` $depth (`at` $offset^)?
+    (`guards` `(` $rings^ `:` qualified(type($rings)) `)`)? attr-dict
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Each slot has a barrier for commits and one for releases.
+    static constexpr int64_t kBarrierBytes = 8;
+    /// The shared memory that each slot takes, with its buffers and barriers.
+    int64_t getSlotBytes();
+    /// Sets the depth of the channel and its rings.
+    void resize(unsigned depth);
+  }];
+}
+
+def Pipe_RoleOp : Pipe_Op<"role", [
+    Pipe_InLaunch, NoRegionArguments, NoTerminator, RecursiveMemoryEffects,
+    SingleBlock]> {
+  let summary = "Code that some of a CTA's warps run";
+  let description = [{
+    The roles of a launch run at the same time. `threads` is a number of whole
+    warpgroups, or 1 for a role that only drives the copy engine and takes one
+    warp. `registers` is the limit for each thread.
+  }];
+  let arguments = (ins StrAttr:$name,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$threads,
+                       I32Attr:$registers,
+                       OptionalAttr<I32Attr>:$first_warp);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $name `threads` $threads `registers` $registers
+    (`first_warp` $first_warp^)? attr-dict-with-keyword $region
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    unsigned getWarps() { return (getThreads() + 31) / 32; }
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Channels
+//===----------------------------------------------------------------------===//
+
+class Pipe_TakeOp<string mnemonic> : Pipe_Op<mnemonic> {
+  let arguments = (ins Pipe_ChannelType:$channel);
+  let results = (outs Pipe_SlotType:$slot);
+  let assemblyFormat = "$channel attr-dict";
+}
+
+class Pipe_GiveOp<string mnemonic> : Pipe_Op<mnemonic> {
+  let arguments = (ins Pipe_ChannelType:$channel, Pipe_SlotType:$slot);
+  let assemblyFormat = "$channel `[` $slot `]` attr-dict";
+}
+
+def Pipe_AcquireOp : Pipe_TakeOp<"acquire"> {
+  let summary = "Blocks the producer until its next slot is free";
+}
+
+def Pipe_CommitOp : Pipe_GiveOp<"commit"> {
+  let summary = "Passes a slot to the consumer, once the copies into it end";
+}
+
+def Pipe_WaitOp : Pipe_TakeOp<"wait"> {
+  let summary = "Blocks the consumer until its next slot is filled";
+}
+
+def Pipe_ReleaseOp : Pipe_GiveOp<"release"> {
+  let summary = "Returns a slot, all reads of which have ended, to the producer";
+}
+
+//===----------------------------------------------------------------------===//
+// Data movement
+//===----------------------------------------------------------------------===//
+
+def Pipe_CopyInOp : Pipe_Op<"copy_in"> {
+  let summary = "Starts a copy of one box from global to shared memory";
+  let description = [{
+    Coordinates go from the innermost dimension outwards. The box lands
+    `offset` bytes into the slot. It counts towards the slot's commit.
+  }];
+  let arguments = (ins Pipe_TensorMapType:$map, Variadic<I32>:$coordinates,
+                       Pipe_RingType:$ring, Pipe_SlotType:$slot,
+                       I32Attr:$offset, I32Attr:$bytes,
+                       Pipe_ChannelType:$channel);
+  let assemblyFormat = [{
+    $map `[` $coordinates `]` `to` $ring `[` $slot `]` `at` $offset `bytes`
+    $bytes `signals` $channel attr-dict `:` qualified(type($ring))
+  }];
+}
+
+def Pipe_CopyOutOp : Pipe_Op<"copy_out"> {
+  let summary = "Starts a copy of one box from shared to global memory";
+  let arguments = (ins Pipe_TensorMapType:$map, Variadic<I32>:$coordinates,
+                       Pipe_RingType:$ring, Pipe_SlotType:$slot,
+                       I32Attr:$offset);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` `at` $offset `to` $map `[` $coordinates `]` attr-dict
+    `:` qualified(type($ring))
+  }];
+}
+
+def Pipe_AwaitCopiesOp : Pipe_Op<"await_copies"> {
+  let summary = "Blocks until the role's `copy_out`s have read their source";
+  let description = [{ With `written`, until they have also reached memory. }];
+  let arguments = (ins UnitAttr:$written);
+  let assemblyFormat = "(`written` $written^)? attr-dict";
+}
+
+def Pipe_ReadOp : Pipe_Op<"read"> {
+  let summary = "Reads a slot into registers";
+  let arguments = (ins Pipe_RingType:$ring, Pipe_SlotType:$slot);
+  let results = (outs Pipe_RegisterTile:$result);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` attr-dict `:` qualified(type($ring)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_WriteOp : Pipe_Op<"write"> {
+  let summary = "Writes registers into a slot";
+  let arguments = (ins Pipe_RegisterTile:$value, Pipe_RingType:$ring,
+                       Pipe_SlotType:$slot);
+  let assemblyFormat = [{
+    $value `,` $ring `[` $slot `]` attr-dict `:` type($value) `->`
+    qualified(type($ring))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_PickOp : Pipe_Op<"pick", [Pure]> {
+  let summary = "Takes some of each thread's registers as a tile of their own";
+  let description = [{
+    Slices and transpositions in which no element changes thread come to this.
+  }];
+  let arguments = (ins Pipe_RegisterTile:$source, DenseI32ArrayAttr:$registers);
+  let results = (outs Pipe_RegisterTile:$result);
+  let assemblyFormat = [{
+    $source $registers attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+//===----------------------------------------------------------------------===//
+// Tensor cores
+//===----------------------------------------------------------------------===//
+
+def Pipe_MmaOp : Pipe_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
+  let summary = "Starts `acc + a * b` on two slots";
+  let description = [{
+    The result is *in flight*. It may be the accumulator of a later `pipe.mma`;
+    any other use goes through `pipe.await`. A role's MMAs end in order.
+  }];
+  let arguments = (ins Pipe_RingType:$a, Pipe_SlotType:$a_slot,
+                       Pipe_RingType:$b, Pipe_SlotType:$b_slot,
+                       Pipe_RegisterTile:$acc);
+  let results = (outs Pipe_RegisterTile:$result);
+  let assemblyFormat = [{
+    $a `[` $a_slot `]` `,` $b `[` $b_slot `]` `,` $acc attr-dict `:`
+    qualified(type($a)) `,` qualified(type($b)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_AwaitOp : Pipe_Op<"await", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Blocks until the MMA that produces a tile has ended";
+  let description = [{
+    The result must not be used if a later MMA accumulates into `source`; the
+    op then only tells that the operands of the earlier one are free.
+  }];
+  let arguments = (ins Pipe_RegisterTile:$source);
+  let results = (outs Pipe_RegisterTile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($result)";
+}
+
+#endif // GPUC_DIALECT_PIPE_PIPEOPS_TD

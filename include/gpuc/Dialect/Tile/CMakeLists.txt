@@ -1,0 +1,8 @@
+gpuc_generate(TileOps.td
+  TileOps.h.inc -gen-op-decls
+  TileOps.cpp.inc -gen-op-defs
+  TileOpsDialect.h.inc -gen-dialect-decls
+  TileOpsDialect.cpp.inc -gen-dialect-defs
+  TileAttributes.h.inc -gen-attrdef-decls
+  TileAttributes.cpp.inc -gen-attrdef-defs)
+gpuc_generate(Passes.td Passes.h.inc "-gen-pass-decls -name Tile")

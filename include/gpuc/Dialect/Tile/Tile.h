@@ -1,0 +1,78 @@
+//===- Tile.h - The tile dialect --------------------------------*- C++ -*-===//
+
+#ifndef GPUC_DIALECT_TILE_TILE_H
+#define GPUC_DIALECT_TILE_TILE_H
+
+#include "gpuc/Layout/Layout.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "gpuc/Dialect/Tile/TileOpsDialect.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "gpuc/Dialect/Tile/TileAttributes.h.inc"
+
+#define GET_OP_CLASSES
+#include "gpuc/Dialect/Tile/TileOps.h.inc"
+
+namespace gpuc {
+struct Machine;
+} // namespace gpuc
+
+namespace gpuc::tile {
+
+/// On a memref argument: the promised alignment of its base and strides.
+inline constexpr llvm::StringLiteral kAlignAttr = "tile.align";
+/// On a memref argument: it may share written elements with others so marked.
+inline constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
+/// Internal, on an argument: its name in the source.
+inline constexpr llvm::StringLiteral kNameAttr = "tile.name";
+/// Internal, on a memref argument: that some launch reads or writes it.
+inline constexpr llvm::StringLiteral kReadAttr = "tile.read";
+inline constexpr llvm::StringLiteral kWrittenAttr = "tile.written";
+/// Internal, on the module: the name of the machine.
+inline constexpr llvm::StringLiteral kTargetAttr = "tile.target";
+/// Internal, on an `scf.for`: its iterations do not communicate through memory.
+inline constexpr llvm::StringLiteral kIndependentAttr = "tile.independent";
+
+/// The machine that `op` is compiled for. Reports an error and returns null if
+/// the module names none.
+const Machine *getMachine(mlir::Operation *op);
+
+/// The name by which messages refer to an argument of a function.
+std::string getArgumentName(mlir::BlockArgument argument);
+
+/// The dimension of `type` whose stride is known to be 1, if there is one.
+std::optional<unsigned> getContiguousDim(mlir::MemRefType type);
+
+inline bool isTile(mlir::Type type) {
+  return mlir::isa<mlir::RankedTensorType>(type);
+}
+
+/// The layout of a tile type, or null if it has none.
+const Layout *getLayout(mlir::Type type);
+
+/// Whether `type` is a tile with a well-formed layout of that kind.
+bool isInRegisters(mlir::Type type);
+bool isInSharedMemory(mlir::Type type);
+
+mlir::RankedTensorType withLayout(mlir::Type type, const Layout &layout);
+
+/// The type of a tile after a transposition that leaves its elements in place.
+mlir::RankedTensorType getTransposedType(mlir::RankedTensorType type,
+                                         llvm::ArrayRef<int64_t> permutation);
+
+/// The 32-bit registers per thread that a tile in registers takes.
+unsigned countRegisters(mlir::Type type);
+
+/// Whether `op` makes a tile of equal elements, which is free in any layout.
+bool isSplat(mlir::Operation *op);
+
+} // namespace gpuc::tile
+
+#endif // GPUC_DIALECT_TILE_TILE_H

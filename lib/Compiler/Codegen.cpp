@@ -1,0 +1,116 @@
+//===- Codegen.cpp - From NVVM to PTX -------------------------------------===//
+
+#include "Codegen.h"
+
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace gpuc;
+
+static void initializeBackend() {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // 32-bit shared addresses have no switch but this global one. Our copy of
+  // LLVM is hidden, so nobody else sees it change.
+  static_cast<llvm::cl::opt<bool> *>(
+      llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])
+      ->setValue(true);
+}
+
+static std::unique_ptr<llvm::TargetMachine>
+createBackend(const Machine &machine) {
+  static std::once_flag initialized;
+  std::call_once(initialized, initializeBackend);
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string error;
+  const llvm::Target *target =
+      llvm::TargetRegistry::lookupTarget(triple, error);
+  assert(target && "NVPTX is linked in");
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, machine.name, "+ptx" + std::to_string(machine.ptxVersion),
+      options, std::nullopt));
+}
+
+static void optimize(llvm::Module &module, llvm::TargetMachine &backend) {
+  // The loops and vectors are as the scheduler and the layouts chose them.
+  llvm::PipelineTuningOptions tuning;
+  tuning.LoopUnrolling = false;
+  tuning.LoopInterleaving = false;
+  tuning.LoopVectorization = false;
+  tuning.SLPVectorization = false;
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager callGraph;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&backend, tuning);
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(callGraph);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
+      .run(module, modules);
+}
+
+/// LLVM's own handler would end the process.
+static void recordError(const llvm::DiagnosticInfo *info, void *errors) {
+  if (info->getSeverity() != llvm::DS_Error)
+    return;
+  llvm::raw_string_ostream os(*static_cast<std::string *>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(os);
+  info->print(printer);
+}
+
+FailureOr<std::string>
+gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level) {
+  PassManager pm(kernels.getContext());
+  pm.enableVerifier(false);
+  pm.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
+      {LLVM::DIEmissionKind::DebugDirectivesOnly}));
+  if (failed(pm.run(kernels)))
+    return failure();
+
+  std::string errors;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandlerCallBack(recordError, &errors);
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(kernels, context, "gpuc");
+  if (!module)
+    return failure();
+  std::unique_ptr<llvm::TargetMachine> backend = createBackend(machine);
+  module->setTargetTriple(backend->getTargetTriple());
+  module->setDataLayout(backend->createDataLayout());
+  optimize(*module, *backend);
+
+  SmallString<0> text;
+  llvm::raw_svector_ostream os(text);
+  if (level == CodeLevel::LLVM) {
+    os << *module;
+  } else {
+    llvm::legacy::PassManager passes;
+    backend->addPassesToEmitFile(passes, os, nullptr,
+                                 llvm::CodeGenFileType::AssemblyFile);
+    passes.run(*module);
+  }
+  if (!errors.empty())
+    return emitError(kernels.getLoc()) << "cannot generate PTX: " << errors;
+  return std::string(text);
+}

@@ -1,0 +1,106 @@
+//===- Pipeline.cpp - The passes, in order --------------------------------===//
+
+#include "gpuc/Compiler/Pipeline.h"
+
+#include "gpuc/Conversion/Passes.h"
+#include "gpuc/Dialect/Pipe/Passes.h"
+#include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Tile/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace gpuc;
+
+void gpuc::registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, math::MathDialect, memref::MemRefDialect,
+                  pipe::PipeDialect, scf::SCFDialect, tensor::TensorDialect,
+                  tile::TileDialect, ub::UBDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+static void addCleanup(OpPassManager &pm) {
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(tile::createSetTarget({options.target}));
+  pm.addPass(createSymbolDCEPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(tile::createOutlineLaunches());
+  addCleanup(functions);
+  functions.addPass(tile::createCheckSupported());
+  functions.addPass(tile::createMakePersistent());
+  functions.addPass(tile::createAssignLayouts());
+  // Several users of a tile each asked for their own conversion.
+  functions.addPass(createCSEPass());
+}
+
+void gpuc::addScheduleStage(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(tile::createSetTarget({options.target}));
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(createConvertTileToPipe());
+  functions.addPass(createScheduleLoops());
+  functions.addPass(pipe::createSplitRoles());
+  functions.addPass(pipe::createExpandLoops());
+  addCleanup(functions);
+}
+
+void gpuc::addLoweringStage(OpPassManager &pm, const CompileOptions &options) {
+  pm.addPass(tile::createSetTarget({options.target}));
+  pm.addNestedPass<func::FuncOp>(pipe::createAllocate());
+  pm.addPass(createConvertPipeToNVVM({options.waitLimitMs}));
+}
+
+namespace {
+struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The machine to compile for"),
+                             llvm::cl::init(CompileOptions().target)};
+  Option<uint32_t> waitLimitMs{
+      *this, "wait-limit-ms",
+      llvm::cl::desc("Trap when a barrier wait lasts this long"),
+      llvm::cl::init(CompileOptions().waitLimitMs)};
+};
+} // namespace
+
+using Stage = void (*)(OpPassManager &, const CompileOptions &);
+
+static void registerStages(StringRef flag, StringRef summary,
+                           const SmallVector<Stage> &stages) {
+  PassPipelineRegistration<PipelineFlags>(
+      flag, summary, [stages](OpPassManager &pm, const PipelineFlags &flags) {
+        for (Stage add : stages)
+          add(pm, {flags.target, flags.waitLimitMs});
+      });
+}
+
+void gpuc::registerPasses() {
+  registerConversionPasses();
+  pipe::registerPipePasses();
+  tile::registerTilePasses();
+  registerCanonicalizer();
+  registerCSE();
+  registerSymbolDCE();
+
+  registerStages("gpuc-layouts", "Outline launches and assign layouts",
+                 {addLayoutStage});
+  registerStages("gpuc-scheduling", "Choose roles and pipeline loops",
+                 {addScheduleStage});
+  registerStages("gpuc-lowering", "Allocate memory and lower to NVVM",
+                 {addLoweringStage});
+  registerStages("gpuc-pipeline", "Compile from source to NVVM",
+                 {addLayoutStage, addScheduleStage, addLoweringStage});
+}

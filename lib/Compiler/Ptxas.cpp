@@ -1,0 +1,111 @@
+//===- Ptxas.cpp - From PTX to a cubin ------------------------------------===//
+
+#include "Ptxas.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Process.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/Regex.h"
+#include "llvm/Support/raw_ostream.h"
+
+using namespace llvm;
+using namespace gpuc;
+
+Expected<std::string> gpuc::findPtxas(StringRef requested, StringRef fallback) {
+  std::string named = requested.empty()
+                          ? sys::Process::GetEnv("GPUC_PTXAS").value_or("")
+                          : requested.str();
+  if (!named.empty()) {
+    ErrorOr<std::string> path = sys::findProgramByName(named);
+    if (path && sys::fs::can_execute(*path))
+      return *path;
+    return createStringError("cannot find ptxas: '" + named +
+                             "' is not a program");
+  }
+
+  if (ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
+    return *path;
+  std::optional<std::string> home = sys::Process::GetEnv("CUDA_HOME");
+  for (const std::string &path :
+       {home ? *home + "/bin/ptxas" : "",
+        std::string("/usr/local/cuda/bin/ptxas"), fallback.str()})
+    if (sys::fs::can_execute(path))
+      return path;
+  return createStringError(
+      "cannot find ptxas; install the CUDA Toolkit or the Python package "
+      "nvidia-cuda-nvcc, or set GPUC_PTXAS to its path");
+}
+
+/// Reads the output of `ptxas -v`. Figures follow the line that names their
+/// kernel, but messages come first and name it themselves.
+static StringMap<KernelStatistics> parseLog(StringRef log) {
+  static const Regex entry("Compiling entry function '([^']*)'"),
+      registers("Used ([0-9]+) registers"),
+      spills("([0-9]+) bytes spill stores"), message("\\(C75[0-9]+\\).*");
+  StringMap<KernelStatistics> kernels;
+  KernelStatistics *current = nullptr;
+  SmallVector<StringRef> messages, match;
+  for (StringRef line : split(log, '\n')) {
+    if (entry.match(line, &match))
+      current = &kernels[match[1]];
+    else if (message.match(line, &match))
+      messages.push_back(match[0]);
+    else if (current && registers.match(line, &match))
+      to_integer(match[1], current->registers);
+    else if (current && spills.match(line, &match))
+      to_integer(match[1], current->spillBytes);
+  }
+
+  for (StringRef text : messages) {
+    auto isNamed = [&](StringRef name) {
+      return text.contains(("'" + name + "'").str());
+    };
+    bool isGeneral = none_of(kernels.keys(), isNamed);
+    for (auto &[name, statistics] : kernels)
+      if (isGeneral || isNamed(name))
+        statistics.messages.push_back(text.str());
+  }
+  return kernels;
+}
+
+static std::string readOrEmpty(const Twine &path) {
+  auto buffer = MemoryBuffer::getFile(path);
+  return buffer ? (*buffer)->getBuffer().str() : "";
+}
+
+Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
+                                  StringRef target) {
+  SmallString<128> folder;
+  if (std::error_code error = sys::fs::createUniqueDirectory("gpuc", folder))
+    return createStringError("cannot make a temporary folder for ptxas: " +
+                             error.message());
+  scope_exit removeFolder([&] {
+    consumeError(errorCodeToError(sys::fs::remove_directories(folder)));
+  });
+  std::string input = (folder + "/module.ptx").str(),
+              output = (folder + "/module.cubin").str(),
+              log = (folder + "/log").str();
+  if (Error error = writeToOutput(input, [&](raw_ostream &os) {
+        os << ptx;
+        return Error::success();
+      }))
+    return error;
+
+  std::string problem;
+  int status = sys::ExecuteAndWait(
+      ptxas, {ptxas, "-v", "--gpu-name", target, input, "-o", output},
+      /*Env=*/std::nullopt, {"", log, log}, /*SecondsToWait=*/0,
+      /*MemoryLimit=*/0, &problem);
+  std::string text = readOrEmpty(log);
+  Assembly assembly{readOrEmpty(output), parseLog(text)};
+  if (status != 0 || assembly.cubin.empty())
+    return createStringError(
+        "'" + ptxas +
+        "' made no cubin (gpuc needs the ptxas of CUDA 12.9 or later)\n" +
+        StringRef(problem + text).rtrim());
+  return assembly;
+}

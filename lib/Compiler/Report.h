@@ -1,0 +1,24 @@
+//===- Report.h - What the compiler decided and got -------------*- C++ -*-===//
+
+#ifndef GPUC_LIB_COMPILER_REPORT_H
+#define GPUC_LIB_COMPILER_REPORT_H
+
+#include "Ptxas.h"
+#include "gpuc/Target/Machine.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/JSON.h"
+
+namespace gpuc {
+
+/// Describes each kernel of a lowered module. `assembly` may be empty.
+llvm::json::Value makeReport(mlir::ModuleOp module, const Assembly &assembly);
+
+/// Warns of kernels that ptxas made slow, and fails on one that it made unable
+/// to run.
+mlir::LogicalResult checkAssembly(mlir::ModuleOp module, const Machine &machine,
+                                  const Assembly &assembly);
+
+} // namespace gpuc
+
+#endif // GPUC_LIB_COMPILER_REPORT_H

@@ -1,0 +1,212 @@
+//===- Channels.cpp - Channels as mbarriers -------------------------------===//
+
+#include "Channels.h"
+
+#include "InlinePtx.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::lowering;
+using Barrier = Channels::Barrier;
+
+//===----------------------------------------------------------------------===//
+// Analysis
+//===----------------------------------------------------------------------===//
+
+template <typename Op>
+static unsigned countWarps(pipe::ChannelOp channel) {
+  SmallPtrSet<Operation *, 2> roles;
+  unsigned warps = 0;
+  for (Operation *user : channel->getUsers())
+    if (auto role = user->getParentOfType<pipe::RoleOp>();
+        isa<Op>(user) && roles.insert(role).second)
+      warps += role.getWarps();
+  // A barrier that nothing arrives on still needs a legal count.
+  return std::max(warps, 1U);
+}
+
+/// Whether an op of one of these kinds uses `ring` or a view of it.
+template <typename... Ops>
+static bool isUsedBy(Value ring) {
+  return llvm::any_of(ring.getUsers(), [](Operation *user) {
+    return isa<pipe::ViewOp>(user) ? isUsedBy<Ops...>(user->getResult(0))
+                                   : isa<Ops...>(user);
+  });
+}
+
+/// The commit that `copy` counts towards.
+static Operation *findCommit(pipe::CopyInOp copy) {
+  for (Operation *op = copy; op; op = op->getNextNode())
+    if (auto commit = dyn_cast<pipe::CommitOp>(op);
+        commit && commit.getChannel() == copy.getChannel() &&
+        commit.getSlot() == copy.getSlot())
+      return commit;
+  return nullptr;
+}
+
+Channels::CursorKey Channels::getCursorKey(Operation *op, Barrier barrier) {
+  return {op->getParentOfType<pipe::RoleOp>(), op->getOperand(0), barrier};
+}
+
+FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
+                                      uint32_t waitLimitMs) {
+  Channels result;
+  result.waitLimitMs = waitLimitMs;
+  for (auto op : launch.getOps<pipe::ChannelOp>()) {
+    Channel &channel = result.channels[op];
+    channel.depth = op.getDepth();
+    channel.offset = *op.getOffset();
+    channel.guardsGlobalMemory = op.getRings().empty();
+    channel.producers = countWarps<pipe::CommitOp>(op);
+    channel.consumers = countWarps<pipe::ReleaseOp>(op);
+    for (Value ring : op.getRings()) {
+      channel.threadsRead |= isUsedBy<pipe::ReadOp>(ring);
+      channel.threadsWrite |= isUsedBy<pipe::WriteOp>(ring);
+      channel.enginesRead |= isUsedBy<pipe::MmaOp, pipe::CopyOutOp>(ring);
+      channel.enginesWrite |= isUsedBy<pipe::CopyInOp>(ring);
+    }
+  }
+
+  WalkResult walk = launch.walk([&](Operation *op) -> WalkResult {
+    if (isa<pipe::AcquireOp, pipe::WaitOp>(op))
+      result.cursors[getCursorKey(op, isa<pipe::WaitOp>(op) ? Barrier::Full
+                                                            : Barrier::Empty)];
+    if (auto copy = dyn_cast<pipe::CopyInOp>(op)) {
+      Operation *commit = findCommit(copy);
+      if (!commit)
+        return copy.emitOpError("must be followed by the commit of its slot");
+      result.expectedBytes[commit] += copy.getBytes();
+    }
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  return result;
+}
+
+//===----------------------------------------------------------------------===//
+// Protocol
+//===----------------------------------------------------------------------===//
+
+Value Channels::getBarrierAddress(Emitter &b, Value channel, Value slot,
+                                  Barrier barrier) {
+  constexpr int64_t bytes = pipe::ChannelOp::kBarrierBytes;
+  return b.advance(b.advance(channel, b.mul(slot, 2 * bytes)),
+                   barrier == Barrier::Full ? 0 : bytes);
+}
+
+void Channels::declareCursors(Emitter &b) {
+  auto declare = [&](int64_t initial) {
+    Value variable = LLVM::AllocaOp::create(
+        b, b.getType<LLVM::LLVMPointerType>(), b.getI32Type(), b.i32(1));
+    LLVM::StoreOp::create(b, b.i32(initial), variable);
+    return variable;
+  };
+  // A fresh barrier counts as having completed phase 1, so starting there lets
+  // a producer through its first lap.
+  for (auto &[key, cursor] : cursors)
+    cursor = {declare(0), declare(std::get<Barrier>(key) == Barrier::Empty)};
+}
+
+void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
+  for (const Channel &channel : llvm::make_second_range(channels)) {
+    Value address = b.advance(kernel.shared, channel.offset);
+    for (unsigned slot = 0; slot < channel.depth; ++slot)
+      for (auto [barrier, count] :
+           {std::pair(Barrier::Full, channel.producers),
+            std::pair(Barrier::Empty, channel.consumers)})
+        NVVM::MBarrierInitOp::create(
+            b, getBarrierAddress(b, address, b.i32(slot), barrier),
+            b.i32(count), Value());
+  }
+  b.fenceSharedProxy();
+}
+
+Value Channels::emitTake(Emitter &b, Operation *op, Value address,
+                         Barrier barrier) const {
+  const Channel &channel = channels.find(op->getOperand(0))->second;
+  Cursor cursor = cursors.lookup(getCursorKey(op, barrier));
+  Value slot = channel.depth == 1
+                   ? b.i32(0)
+                   : LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
+  Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
+  emitBarrierWait(b, getBarrierAddress(b, address, slot, barrier), phase,
+                  waitLimitMs);
+  if (channel.guardsGlobalMemory && barrier == Barrier::Full)
+    NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global,
+                               NVVM::SharedSpaceAttr());
+
+  Value next = b.add(slot, 1);
+  Value wraps = b.equals(next, channel.depth);
+  Value flip = arith::ExtUIOp::create(b, b.getI32Type(), wraps);
+  LLVM::StoreOp::create(b, arith::SelectOp::create(b, wraps, b.i32(0), next),
+                        cursor.slot);
+  LLVM::StoreOp::create(b, arith::XOrIOp::create(b, phase, flip), cursor.phase);
+  return slot;
+}
+
+void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
+                        Value address, Value slot, Barrier barrier) const {
+  const Channel &channel = channels.find(op->getOperand(0))->second;
+  bool commits = barrier == Barrier::Full;
+  bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
+  bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
+  if (threadsTouched && enginesFollow)
+    b.fenceSharedProxy();
+
+  Value target = getBarrierAddress(b, address, slot, barrier);
+  if (role.threads > 1) {
+    // One thread arrives for its warp, so the others' accesses must come first.
+    if (threadsTouched)
+      NVVM::SyncWarpOp::create(b, b.i32(-1));
+    emitElectedArrive(b, target);
+  } else if (int64_t bytes = expectedBytes.lookup(op)) {
+    NVVM::MBarrierArriveExpectTxOp::create(b, TypeRange(), target, b.i32(bytes),
+                                           NVVM::MemScopeKind::CTA,
+                                           /*relaxed=*/false, Value());
+  } else {
+    NVVM::MBarrierArriveOp::create(b, TypeRange(), target, Value());
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Patterns
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+template <typename Op, Barrier Which>
+struct LowerHandshake : KernelPattern<Op> {
+  LowerHandshake(const TypeConverter &converter, MLIRContext *context,
+                 const Kernel &kernel, const Channels &channels)
+      : KernelPattern<Op>(converter, context, kernel), channels(channels) {}
+
+  LogicalResult
+  matchAndRewrite(Op op, typename Op::Adaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    if constexpr (Op::template hasTrait<OpTrait::OneResult>()) {
+      rewriter.replaceOp(op,
+                         channels.emitTake(b, op, adaptor.getChannel(), Which));
+    } else {
+      channels.emitGive(b, op, this->kernel.getRole(op), adaptor.getChannel(),
+                        adaptor.getSlot(), Which);
+      rewriter.eraseOp(op);
+    }
+    return success();
+  }
+
+  const Channels &channels;
+};
+
+} // namespace
+
+void Channels::populatePatterns(const TypeConverter &converter,
+                                RewritePatternSet &patterns,
+                                const Kernel &kernel) const {
+  patterns.add<LowerHandshake<pipe::AcquireOp, Barrier::Empty>,
+               LowerHandshake<pipe::CommitOp, Barrier::Full>,
+               LowerHandshake<pipe::WaitOp, Barrier::Full>,
+               LowerHandshake<pipe::ReleaseOp, Barrier::Empty>>(
+      converter, patterns.getContext(), kernel, *this);
+}

@@ -1,0 +1,219 @@
+//===- Frame.cpp - A kernel's function and roles --------------------------===//
+
+#include "Frame.h"
+
+#include "InlinePtx.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::lowering;
+
+static constexpr StringLiteral sharedName = "gpuc_shared";
+/// The longest period of a swizzle.
+static constexpr unsigned sharedAlignment = 1024;
+static constexpr unsigned tensorMapBytes = 128, tensorMapAlignment = 64;
+
+Type lowering::getParameterType(Type type) {
+  if (isa<pipe::TensorMapType>(type))
+    return LLVM::LLVMPointerType::get(type.getContext());
+  if (type.isIndex())
+    return IntegerType::get(type.getContext(), 64);
+  if (type.isInteger(1))
+    return IntegerType::get(type.getContext(), 8);
+  return type.isIntOrFloat() ? type : Type();
+}
+
+/// The host function's name, made into an identifier that is unused so far.
+static std::string getKernelName(tile::LaunchOp launch, ModuleOp kernels) {
+  std::string stem = launch->getParentOfType<func::FuncOp>().getName().str();
+  std::ranges::replace_if(stem, [](char c) { return !llvm::isAlnum(c); }, '_');
+  // The suffix keeps clear of the names that PTX and LLVM give a meaning.
+  stem = (stem.empty() || !llvm::isAlpha(stem.front()) ? "k" : "") + stem +
+         "_kernel";
+  std::string name = stem;
+  for (unsigned number = 1; kernels.lookupSymbol(name); ++number)
+    name = stem + std::to_string(number);
+  return name;
+}
+
+static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
+                                      unsigned threads) {
+  auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), kernels.getBody());
+  if (!kernels.lookupSymbol(sharedName))
+    LLVM::GlobalOp::create(
+        b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+        LLVM::Linkage::External, sharedName, Attribute(), sharedAlignment,
+        static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+
+  auto types =
+      llvm::map_to_vector(launch.getArgs().getTypes(), getParameterType);
+  auto function = LLVM::LLVMFuncOp::create(
+      b, getKernelName(launch, kernels),
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), types));
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    b.getUnitAttr());
+  // ptxas needs both of these to know the registers that setmaxnreg starts
+  // from.
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    b.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    b.getI32IntegerAttr(1));
+
+  for (auto [index, type] : llvm::enumerate(launch.getArgs().getTypes())) {
+    if (!isa<pipe::TensorMapType>(type))
+      continue;
+    function.setArgAttr(
+        index, LLVM::LLVMDialect::getByValAttrName(),
+        TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), tensorMapBytes)));
+    function.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
+                        b.getI64IntegerAttr(tensorMapAlignment));
+    function.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(),
+                        b.getUnitAttr());
+  }
+  return function;
+}
+
+static void bindArguments(Emitter &b, tile::LaunchOp launch,
+                          LLVM::LLVMFuncOp function) {
+  launch.getCoordinates().front().replaceAllUsesWith(
+      arith::IndexCastUIOp::create(
+          b, b.getIndexType(), NVVM::BlockIdXOp::create(b, b.getI32Type())));
+  for (auto [parameter, argument] :
+       llvm::zip(launch.getParameters(), function.getArguments())) {
+    Type type = parameter.getType();
+    Value value = argument;
+    if (type.isIndex())
+      value = arith::IndexCastOp::create(b, type, value);
+    else if (type.isInteger(1))
+      value = arith::TruncIOp::create(b, type, value);
+    else if (isa<pipe::TensorMapType>(type))
+      value = UnrealizedConversionCastOp::create(b, type, value).getResult(0);
+    parameter.replaceAllUsesWith(value);
+  }
+}
+
+/// Emits a chain of branches that sends warps below `ends[i]` to `emit(i)`.
+static void branchOnWarp(Emitter &b, Value warp, ArrayRef<unsigned> ends,
+                         function_ref<void(unsigned)> emit) {
+  OpBuilder::InsertionGuard guard(b);
+  for (auto [index, end] : llvm::enumerate(ends)) {
+    auto branch = scf::IfOp::create(
+        b,
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ult, warp, b.i32(end)),
+        /*withElseRegion=*/true);
+    b.setInsertionPoint(branch.thenYield());
+    emit(index);
+    b.setInsertionPoint(branch.elseYield());
+  }
+}
+
+namespace {
+/// Roles that share warpgroups, and so a register limit.
+struct Team {
+  SmallVector<pipe::RoleOp> roles;
+  unsigned registers = 0, endWarp = 0;
+};
+} // namespace
+
+static SmallVector<Team> findTeams(tile::LaunchOp launch) {
+  auto roles = llvm::to_vector(launch.getOps<pipe::RoleOp>());
+  llvm::sort(roles, [](pipe::RoleOp a, pipe::RoleOp b) {
+    return a.getFirstWarp() < b.getFirstWarp();
+  });
+  SmallVector<Team> teams;
+  for (pipe::RoleOp role : roles) {
+    if (teams.empty() || *role.getFirstWarp() >= teams.back().endWarp)
+      teams.emplace_back();
+    Team &team = teams.back();
+    team.roles.push_back(role);
+    team.registers = std::max(team.registers, role.getRegisters());
+    team.endWarp =
+        llvm::alignTo(*role.getFirstWarp() + role.getWarps(), warpsPerGroup);
+  }
+  return teams;
+}
+
+static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
+                      Value warp, Kernel &kernel) {
+  if (team.registers != entry)
+    NVVM::SetMaxRegisterOp::create(b, team.registers,
+                                   team.registers > entry
+                                       ? NVVM::SetMaxRegisterAction::increase
+                                       : NVVM::SetMaxRegisterAction::decrease);
+  auto ends = llvm::map_to_vector(team.roles, [](pipe::RoleOp role) {
+    return *role.getFirstWarp() + role.getWarps();
+  });
+  branchOnWarp(b, warp, ends, [&](unsigned index) {
+    pipe::RoleOp role = team.roles[index];
+    kernel.roles[role] = {role.getThreads(), lane,
+                          b.add(warp, -int64_t{*role.getFirstWarp()})};
+    auto place = [&] {
+      role->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+    };
+    if (role.getThreads() == 1)
+      b.inElectedThread(place);
+    else
+      place();
+  });
+}
+
+LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
+                                      const Machine &machine,
+                                      Channels &channels, Kernel &kernel) {
+  SmallVector<Team> teams = findTeams(launch);
+  unsigned warps = teams.back().endWarp;
+  LLVM::LLVMFuncOp function =
+      declareKernel(launch, kernels, warps * threadsPerWarp);
+
+  Emitter b(launch.getLoc(), launch.getContext());
+  Block *entry = function.addEntryBlock(b);
+  b.setInsertionPointToStart(entry);
+  channels.declareCursors(b);
+  bindArguments(b, launch, function);
+  kernel.shared = LLVM::AddressOfOp::create(
+      b, kernels.lookupSymbol<LLVM::GlobalOp>(sharedName));
+  Value thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
+  Value lane = arith::RemUIOp::create(b, thread, b.i32(threadsPerWarp));
+  // The shuffle tells ptxas that the value is the same throughout the warp, so
+  // that what derives from it can live in uniform registers.
+  Value warp = NVVM::ShflOp::create(
+      b, b.getI32Type(), b.i32(-1),
+      arith::DivUIOp::create(b, thread, b.i32(threadsPerWarp)), b.i32(0),
+      b.i32(threadsPerWarp - 1), NVVM::ShflKind::idx, UnitAttr());
+
+  b.when(b.equals(warp, 0), [&] {
+    b.inElectedThread([&] {
+      for (BlockArgument argument : function.getArguments())
+        if (isa<LLVM::LLVMPointerType>(argument.getType()))
+          emitTensorMapPrefetch(b, argument);
+      channels.initializeBarriers(b, kernel);
+    });
+  });
+  NVVM::Barrier0Op::create(b);
+
+  entry->getOperations().splice(entry->end(),
+                                launch.getBody()->getOperations());
+  b.setInsertionPointToEnd(entry);
+  unsigned registers = entryRegisters(machine, warps / warpsPerGroup);
+  branchOnWarp(
+      b, warp,
+      llvm::map_to_vector(teams, [](const Team &team) { return team.endWarp; }),
+      [&](unsigned index) {
+        enterTeam(b, teams[index], registers, lane, warp, kernel);
+      });
+  LLVM::ReturnOp::create(b, ValueRange());
+
+  b.setInsertionPoint(launch);
+  auto dispatch = pipe::DispatchOp::create(
+      b, function.getName(), launch.getGrid().front(), launch.getArgs(),
+      warps * threadsPerWarp,
+      pipe::getMark(launch, pipe::kSharedBytesAttr).value_or(0));
+  if (Attribute report = launch->getAttr(pipe::kReportAttr))
+    dispatch->setAttr(pipe::kReportAttr, report);
+  launch.erase();
+  return function;
+}

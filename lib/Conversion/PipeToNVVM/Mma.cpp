@@ -1,0 +1,196 @@
+//===- Mma.cpp - MMAs as wgmma --------------------------------------------===//
+
+#include "Mma.h"
+
+#include "InlinePtx.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::lowering;
+
+//===----------------------------------------------------------------------===//
+// PendingMmas
+//===----------------------------------------------------------------------===//
+
+/// Stands for an MMA that has ended, and for a tile that no MMA makes.
+static constexpr unsigned ended = UINT_MAX;
+
+PendingMmas::PendingMmas(tile::LaunchOp launch) {
+  launch.walk([&](pipe::AwaitOp await) {
+    SmallVector<Value> path;
+    unsigned count = countSince(await.getSource(), await, path);
+    counts[await] = count;
+  });
+}
+
+std::optional<unsigned> PendingMmas::get(pipe::AwaitOp await) const {
+  unsigned count = counts.at(await);
+  return count == ended ? std::nullopt : std::optional(count);
+}
+
+/// The fewest MMAs on any path from the one that makes `tile` to `point`. Those
+/// in regions on the way may not run, and are not counted.
+unsigned PendingMmas::countSince(Value tile, Operation *point,
+                                 SmallVectorImpl<Value> &path) const {
+  Operation *definition = tile.getDefiningOp();
+  unsigned count = 0;
+  for (Operation *op = point; !definition || op->getPrevNode() != definition;) {
+    if (!op->getPrevNode()) {
+      if (op->getBlock() == tile.getParentBlock())
+        break;
+      op = op->getParentOp();
+      continue;
+    }
+    op = op->getPrevNode();
+    count += isa<pipe::MmaOp>(op);
+    if (counts.lookup_or(op, ended) == 0)
+      return ended;
+  }
+  if (isa_and_present<pipe::MmaOp>(definition))
+    return count;
+
+  // Going round a loop again can only count more.
+  if (llvm::is_contained(path, tile))
+    return ended;
+  SmallVector<OpOperand *> sources;
+  if (auto choice = dyn_cast_if_present<scf::IfOp>(definition)) {
+    unsigned index = cast<OpResult>(tile).getResultNumber();
+    sources = {&choice.thenYield()->getOpOperand(index),
+               &choice.elseYield()->getOpOperand(index)};
+  } else if (auto loop = dyn_cast<scf::ForOp>(
+                 definition ? definition
+                            : tile.getParentBlock()->getParentOp())) {
+    BlockArgument argument =
+        definition ? loop.getTiedLoopRegionIterArg(cast<OpResult>(tile))
+                   : cast<BlockArgument>(tile);
+    sources = {loop.getTiedLoopInit(argument),
+               loop.getTiedLoopYieldedValue(argument)};
+  }
+  path.push_back(tile);
+  unsigned earlier = ended;
+  for (OpOperand *source : sources)
+    earlier =
+        std::min(earlier, countSince(source->get(), source->getOwner(), path));
+  path.pop_back();
+  return llvm::SaturatingAdd(count, earlier);
+}
+
+//===----------------------------------------------------------------------===//
+// Patterns
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// The descriptors of one operand. They differ only in the address field, which
+/// is the low bits and cannot overflow, so each costs one 32-bit addition.
+class Descriptors {
+public:
+  Descriptors(Emitter &b, const Role &role, const WgmmaPlan::Operand &operand,
+              pipe::RingType type, Value ring, Value slot)
+      : b(b), high(b.i32(operand.descriptor >> 32)) {
+    Value group = arith::DivUIOp::create(b, role.warp, b.i32(warpsPerGroup));
+    Value groupOffset = b.i32(operand.groupByteOffsets.front());
+    for (auto [index, bytes] :
+         llvm::drop_begin(llvm::enumerate(operand.groupByteOffsets)))
+      groupOffset = arith::SelectOp::create(b, b.equals(group, index),
+                                            b.i32(bytes), groupOffset);
+
+    Value address =
+        b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), ring), groupOffset);
+    Value field = arith::DivUIOp::create(
+        b, arith::AndIOp::create(b, address, b.i32(addressMask)),
+        b.i32(addressUnit));
+    low = b.add(b.add(field, operand.descriptor),
+                b.mul(slot, type.getSlotBytes() / addressUnit));
+  }
+
+  Value at(int64_t byteOffset) {
+    Value words = b.pack({b.add(low, byteOffset / addressUnit), high});
+    return LLVM::BitcastOp::create(b, b.getI64Type(), words);
+  }
+
+private:
+  static constexpr int64_t addressMask = 0x3FFFF, addressUnit = 16;
+
+  Emitter &b;
+  Value low, high;
+};
+
+struct LowerMma : KernelPattern<pipe::MmaOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::MmaOp op, OneToNOpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    pipe::RingType left = op.getA().getType(), right = op.getB().getType();
+    std::optional<WgmmaPlan> plan =
+        planWgmma(*tile::getLayout(op.getType()), left.getLayout(),
+                  right.getLayout(), left.getElementBits());
+    if (!plan)
+      return op.emitOpError("has layouts that the tensor cores cannot take");
+
+    Emitter b(op.getLoc(), rewriter);
+    const Role &role = kernel.getRole(op);
+    Descriptors as(b, role, plan->a, left, adaptor.getA().front(),
+                   adaptor.getASlot().front());
+    Descriptors bs(b, role, plan->b, right, adaptor.getB().front(),
+                   adaptor.getBSlot().front());
+
+    bool startsAtZero = matchPattern(op.getAcc(), m_AnyZeroFloat());
+    SmallVector<Value> acc = adaptor.getAcc();
+    if (!startsAtZero)
+      acc = pinRegisters(b, acc);
+    NVVM::WgmmaFenceAlignedOp::create(b);
+    for (const WgmmaPlan::Instruction &instruction : plan->instructions) {
+      auto part =
+          MutableArrayRef(acc).slice(instruction.firstRegister, plan->n / 2);
+      Value aDescriptor = as.at(instruction.aByteOffset);
+      Value bDescriptor = bs.at(instruction.bByteOffset);
+      llvm::copy(emitWgmma(b, *plan, left.getTile().getElementType(),
+                           aDescriptor, bDescriptor,
+                           startsAtZero && instruction.firstOfSum
+                               ? ValueRange()
+                               : ValueRange(part)),
+                 part.begin());
+    }
+    NVVM::WgmmaGroupSyncAlignedOp::create(b);
+    rewriter.replaceOpWithMultiple(op, {acc});
+    return success();
+  }
+};
+
+struct LowerAwait : OpConversionPattern<pipe::AwaitOp> {
+  LowerAwait(const TypeConverter &converter, MLIRContext *context,
+             const PendingMmas &pending)
+      : OpConversionPattern(converter, context), pending(pending) {}
+
+  LogicalResult
+  matchAndRewrite(pipe::AwaitOp op, OneToNOpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    if (std::optional<unsigned> count = pending.get(op))
+      NVVM::WgmmaWaitGroupSyncOp::create(b, *count);
+    if (op->use_empty())
+      rewriter.eraseOp(op);
+    else
+      rewriter.replaceOpWithMultiple(op,
+                                     {pinRegisters(b, adaptor.getSource())});
+    return success();
+  }
+
+  const PendingMmas &pending;
+};
+
+} // namespace
+
+void lowering::populateMmaPatterns(const TypeConverter &converter,
+                                   RewritePatternSet &patterns,
+                                   const Kernel &kernel,
+                                   const PendingMmas &pending) {
+  patterns.add<LowerMma>(converter, patterns.getContext(), kernel);
+  patterns.add<LowerAwait>(converter, patterns.getContext(), pending);
+}

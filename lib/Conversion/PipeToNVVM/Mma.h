@@ -1,0 +1,32 @@
+//===- Mma.h - MMAs as wgmma ------------------------------------*- C++ -*-===//
+
+#ifndef GPUC_LIB_CONVERSION_PIPETONVVM_MMA_H
+#define GPUC_LIB_CONVERSION_PIPETONVVM_MMA_H
+
+#include "Kernel.h"
+
+namespace gpuc::lowering {
+
+/// The hardware waits for all but the newest n MMAs, so each `pipe.await` needs
+/// the number of MMAs that are sure to have started after the one it names.
+class PendingMmas {
+public:
+  explicit PendingMmas(tile::LaunchOp launch);
+
+  /// None if the MMA is known to have ended already.
+  std::optional<unsigned> get(pipe::AwaitOp await) const;
+
+private:
+  unsigned countSince(mlir::Value tile, mlir::Operation *point,
+                      llvm::SmallVectorImpl<mlir::Value> &path) const;
+
+  llvm::DenseMap<mlir::Operation *, unsigned> counts;
+};
+
+void populateMmaPatterns(const mlir::TypeConverter &converter,
+                         mlir::RewritePatternSet &patterns,
+                         const Kernel &kernel, const PendingMmas &pending);
+
+} // namespace gpuc::lowering
+
+#endif // GPUC_LIB_CONVERSION_PIPETONVVM_MMA_H

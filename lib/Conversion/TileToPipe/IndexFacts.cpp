@@ -1,0 +1,161 @@
+//===- IndexFacts.cpp - Facts about indices -------------------------------===//
+
+#include "IndexFacts.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpuc;
+
+bool IndexFacts::isInvariant(Value value) {
+  if (launch.getHostValue(value))
+    return !isa<FloatType>(value.getType());
+  if (auto known = invariant.find(value); known != invariant.end())
+    return known->second;
+  // A division that might trap has to stay behind the conditions that guard it.
+  Operation *op = value.getDefiningOp();
+  bool result =
+      op && value.getType().isIntOrIndex() && op->getNumResults() == 1 &&
+      (isa<memref::DimOp>(op) ||
+       (isa<arith::ArithDialect>(op->getDialect()) && isPure(op))) &&
+      llvm::all_of(op->getOperands(), [&](Value v) { return isInvariant(v); });
+  return invariant[value] = result;
+}
+
+Value IndexFacts::hoist(Value value) {
+  if (Value host = launch.getHostValue(value))
+    return host;
+  if (!hoisted.contains(value)) {
+    Operation *op = value.getDefiningOp();
+    for (Value operand : op->getOperands())
+      hoisted.map(operand, hoist(operand));
+    OpBuilder(launch).clone(*op, hoisted);
+  }
+  return hoisted.lookup(value);
+}
+
+/// The values that control flow can pass to `value`, or nothing if it is not a
+/// result or an iteration argument of a region.
+static SmallVector<Value> getIncoming(Value value) {
+  if (auto choice = value.getDefiningOp<scf::IfOp>()) {
+    unsigned index = cast<OpResult>(value).getResultNumber();
+    return {choice.thenYield().getOperand(index),
+            choice.elseYield().getOperand(index)};
+  }
+  if (auto loop = value.getDefiningOp<scf::ForOp>())
+    return {loop.getTiedLoopRegionIterArg(cast<OpResult>(value))};
+  auto argument = dyn_cast<BlockArgument>(value);
+  auto loop = argument
+                  ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp())
+                  : nullptr;
+  if (!loop)
+    return {};
+  if (value == loop.getInductionVar())
+    return {loop.getLowerBound(), loop.getStep()};
+  return {loop.getTiedLoopInit(argument)->get(),
+          loop.getTiedLoopYieldedValue(argument)->get()};
+}
+
+LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
+  auto [value, divisor] = fact;
+  auto sameFor = [&](ValueRange values) {
+    for (Value premise : values)
+      premises.insert({premise, fact.second});
+    return success();
+  };
+  if (SmallVector<Value> incoming = getIncoming(value); !incoming.empty())
+    return sameFor(incoming);
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return success(divisor == 0 &&
+                   llvm::is_contained(launch.getCoordinates(), value));
+
+  if (isa<arith::SelectOp>(op))
+    return sameFor(op->getOperands().drop_front());
+  if (isa<arith::AddIOp, arith::MinSIOp, arith::MinUIOp, arith::MaxUIOp,
+          arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp, arith::OrIOp,
+          arith::XOrIOp>(op))
+    return sameFor(op->getOperands());
+
+  // Canonical form puts a constant operand last.
+  std::optional<int64_t> constant = op->getNumOperands() == 2
+                                        ? getConstantIntValue(op->getOperand(1))
+                                        : std::nullopt;
+  if (divisor == 0) {
+    if (isa<arith::ExtUIOp, arith::IndexCastUIOp>(op) ||
+        (isa<arith::MaxSIOp, arith::AndIOp>(op) && constant.value_or(-1) >= 0))
+      return success();
+    if (isa<arith::DivUIOp, arith::RemUIOp, arith::RemSIOp, arith::CeilDivUIOp,
+            arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::AndIOp,
+            arith::MaxSIOp>(op))
+      return sameFor(op->getOperand(0));
+    if (isa<arith::MulIOp, arith::DivSIOp, arith::CeilDivSIOp,
+            arith::FloorDivSIOp>(op))
+      return sameFor(op->getOperands());
+    return failure();
+  }
+
+  if (isa<arith::SubIOp, arith::MaxSIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::ExtUIOp, arith::IndexCastUIOp>(op))
+    return sameFor(op->getOperands());
+  if (isa<arith::ShLIOp>(op)) {
+    int64_t shift =
+        std::clamp<int64_t>(constant.value_or(0), 0, llvm::Log2_64(divisor));
+    premises.insert({op->getOperand(0), divisor >> shift});
+    return success();
+  }
+  if (isa<arith::MulIOp>(op) && constant) {
+    premises.insert(
+        {op->getOperand(0), divisor / std::gcd(*constant % divisor, divisor)});
+    return success();
+  }
+  if (isa<arith::MulIOp, arith::AndIOp>(op))
+    return sameFor(op->getOperand(isInvariant(op->getOperand(1)) ? 1 : 0));
+  return failure();
+}
+
+Value IndexFacts::prove(Fact goal) {
+  ImplicitLocOpBuilder b(goal.first.getLoc(), launch);
+  Value condition = arith::ConstantOp::create(b, b.getBoolAttr(true));
+  // A fact that is met again is a loop's inductive hypothesis.
+  SetVector<Fact> facts;
+  facts.insert(goal);
+  for (unsigned next = 0; next < facts.size(); ++next) {
+    auto [value, divisor] = facts[next];
+    if (divisor == 1)
+      continue;
+    if (!isInvariant(value)) {
+      if (failed(reduce(facts[next], facts)))
+        return {};
+      continue;
+    }
+    Value host = hoist(value);
+    auto constant = [&](int64_t number) -> Value {
+      return arith::ConstantOp::create(
+          b,
+          b.getIntegerAttr(host.getType(),
+                           host.getType().isInteger(1) ? number & 1 : number));
+    };
+    Value holds =
+        divisor == 0
+            ? arith::CmpIOp::create(b, arith::CmpIPredicate::sge, host,
+                                    constant(0))
+            : arith::CmpIOp::create(
+                  b, arith::CmpIPredicate::eq,
+                  arith::AndIOp::create(b, host, constant(divisor - 1)),
+                  constant(0));
+    condition = arith::AndIOp::create(b, condition, holds);
+  }
+  return condition;
+}
+
+Value IndexFacts::proveMultiple(Value index, int64_t divisor) {
+  return prove({index, divisor});
+}
+
+Value IndexFacts::proveNonNegative(Value index) { return prove({index, 0}); }

@@ -1,0 +1,301 @@
+//===- ScheduleLoops.cpp - Roles, order and depths ------------------------===//
+//
+// Blocks are solved from the inside out, since inner loops matter most. Each
+// takes the roles that its streams already have, and the shared memory that the
+// other blocks leave. What is left in the end deepens the rings.
+//
+//===----------------------------------------------------------------------===//
+
+#include "BlockGraph.h"
+#include "gpuc/Conversion/Passes.h"
+#include "gpuc/Schedule/Solver.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace gpuc {
+#define GEN_PASS_DEF_SCHEDULELOOPS
+#include "gpuc/Conversion/Passes.h.inc"
+} // namespace gpuc
+
+using namespace mlir;
+using namespace gpuc;
+using schedule::Solution;
+
+/// Deeper rings hide no more of the latency of memory.
+static constexpr unsigned maxDepth = 8;
+
+namespace {
+
+class LaunchScheduler {
+public:
+  LaunchScheduler(tile::LaunchOp launch, const Machine &machine);
+
+  LogicalResult run();
+
+private:
+  LogicalResult scheduleBlock(Block &block);
+  llvm::Expected<Solution> solve(schedule::Problem problem,
+                                 const BlockGraph &graph, Block &block);
+  void pipeline(Block &block, const BlockGraph &graph,
+                const Solution &solution);
+  void deepenRings();
+  void createRoles();
+  int64_t countSharedBytes();
+  void report(Block &block, ArrayRef<NamedAttribute> fields);
+
+  tile::LaunchOp launch;
+  const Machine &machine;
+  RegisterBudget budget;
+  /// On offer: one that spans the register layouts, then single warps.
+  std::vector<schedule::Role> roles;
+  /// The role of each stream that has been given one.
+  llvm::SmallMapVector<unsigned, unsigned, 2> streamRoles;
+  SmallVector<Attribute> loopReports;
+};
+
+constexpr unsigned computeRole = 0;
+
+} // namespace
+
+LaunchScheduler::LaunchScheduler(tile::LaunchOp launch, const Machine &machine)
+    : launch(launch), machine(machine),
+      budget(splitRegisters(machine, *launch.getTileWarps() / warpsPerGroup)) {
+  roles = {{"compute", *launch.getTileWarps(), budget.tiles},
+           {"helper", 1, 0},
+           {"helper", 1, 0}};
+}
+
+int64_t LaunchScheduler::countSharedBytes() {
+  int64_t bytes = 0;
+  for (auto channel : launch.getOps<pipe::ChannelOp>())
+    bytes += channel.getDepth() * channel.getSlotBytes();
+  return bytes;
+}
+
+/// The registers of the tiles that stay live throughout a block.
+static unsigned countLiveIn(Block &block) {
+  SetVector<Value> inputs;
+  getUsedValuesDefinedAbove(*block.getParent(), inputs);
+  unsigned registers = 0;
+  for (Value input : inputs)
+    if (!tile::isSplat(input.getDefiningOp()))
+      registers += tile::countRegisters(input.getType());
+  return registers;
+}
+
+llvm::Expected<Solution> LaunchScheduler::solve(schedule::Problem problem,
+                                                const BlockGraph &graph,
+                                                Block &block) {
+  problem.roles = roles;
+  problem.roles[computeRole].registers -=
+      std::min(budget.tiles, countLiveIn(block));
+  problem.sharedBytes = machine.sharedBytesPerCTA - countSharedBytes();
+  for (schedule::Node &node : problem.nodes) {
+    // Its one slot is already counted.
+    problem.sharedBytes += node.bufferBytes;
+    if (!node.stream)
+      node.roles = {computeRole};
+    else if (streamRoles.contains(*node.stream))
+      node.roles = {streamRoles[*node.stream]};
+    else
+      for (unsigned role : llvm::seq<unsigned>(computeRole + 1, roles.size()))
+        if (!llvm::is_contained(llvm::make_second_range(streamRoles), role))
+          node.roles.push_back(role);
+  }
+
+  llvm::Expected<Solution> solution = schedule::solve(problem);
+  if (!solution)
+    return solution;
+  for (auto [node, ops, role] :
+       llvm::zip(problem.nodes, graph.getNodes(), solution->schedule.role)) {
+    if (node.stream)
+      streamRoles[*node.stream] = role;
+    for (Operation *op : ops)
+      if (op->getNumRegions() == 0)
+        pipe::setMark(op, pipe::kRoleAttr, role);
+  }
+  return solution;
+}
+
+void LaunchScheduler::report(Block &block, ArrayRef<NamedAttribute> fields) {
+  NamedAttrList entry(fields);
+  entry.append("location", LocationAttr(block.getParentOp()->getLoc()));
+  loopReports.push_back(entry.getDictionary(launch.getContext()));
+}
+
+static StringRef getName(Solution::Quality quality) {
+  switch (quality) {
+  case Solution::Quality::Optimal:
+    return "optimal";
+  case Solution::Quality::Feasible:
+    return "feasible";
+  case Solution::Quality::Fallback:
+    return "fallback";
+  }
+  llvm_unreachable("unknown quality");
+}
+
+void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
+                               const Solution &solution) {
+  const schedule::Schedule &schedule = solution.schedule;
+  auto order = llvm::to_vector(llvm::seq<unsigned>(graph.getNodes().size()));
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+    return std::pair(schedule.start[a] % schedule.interval,
+                     -schedule.start[a]) <
+           std::pair(schedule.start[b] % schedule.interval, -schedule.start[b]);
+  });
+  for (auto [position, node] : llvm::enumerate(order)) {
+    for (Operation *op : graph.getNodes()[node]) {
+      pipe::setMark(op, pipe::kStageAttr, schedule.stage(node));
+      pipe::setMark(op, pipe::kOrderAttr, position);
+      if (auto acquire = dyn_cast<pipe::AcquireOp>(op);
+          acquire && schedule.depth[node] > 0)
+        acquire.getChannel().getDefiningOp<pipe::ChannelOp>().resize(
+            schedule.depth[node]);
+    }
+  }
+
+  Builder b(launch);
+  report(
+      block,
+      {b.getNamedAttr("interval", b.getI64IntegerAttr(schedule.interval)),
+       b.getNamedAttr("lower_bound", b.getI64IntegerAttr(solution.lowerBound)),
+       b.getNamedAttr("limit", b.getStringAttr(solution.limit)),
+       b.getNamedAttr("schedule", b.getStringAttr(getName(solution.quality)))});
+}
+
+LogicalResult LaunchScheduler::scheduleBlock(Block &block) {
+  BlockGraph graph(block, machine);
+  if (graph.getNodes().empty())
+    return success();
+
+  std::string obstacle = "it holds control flow, or stores whose order matters";
+  if (graph.canPipeline()) {
+    llvm::Expected<Solution> solution =
+        solve(graph.getPipelinedProblem(), graph, block);
+    if (solution) {
+      pipeline(block, graph, *solution);
+      return success();
+    }
+    obstacle = llvm::toString(solution.takeError());
+  }
+  if (isa<scf::ForOp>(block.getParentOp())) {
+    Builder b(launch);
+    report(block, {b.getNamedAttr("schedule", b.getStringAttr("sequential")),
+                   b.getNamedAttr("reason", b.getStringAttr(obstacle))});
+  }
+  if (llvm::Error error =
+          solve(graph.getSequentialProblem(), graph, block).takeError())
+    return emitError(block.getParentOp()->getLoc())
+           << "cannot be scheduled: " << llvm::toString(std::move(error));
+  return success();
+}
+
+/// The schedule counts a transfer as instant, so it is depth that hides its
+/// latency. Deeper rings only relax the schedule, and cannot deadlock it.
+void LaunchScheduler::deepenRings() {
+  struct Demand {
+    pipe::ChannelOp channel;
+    unsigned nesting = 0, uses = 0;
+    bool isStreamed = false;
+  };
+  SmallVector<Demand> demands;
+  unsigned innermost = 0;
+  for (auto channel : launch.getOps<pipe::ChannelOp>()) {
+    Demand demand{channel};
+    for (Operation *user : channel->getUsers()) {
+      demand.isStreamed |= user->hasAttr(pipe::kStreamAttr);
+      demand.uses += isa<pipe::AcquireOp>(user);
+      demand.nesting = 0;
+      for (Operation *loop = user;
+           (loop = loop->getParentOfType<scf::ForOp>());)
+        ++demand.nesting;
+    }
+    if (demand.isStreamed && !channel.getRings().empty()) {
+      innermost = std::max(innermost, demand.nesting);
+      demands.push_back(demand);
+    }
+  }
+
+  int64_t spare = machine.sharedBytesPerCTA - countSharedBytes();
+  auto grow = [&](function_ref<unsigned(const Demand &)> wanted) {
+    for (unsigned depth = 2; depth <= maxDepth; ++depth) {
+      for (Demand &demand : demands) {
+        pipe::ChannelOp channel = demand.channel;
+        if (channel.getDepth() + 1 != depth || depth > wanted(demand) ||
+            channel.getSlotBytes() > spare)
+          continue;
+        channel.resize(depth);
+        spare -= channel.getSlotBytes();
+      }
+    }
+  };
+  // In order of worth: one slot in flight beside two that an overlapped loop
+  // holds, double buffers elsewhere, the inner loop, and whole stored tiles.
+  grow([&](const Demand &demand) {
+    return demand.nesting == innermost ? 3 : 1;
+  });
+  grow([&](const Demand &demand) { return demand.uses > 1 ? 2 : 1; });
+  grow([&](const Demand &demand) {
+    return demand.nesting == innermost ? maxDepth : 1;
+  });
+  grow([&](const Demand &demand) { return std::max(demand.uses, 2U); });
+}
+
+void LaunchScheduler::createRoles() {
+  for (auto [stream, role] : streamRoles)
+    roles[role].name =
+        stream == llvm::to_underlying(pipe::Stream::Load) ? "load" : "store";
+  auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), launch.getBody());
+  for (auto [index, role] : llvm::enumerate(roles)) {
+    bool computes = index == computeRole;
+    pipe::RoleOp::create(
+        b, role.name, computes ? role.warps * threadsPerWarp : 1,
+        computes ? budget.compute : budget.helper, IntegerAttr())
+        .getRegion()
+        .emplaceBlock();
+  }
+}
+
+LogicalResult LaunchScheduler::run() {
+  if (int64_t bytes = countSharedBytes(); bytes > machine.sharedBytesPerCTA)
+    return pipe::emitSharedMemoryError(launch, bytes,
+                                       machine.sharedBytesPerCTA);
+  if (launch
+          .walk(
+              [&](Block *block) -> WalkResult { return scheduleBlock(*block); })
+          .wasInterrupted())
+    return failure();
+  deepenRings();
+  createRoles();
+
+  Builder b(launch);
+  SmallVector<Attribute> rings;
+  for (auto ring : launch.getOps<pipe::RingOp>())
+    rings.push_back(b.getDictionaryAttr(
+        {b.getNamedAttr("location", LocationAttr(ring.getLoc())),
+         b.getNamedAttr("depth", b.getI64IntegerAttr(ring.getDepth())),
+         b.getNamedAttr("slot_bytes",
+                        b.getI64IntegerAttr(ring.getType().getSlotBytes()))}));
+  launch->setAttr(
+      pipe::kReportAttr,
+      b.getDictionaryAttr({b.getNamedAttr("loops", b.getArrayAttr(loopReports)),
+                           b.getNamedAttr("rings", b.getArrayAttr(rings))}));
+  return success();
+}
+
+namespace {
+struct ScheduleLoops : gpuc::impl::ScheduleLoopsBase<ScheduleLoops> {
+  void runOnOperation() override {
+    for (auto launch : getOperation().getOps<tile::LaunchOp>()) {
+      if (!launch.getTileWarps() || !launch.getOps<pipe::RoleOp>().empty())
+        continue;
+      const Machine *machine = tile::getMachine(launch);
+      if (!machine || failed(LaunchScheduler(launch, *machine).run()))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace

@@ -1,0 +1,67 @@
+//===- Staging.cpp - Cutting a store into parts ---------------------------===//
+
+#include "Staging.h"
+
+#include "gpuc/Target/SharedAccess.h"
+#include "gpuc/Target/SharedLayouts.h"
+
+using namespace mlir;
+using namespace gpuc;
+
+/// Large enough to hide the handshake for each part. Two such parts take less
+/// than one more step of a typical ring of loads.
+static constexpr int64_t preferredPartBytes = 16 * 1024;
+
+static std::optional<Staging> cut(RankedTensorType type, unsigned contiguousDim,
+                                  unsigned dim, int64_t extent) {
+  SmallVector<int64_t> shape(type.getShape()), offset(type.getRank());
+  shape[dim] = extent;
+  Staging staging;
+  for (; offset[dim] < type.getDimSize(dim); offset[dim] += extent) {
+    auto slice = sliceRegisters(*tile::getLayout(type), offset, shape);
+    if (!slice || slice->layout.hasDeadSlots())
+      return std::nullopt;
+    staging.parts.push_back({offset, *slice});
+  }
+
+  unsigned bits = type.getElementTypeBitWidth();
+  for (unsigned swizzle = 128; swizzle >= chunkBytes; swizzle /= 2) {
+    auto shared = swizzledLayout(shape, contiguousDim, bits, swizzle);
+    if (!shared ||
+        !planSharedAccess(staging.parts.front().slice.layout, *shared, bits))
+      continue;
+    Type part = RankedTensorType::get(shape, type.getElementType());
+    staging.ring =
+        pipe::RingType::get(type.getContext(), tile::withLayout(part, *shared));
+    return staging;
+  }
+  return std::nullopt;
+}
+
+/// The largest part within the preferred size is best, or else the smallest.
+/// Short rows waste memory bandwidth, so among equals long ones win.
+static auto rank(pipe::RingType ring, unsigned contiguousDim) {
+  int64_t bytes = ring.getTileBytes();
+  return std::pair(bytes <= preferredPartBytes ? bytes : -bytes,
+                   ring.getTile().getDimSize(contiguousDim));
+}
+
+std::optional<Staging> gpuc::planStaging(RankedTensorType type,
+                                         unsigned contiguousDim) {
+  std::optional<Staging> best;
+  for (auto [dim, whole] : llvm::enumerate(type.getShape())) {
+    for (int64_t extent = whole; extent > 0; --extent) {
+      if (whole % extent != 0)
+        continue;
+      std::optional<Staging> staging = cut(type, contiguousDim, dim, extent);
+      if (!staging)
+        continue;
+      if (!best ||
+          rank(staging->ring, contiguousDim) > rank(best->ring, contiguousDim))
+        best = staging;
+      if (staging->ring.getTileBytes() <= preferredPartBytes)
+        break;
+    }
+  }
+  return best;
+}

@@ -1,0 +1,70 @@
+//===- PipeDialect.cpp - The dialect and its types ------------------------===//
+
+#include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Target/SharedLayouts.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::pipe;
+
+#include "gpuc/Dialect/Pipe/PipeOpsDialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "gpuc/Dialect/Pipe/PipeOpsTypes.cpp.inc"
+
+void PipeDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "gpuc/Dialect/Pipe/PipeOps.cpp.inc"
+      >();
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "gpuc/Dialect/Pipe/PipeOpsTypes.cpp.inc"
+      >();
+}
+
+std::optional<unsigned> pipe::getMark(Operation *op, StringRef name) {
+  if (auto mark = op->getAttrOfType<IntegerAttr>(name))
+    return mark.getValue().getLimitedValue(UINT_MAX);
+  return std::nullopt;
+}
+
+void pipe::setMark(Operation *op, StringRef name, unsigned value) {
+  op->setAttr(name, Builder(op).getI64IntegerAttr(value));
+}
+
+LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               RankedTensorType tile) {
+  if (!tile::isInSharedMemory(tile))
+    return emitError() << "a ring holds tiles with a shared layout";
+  Type element = tile.getElementType();
+  if (!element.isIntOrFloat() ||
+      !llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()))
+    return emitError() << "a ring holds elements of 8, 16, 32 or 64 bits";
+  return success();
+}
+
+const Layout &RingType::getLayout() const {
+  return *tile::getLayout(getTile());
+}
+
+unsigned RingType::getElementBits() const {
+  return getTile().getElementTypeBitWidth();
+}
+
+int64_t RingType::getTileBytes() const {
+  return getTile().getNumElements() * getElementBits() / 8;
+}
+
+int64_t RingType::getAlignment() const {
+  return sharedAlignment(getLayout(), getElementBits());
+}
+
+int64_t RingType::getSlotBytes() const {
+  return llvm::alignTo(sharedBytes(getLayout(), getElementBits()),
+                       getAlignment());
+}

@@ -1,0 +1,134 @@
+//===- PipeOps.cpp - Verifiers --------------------------------------------===//
+
+#include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::pipe;
+
+#define GET_OP_CLASSES
+#include "gpuc/Dialect/Pipe/PipeOps.cpp.inc"
+
+LogicalResult RequireOp::canonicalize(RequireOp op, PatternRewriter &rewriter) {
+  if (!matchPattern(op.getCondition(), m_One()))
+    return failure();
+  rewriter.eraseOp(op);
+  return success();
+}
+
+LogicalResult TensorMapOp::verify() {
+  if (getExtents().size() != getBox().size() ||
+      getStrides().size() + 1 != getBox().size())
+    return emitOpError(
+        "needs a box size for each extent, and one stride fewer");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Declarations
+//===----------------------------------------------------------------------===//
+
+RingOp pipe::getStorage(Value ring) {
+  while (auto view = ring.getDefiningOp<ViewOp>())
+    ring = view.getSource();
+  return ring.getDefiningOp<RingOp>();
+}
+
+LogicalResult ViewOp::verify() {
+  RingType source = getSource().getType();
+  if (source.getSlotBytes() != getType().getSlotBytes() ||
+      source.getAlignment() != getType().getAlignment())
+    return emitOpError("must keep the size and the alignment of a slot");
+  return success();
+}
+
+LogicalResult ChannelOp::verify() {
+  for (Value value : getRings()) {
+    auto ring = value.getDefiningOp<RingOp>();
+    if (!ring || ring.getDepth() != getDepth())
+      return emitOpError("can guard only a 'pipe.ring' of its own depth");
+  }
+  return success();
+}
+
+int64_t ChannelOp::getSlotBytes() {
+  int64_t bytes = 2 * kBarrierBytes;
+  for (Type ring : getRings().getTypes())
+    bytes += cast<RingType>(ring).getSlotBytes();
+  return bytes;
+}
+
+void ChannelOp::resize(unsigned depth) {
+  setDepth(depth);
+  for (Value ring : getRings())
+    getStorage(ring).setDepth(depth);
+}
+
+LogicalResult RoleOp::verify() {
+  if (getThreads() != 1 && getThreads() % threadsPerGroup != 0)
+    return emitOpError("must have one thread, or whole warpgroups");
+  return success();
+}
+
+LogicalResult pipe::emitSharedMemoryError(tile::LaunchOp launch, int64_t bytes,
+                                          int64_t limit) {
+  InFlightDiagnostic error = emitError(launch.getLoc())
+                             << "the tiles of this launch take " << bytes
+                             << " bytes of shared memory, and a CTA has "
+                             << limit << "; use smaller tiles";
+  for (auto ring : launch.getOps<RingOp>())
+    error.attachNote(ring.getLoc())
+        << ring.getDepth() * ring.getType().getSlotBytes() << " bytes for "
+        << Type(ring.getType().getTile().dropEncoding());
+  return error;
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifySameTile(Operation *op, RingType ring,
+                                    RankedTensorType tile) {
+  if (ring.getTile().dropEncoding() != tile.dropEncoding())
+    return op->emitOpError(
+        "needs the same shape and element type on both sides");
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  return verifySameTile(*this, getRing().getType(), getType());
+}
+
+LogicalResult WriteOp::verify() {
+  return verifySameTile(*this, getRing().getType(), getValue().getType());
+}
+
+LogicalResult PickOp::verify() {
+  RankedTensorType source = getSource().getType();
+  int64_t available = tile::getLayout(source)->size(Input::Register);
+  if (source.getElementType() != getType().getElementType())
+    return emitOpError("must keep the element type");
+  if (std::cmp_not_equal(getRegisters().size(),
+                         tile::getLayout(getType())->size(Input::Register)) ||
+      llvm::any_of(getRegisters(),
+                   [&](int32_t r) { return r < 0 || r >= available; }))
+    return emitOpError("must name a source register for each of the result's");
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  RankedTensorType a = getA().getType().getTile(),
+                   b = getB().getType().getTile();
+  if (a.getElementType() != b.getElementType() ||
+      !isa<Float16Type, BFloat16Type>(a.getElementType()) ||
+      !getType().getElementType().isF32())
+    return emitOpError(
+        "needs operands of 'f16' or 'bf16' and an 'f32' accumulator");
+  return success();
+}

@@ -1,0 +1,2 @@
+add_executable(gpuc-opt gpuc-opt.cpp)
+target_link_libraries(gpuc-opt PRIVATE GpucCompiler MLIROptLib)
