@@ -4,10 +4,10 @@ gpuc_add_library(GpucEmulator
   Instructions/Compare.cpp
   Instructions/Convert.cpp
   Instructions/Float.cpp
-  Instructions/Fragment.cpp
   Instructions/Integer.cpp
   Instructions/Lanewise.cpp
   Instructions/Logic.cpp
+  Instructions/MatrixFragment.cpp
   Instructions/MmaSync.cpp
   Numerics.cpp
   NumericsArithmetic.cpp

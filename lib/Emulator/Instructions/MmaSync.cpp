@@ -1,6 +1,6 @@
-//===- MmaSync.cpp - mma.sync and movmatrix -------------------------------===//
+//===- MmaSync.cpp - mma.sync and movmatrix -------------------------===//
 
-#include "Fragment.h"
+#include "MatrixFragment.h"
 
 namespace gpuc::emulator {
 namespace {
@@ -12,14 +12,14 @@ Action decodeQuadPairProduct(Decoder &d, ProductMode mode, Type resultType,
   auto getRank = [](unsigned lane) { return lane % 4 + lane / 16 * 4; };
   auto getProduct = [](unsigned lane) { return lane / 4 % 4; };
   auto multiplicand = [&](bool alongK) {
-    return Fragment(Type::F16, 4, [&](unsigned lane, unsigned element) {
+    return MatrixFragment(Type::F16, 4, [&](unsigned lane, unsigned element) {
       return getProduct(lane) * 32 +
              (alongK ? getRank(lane) * 4 + element
                      : (lane / 16 * 4 + element) * 4 + lane % 4);
     });
   };
   auto accumulator = [&](Type type) {
-    return Fragment(type, 8, [&](unsigned lane, unsigned element) {
+    return MatrixFragment(type, 8, [&](unsigned lane, unsigned element) {
       unsigned row = getRank(lane);
       unsigned column = element;
       if (type == Type::F32) {
@@ -106,10 +106,12 @@ Action decodeMma(Decoder &d) {
         d, mode, result, d.takeType({Type::F32, Type::F16}), aByRows, bByRows);
   if (!aByRows || bByRows)
     d.unsupported("this shape has only the layouts .row.col");
-  Fragment accumulator = Fragment::accumulator(d.takeType({result}), shape);
-  return decodeMatrixProduct(
-      d, shape, mode, accumulator, Fragment::multiplicand(a, shape.m, shape.k),
-      Fragment::multiplicand(b, shape.n, shape.k), accumulator);
+  MatrixFragment accumulator =
+      MatrixFragment::accumulator(d.takeType({result}), shape);
+  return decodeMatrixProduct(d, shape, mode, accumulator,
+                             MatrixFragment::multiplicand(a, shape.m, shape.k),
+                             MatrixFragment::multiplicand(b, shape.n, shape.k),
+                             accumulator);
 }
 
 Action decodeMovmatrix(Decoder &d) {

@@ -1,6 +1,6 @@
-//===- Fragment.cpp - Matrices spread over a warp's registers -------------===//
+//===- MatrixFragment.cpp - Matrices spread over a warp's registers -------===//
 
-#include "Fragment.h"
+#include "MatrixFragment.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
@@ -15,8 +15,9 @@ static Type getRegisterType(Type type) {
   return type == Type::F64 || type == Type::F32 ? type : Type::B32;
 }
 
-Fragment::Fragment(Type type, unsigned elementsPerLane,
-                   llvm::function_ref<unsigned(unsigned, unsigned)> locate)
+MatrixFragment::MatrixFragment(
+    Type type, unsigned elementsPerLane,
+    llvm::function_ref<unsigned(unsigned, unsigned)> locate)
     : type(type), elementsPerRegister(getElementsPerRegister(type)),
       numRegisters(elementsPerLane / elementsPerRegister) {
   for (unsigned element = 0; element < elementsPerLane; ++element)
@@ -24,8 +25,8 @@ Fragment::Fragment(Type type, unsigned elementsPerLane,
       indices.push_back(locate(lane, element));
 }
 
-Fragment Fragment::tiled(Type type, unsigned rows, unsigned columns,
-                         unsigned run, unsigned copies) {
+MatrixFragment MatrixFragment::tiled(Type type, unsigned rows, unsigned columns,
+                                     unsigned run, unsigned copies) {
   unsigned distinct = rows * columns / kWarpSize;
   return {type, distinct * copies, [&](unsigned lane, unsigned element) {
             unsigned tile = element % distinct / run;
@@ -35,20 +36,20 @@ Fragment Fragment::tiled(Type type, unsigned rows, unsigned columns,
           }};
 }
 
-Fragment Fragment::multiplicand(Type type, unsigned rows, unsigned columns,
-                                unsigned copies) {
+MatrixFragment MatrixFragment::multiplicand(Type type, unsigned rows,
+                                            unsigned columns, unsigned copies) {
   return tiled(type, rows, columns, getElementsPerRegister(type), copies);
 }
 
-Fragment Fragment::accumulator(Type type, MatrixShape shape) {
+MatrixFragment MatrixFragment::accumulator(Type type, MatrixShape shape) {
   return tiled(type, shape.m, shape.n, /*run=*/2);
 }
 
-void Fragment::takeSources(Decoder &d) {
+void MatrixFragment::takeSources(Decoder &d) {
   registers = d.sources(getRegisterType(type), numRegisters);
 }
 
-void Fragment::takeDestinations(Decoder &d) {
+void MatrixFragment::takeDestinations(Decoder &d) {
   registers = d.destinations(getRegisterType(type), numRegisters);
 }
 
@@ -68,7 +69,7 @@ namespace {
 /// A double holds every element exactly, and every sum of integer products.
 using Matrix = llvm::SmallVector<double, 256>;
 
-Matrix gather(Context &c, const Fragment &fragment) {
+Matrix gather(Context &c, const MatrixFragment &fragment) {
   Matrix matrix(fragment.indices.size());
   unsigned width = getBits(fragment.type);
   bool sign = isSigned(fragment.type);
@@ -89,7 +90,7 @@ Matrix gather(Context &c, const Fragment &fragment) {
 }
 
 /// Which runs of `group` consecutive elements contain garbage.
-llvm::BitVector findGarbage(const Context &c, const Fragment &fragment,
+llvm::BitVector findGarbage(const Context &c, const MatrixFragment &fragment,
                             unsigned group) {
   llvm::BitVector garbage(fragment.indices.size() / group);
   for (auto [number, operand] : llvm::enumerate(fragment.registers))
@@ -105,7 +106,7 @@ struct MatrixProduct {
   MatrixShape shape;
   unsigned batch;
   ProductMode mode;
-  Fragment result, a, b, addend;
+  MatrixFragment result, a, b, addend;
 
   void operator()(Context &c) const {
     Matrix x = gather(c, a);
@@ -185,8 +186,8 @@ struct MatrixProduct {
 } // namespace
 
 Action decodeMatrixProduct(Decoder &d, MatrixShape shape, ProductMode mode,
-                           Fragment result, Fragment a, Fragment b, Fragment c,
-                           unsigned batch) {
+                           MatrixFragment result, MatrixFragment a,
+                           MatrixFragment b, MatrixFragment c, unsigned batch) {
   d.setTaint(Taint::Manual);
   result.takeDestinations(d);
   a.takeSources(d);

@@ -1,12 +1,13 @@
-//===- Fragment.h - Matrices spread over a warp's registers -----*- C++ -*-===//
+//===- MatrixFragment.h - Matrices spread over a warp's registers -----*- C++
+//-*-===//
 //
 // What `mma.sync` and `wmma` share. Matrices are indexed in row-major order,
 // with B transposed, so that both multiplicands have K columns.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef GPUC_LIB_EMULATOR_INSTRUCTIONS_FRAGMENT_H
-#define GPUC_LIB_EMULATOR_INSTRUCTIONS_FRAGMENT_H
+#ifndef GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
+#define GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
 
 #include "Lanewise.h"
 
@@ -28,20 +29,20 @@ inline bool requireRowOrColumn(Decoder &d) {
 }
 
 /// Which element of a matrix each position in a warp's registers holds.
-struct Fragment {
+struct MatrixFragment {
   /// `locate(lane, element)` is an index into the matrix. A lane's elements are
   /// counted from the low bits of its first register.
-  Fragment(Type type, unsigned elementsPerLane,
-           llvm::function_ref<unsigned(unsigned, unsigned)> locate);
+  MatrixFragment(Type type, unsigned elementsPerLane,
+                 llvm::function_ref<unsigned(unsigned, unsigned)> locate);
 
   /// The arrangement of nearly all forms: tiles of 8 rows, in column-major
   /// order, in each of which four lanes share a row and hold `run` neighbours
   /// each. With `copies` above 1, the whole sequence repeats.
-  static Fragment tiled(Type type, unsigned rows, unsigned columns,
-                        unsigned run, unsigned copies = 1);
-  static Fragment multiplicand(Type type, unsigned rows, unsigned columns,
-                               unsigned copies = 1);
-  static Fragment accumulator(Type type, MatrixShape shape);
+  static MatrixFragment tiled(Type type, unsigned rows, unsigned columns,
+                              unsigned run, unsigned copies = 1);
+  static MatrixFragment multiplicand(Type type, unsigned rows, unsigned columns,
+                                     unsigned copies = 1);
+  static MatrixFragment accumulator(Type type, MatrixShape shape);
 
   void takeSources(Decoder &d);
   void takeDestinations(Decoder &d);
@@ -71,9 +72,10 @@ struct ProductMode {
 /// Takes the operands of `D = A * B + C` for `batch` independent products,
 /// whose matrices follow one another in the fragments' indices.
 Action decodeMatrixProduct(Decoder &d, MatrixShape shape, ProductMode mode,
-                           Fragment result, Fragment a, Fragment b, Fragment c,
+                           MatrixFragment result, MatrixFragment a,
+                           MatrixFragment b, MatrixFragment c,
                            unsigned batch = 1);
 
 } // namespace gpuc::emulator
 
-#endif // GPUC_LIB_EMULATOR_INSTRUCTIONS_FRAGMENT_H
+#endif // GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
