@@ -1,0 +1,2 @@
+add_subdirectory(gpuc)
+add_subdirectory(gpuc-opt)
