@@ -6,6 +6,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Memory.cpp
   Mma.cpp
   PipeToNVVM.cpp
+  Scalars.cpp
   Tiles.cpp
   HEADERS NVVM
   LINK GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM

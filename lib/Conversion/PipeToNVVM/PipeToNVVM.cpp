@@ -7,14 +7,9 @@
 
 #include "Frame.h"
 #include "Mma.h"
+#include "Scalars.h"
 #include "gpuc/Conversion/Passes.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
@@ -132,29 +127,6 @@ static LogicalResult lowerPipeOps(LLVM::LLVMFuncOp function,
     rewriter.inlineBlockBefore(role.getBody(), role);
     role.erase();
   });
-  return success();
-}
-
-static LogicalResult lowerScalarOps(LLVM::LLVMFuncOp function) {
-  MLIRContext *context = function.getContext();
-  LLVMTypeConverter converter(context);
-  ConversionTarget target(*context);
-  target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
-  target.addLegalOp<UnrealizedConversionCastOp>();
-
-  RewritePatternSet patterns(context);
-  populateSCFToControlFlowConversionPatterns(patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateArithToLLVMConversionPatterns(converter, patterns);
-  ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  if (failed(convert(function, target, std::move(patterns))))
-    return failure();
-
-  SmallVector<UnrealizedConversionCastOp> casts;
-  function.walk(
-      [&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
   return success();
 }
 
