@@ -270,7 +270,11 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
         std::vector<uint32_t>(map.getBox().begin(), map.getBox().end()),
         map.getSwizzle()});
   }
-  function.launches.push_back({{std::move(variant)}});
+  if (!op->hasAttr("fallback"))
+    function.launches.emplace_back();
+  else if (function.launches.empty())
+    return op.emitOpError("is a fallback, but follows no launch");
+  function.launches.back().variants.push_back(std::move(variant));
   return success();
 }
 
