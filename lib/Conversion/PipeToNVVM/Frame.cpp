@@ -149,7 +149,9 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
   });
   branchOnWarp(b, warp, ends, [&](unsigned index) {
     pipe::RoleOp role = team.roles[index];
-    kernel.roles[role] = {role.getThreads(), lane,
+    // Barrier 0 is the whole CTA's.
+    unsigned barrier = kernel.roles.size() + 1;
+    kernel.roles[role] = {role.getThreads(), barrier, lane,
                           b.add(warp, -int64_t{*role.getFirstWarp()})};
     auto place = [&] {
       role->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());

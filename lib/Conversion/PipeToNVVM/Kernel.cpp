@@ -3,13 +3,31 @@
 #include "Kernel.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
+using namespace gpuc;
 using namespace gpuc::lowering;
 
 Value Emitter::i32(int64_t value) {
   return arith::ConstantIntOp::create(*this, getI32Type(),
                                       static_cast<int32_t>(value));
+}
+
+Value Emitter::i64(int64_t value) {
+  return arith::ConstantIntOp::create(*this, getI64Type(), value);
+}
+
+Value Emitter::boolean(bool value) {
+  return arith::ConstantOp::create(*this, getBoolAttr(value));
+}
+
+Value Emitter::both(Value a, Value b) {
+  if (matchPattern(a, m_One()) || matchPattern(b, m_Zero()))
+    return b;
+  if (matchPattern(b, m_One()) || matchPattern(a, m_Zero()))
+    return a;
+  return arith::AndIOp::create(*this, a, b);
 }
 
 Value Emitter::add(Value a, Value b) {
@@ -27,6 +45,37 @@ Value Emitter::equals(Value a, int64_t b) {
 Value Emitter::advance(Value pointer, Value bytes) {
   return LLVM::GEPOp::create(*this, pointer.getType(), getI8Type(), pointer,
                              bytes, LLVM::GEPNoWrapFlags::inbounds);
+}
+
+/// tf32 is stored as the f32 of equal value.
+static constexpr int64_t tf32Shift = 13;
+
+Value Emitter::toBits(Value element) {
+  Type type = element.getType();
+  if (type.isIndex())
+    return arith::IndexCastOp::create(*this, getI64Type(), element);
+  unsigned width = type.getIntOrFloatBitWidth();
+  Value bits = element;
+  if (isa<FloatType>(type))
+    bits = arith::BitcastOp::create(*this, getIntegerType(width), bits);
+  if (unsigned stored = llvm::PowerOf2Ceil(std::max(width, 8U));
+      stored != width)
+    bits = arith::ExtUIOp::create(*this, getIntegerType(stored), bits);
+  return type.isTF32() ? arith::ShLIOp::create(*this, bits, i32(tf32Shift))
+                       : bits;
+}
+
+Value Emitter::fromBits(Value bits, Type element) {
+  if (element.isIndex())
+    return arith::IndexCastOp::create(*this, element, bits);
+  if (element.isTF32())
+    bits = arith::ShRUIOp::create(*this, bits, i32(tf32Shift));
+  if (Type exact = getIntegerType(element.getIntOrFloatBitWidth());
+      exact != bits.getType())
+    bits = arith::TruncIOp::create(*this, exact, bits);
+  return isa<FloatType>(element)
+             ? arith::BitcastOp::create(*this, element, bits)
+             : bits;
 }
 
 Value Emitter::pack(ValueRange scalars) {
@@ -62,4 +111,64 @@ void Emitter::fenceSharedProxy() {
   NVVM::FenceProxyOp::create(
       *this, NVVM::ProxyKind::async_shared,
       NVVM::SharedSpaceAttr::get(getContext(), NVVM::SharedSpace::shared_cta));
+}
+
+void Emitter::syncRole(const Role &role) {
+  NVVM::BarrierOp::create(*this, TypeRange(), i32(role.barrier),
+                          i32(role.threads), NVVM::BarrierReductionAttr(),
+                          Value());
+}
+
+ThreadSlots::ThreadSlots(Emitter &b, const Role &role, const Layout &layout)
+    : b(b), layout(layout), origin(layout.shape().size(), b.i32(0)),
+      reach(layout.shape().size(), 0), isFirstReplica(b.boolean(true)) {
+  for (auto [input, index] :
+       {std::pair(Input::Lane, role.lane), std::pair(Input::Warp, role.warp)}) {
+    for (Mode mode : layout.modes(input)) {
+      Value digit = arith::RemUIOp::create(b, index, b.i32(mode.extent));
+      index = arith::DivUIOp::create(b, index, b.i32(mode.extent));
+      if (mode.stride == 0) {
+        isFirstReplica = b.both(isFirstReplica, b.equals(digit, 0));
+        continue;
+      }
+      origin[mode.axis] = b.add(origin[mode.axis], b.mul(digit, mode.stride));
+      reach[mode.axis] += (mode.extent - 1) * mode.stride;
+    }
+  }
+}
+
+Value ThreadSlots::getCoordinate(int64_t reg, unsigned axis) {
+  return b.add(origin[axis], getOffsets(reg)[axis]);
+}
+
+std::optional<bool> ThreadSlots::isStaticallyLive(int64_t reg,
+                                                  unsigned axis) const {
+  int64_t room = layout.shape()[axis] - getOffsets(reg)[axis];
+  if (room > 0 && room <= reach[axis])
+    return std::nullopt;
+  return room > 0;
+}
+
+Value ThreadSlots::isLive(int64_t reg) {
+  Value live = b.boolean(true);
+  for (auto [axis, offset] : llvm::enumerate(getOffsets(reg))) {
+    std::optional<bool> known = isStaticallyLive(reg, axis);
+    if (known != true)
+      live =
+          b.both(live, known ? b.boolean(false)
+                             : arith::CmpIOp::create(
+                                   b, arith::CmpIPredicate::ult, origin[axis],
+                                   b.i32(layout.shape()[axis] - offset)));
+  }
+  return live;
+}
+
+Value ThreadSlots::isOwner(int64_t reg) {
+  int64_t rest = reg;
+  for (Mode mode : layout.modes(Input::Register)) {
+    if (mode.stride == 0 && rest % mode.extent != 0)
+      return b.boolean(false);
+    rest /= mode.extent;
+  }
+  return b.both(isFirstReplica, isLive(reg));
 }

@@ -19,6 +19,8 @@ namespace gpuc::lowering {
 /// Values that are computed once, where a role starts.
 struct Role {
   unsigned threads = 0;
+  /// The named barrier that is the role's own.
+  unsigned barrier = 0;
   mlir::Value lane;
   /// Counted from the role's first warp, and known to be uniform.
   mlir::Value warp;
@@ -28,6 +30,8 @@ struct Role {
 struct Kernel {
   /// The start of the CTA's shared memory.
   mlir::Value shared;
+  /// Shared memory that any op of the compute role may use while it runs.
+  mlir::Value scratch;
   llvm::DenseMap<mlir::Operation *, Role> roles;
 
   const Role &getRole(mlir::Operation *op) const {
@@ -51,6 +55,9 @@ public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
   mlir::Value i32(int64_t value);
+  mlir::Value i64(int64_t value);
+  mlir::Value boolean(bool value);
+  mlir::Value both(mlir::Value a, mlir::Value b);
   mlir::Value add(mlir::Value a, mlir::Value b);
   mlir::Value add(mlir::Value a, int64_t b) { return add(a, i32(b)); }
   mlir::Value mul(mlir::Value a, int64_t b);
@@ -65,6 +72,10 @@ public:
     return advance(ring, mul(slot, type.getSlotBytes()));
   }
 
+  /// An element as it is stored: an integer of 8, 16, 32 or 64 bits.
+  mlir::Value toBits(mlir::Value element);
+  mlir::Value fromBits(mlir::Value bits, mlir::Type element);
+
   /// A vector of `scalars`.
   mlir::Value pack(mlir::ValueRange scalars);
   /// The elements of a vector, or else `value` itself.
@@ -76,6 +87,40 @@ public:
   void inElectedThread(llvm::function_ref<void()> body);
   /// Orders this thread's accesses to shared memory with the asynchronous ones.
   void fenceSharedProxy();
+  /// A barrier of all the threads of `role`, which orders their memory
+  /// accesses.
+  void syncRole(const Role &role);
+};
+
+/// Which elements of a tile the running thread holds. Coordinates are i32.
+class ThreadSlots {
+public:
+  ThreadSlots(Emitter &b, const Role &role, const Layout &layout);
+
+  /// The registers of each thread.
+  int64_t size() const { return layout.size(Input::Register); }
+  /// The part of the coordinates that all of a thread's registers share.
+  llvm::ArrayRef<mlir::Value> getOrigin() const { return origin; }
+  /// The part that is the same in all threads.
+  Coordinates getOffsets(int64_t reg) const {
+    return layout.contribution(Input::Register, reg);
+  }
+  mlir::Value getCoordinate(int64_t reg, unsigned axis);
+
+  /// Whether `reg` is inside the tile along `axis`, if all threads agree.
+  std::optional<bool> isStaticallyLive(int64_t reg, unsigned axis) const;
+  /// Whether `reg` holds an element. This is a constant if all threads agree.
+  mlir::Value isLive(int64_t reg);
+  /// Whether it does, and is the first of that element's replicas.
+  mlir::Value isOwner(int64_t reg);
+
+private:
+  Emitter &b;
+  Layout layout;
+  llvm::SmallVector<mlir::Value> origin;
+  /// The largest origin of any thread.
+  Coordinates reach;
+  mlir::Value isFirstReplica;
 };
 
 void populateTilePatterns(const mlir::TypeConverter &converter,
