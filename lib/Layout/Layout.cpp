@@ -142,8 +142,8 @@ ArrayRef<Mode> Layout::modes(Input input) const {
 int64_t Layout::size(Input input) const { return domainSize(modes(input)); }
 
 bool Layout::isShared() const {
-  return extents.size() == 1 && !entries.empty() &&
-         entries.front().first.isDim();
+  return extents.size() == 1 &&
+         (entries.empty() || entries.front().first.isDim());
 }
 
 Coordinates Layout::inputSizes() const {
@@ -187,15 +187,16 @@ static Modes modesAlong(ArrayRef<Layout::InputModes> entries, unsigned axis) {
   return result;
 }
 
+int64_t Layout::span(unsigned axis) const {
+  int64_t result = 1;
+  for (const Mode &mode : modesAlong(entries, axis))
+    result += (mode.extent - 1) * mode.stride;
+  return result;
+}
+
 bool Layout::hasDeadSlots() const {
-  for (auto [axis, extent] : enumerate(extents)) {
-    int64_t reach = 0;
-    for (const Mode &mode : modesAlong(entries, axis))
-      reach += (mode.extent - 1) * mode.stride;
-    if (reach >= extent)
-      return true;
-  }
-  return false;
+  return any_of(seq<unsigned>(extents.size()),
+                [&](unsigned axis) { return span(axis) > extents[axis]; });
 }
 
 bool Layout::isReplicated(Input input) const {

@@ -154,6 +154,8 @@ public:
   std::optional<Swizzle> swizzle() const { return xorStage; }
 
   /// Whether the inputs are a tile's dimensions and the output is an offset.
+  /// At rank 0, a shared layout is `-> [1]`, and a register layout has no
+  /// output.
   bool isShared() const;
   /// The size of each of `inputs()`: for a shared layout, the tile's shape.
   Coordinates inputSizes() const;
@@ -166,6 +168,8 @@ public:
   /// not the slot is dead.
   Coordinates contribution(Input input, int64_t index) const;
 
+  /// One more than the largest coordinate of any slot, dead or not, on `axis`.
+  int64_t span(unsigned axis) const;
   bool hasDeadSlots() const;
   /// Whether `input` has a mode of stride 0.
   bool isReplicated(Input input) const;
