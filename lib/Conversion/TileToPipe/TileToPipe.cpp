@@ -222,7 +222,7 @@ void LaunchConversion::orderLoadsAfter(ImplicitLocOpBuilder &b) {
 }
 
 LogicalResult LaunchConversion::convertStore(tile::StoreOp store) {
-  RankedTensorType type = store.getValue().getType();
+  auto type = cast<RankedTensorType>(store.getAccessType());
   MemRefType memref = store.getMemref().getType();
   std::optional<Staging> staging =
       planStaging(type, *tile::getContiguousDim(memref) -

@@ -1,4 +1,10 @@
 gpuc_add_mlir_library(GpucTile
+  IR/ElementwiseOps.cpp
+  IR/InternalOps.cpp
+  IR/MemoryOps.cpp
+  IR/MmaOps.cpp
+  IR/ReductionOps.cpp
+  IR/ShapeOps.cpp
   IR/TileDialect.cpp
   IR/TileOps.cpp
   IR/TileTypes.cpp

@@ -1,3 +1,8 @@
+gpuc_generate(TileBase.td
+  TileEnums.h.inc -gen-enum-decls
+  TileEnums.cpp.inc -gen-enum-defs
+  TileInterfaces.h.inc -gen-op-interface-decls
+  TileInterfaces.cpp.inc -gen-op-interface-defs)
 gpuc_generate(TileOps.td
   TileOps.h.inc -gen-op-decls
   TileOps.cpp.inc -gen-op-defs

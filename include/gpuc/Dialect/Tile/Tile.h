@@ -12,6 +12,8 @@
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+#include "gpuc/Dialect/Tile/TileEnums.h.inc"
+#include "gpuc/Dialect/Tile/TileInterfaces.h.inc"
 #include "gpuc/Dialect/Tile/TileOpsDialect.h.inc"
 
 #define GET_ATTRDEF_CLASSES
@@ -53,6 +55,18 @@ std::optional<unsigned> getContiguousDim(mlir::MemRefType type);
 inline bool isTile(mlir::Type type) {
   return mlir::isa<mlir::RankedTensorType>(type);
 }
+
+/// Whether tiles may have elements of `type`.
+bool isElementType(mlir::Type type);
+
+/// Whether `type` is a tensor of such elements with static, positive extents.
+bool isValidTile(mlir::Type type);
+
+/// The extents of a tile; none for a scalar.
+llvm::ArrayRef<int64_t> getShape(mlir::Type scalarOrTile);
+
+/// The bits that one element takes in a register or in memory: 8, 16, 32 or 64.
+unsigned getStorageBits(mlir::Type elementOrTile);
 
 /// The layout of a tile type, or null if it has none.
 const Layout *getLayout(mlir::Type type);

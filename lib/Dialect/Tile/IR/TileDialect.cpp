@@ -3,9 +3,11 @@
 #include "gpuc/Dialect/Tile/Tile.h"
 #include "gpuc/Target/Machine.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -29,6 +31,22 @@ struct LayoutAliases : OpAsmDialectInterface {
     return AliasResult::FinalAlias;
   }
 };
+
+/// Any tile op may move into a caller, and any callee into a tile op's region.
+struct Inlining : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Region * /*dest*/, Region * /*source*/,
+                       bool /*wouldBeCloned*/,
+                       IRMapping & /*mapping*/) const override {
+    return true;
+  }
+  bool isLegalToInline(Operation * /*op*/, Region * /*dest*/,
+                       bool /*wouldBeCloned*/,
+                       IRMapping & /*mapping*/) const override {
+    return true;
+  }
+};
 } // namespace
 
 void TileDialect::initialize() {
@@ -37,7 +55,12 @@ void TileDialect::initialize() {
 #include "gpuc/Dialect/Tile/TileOps.cpp.inc"
       >();
   addAttributes<LayoutAttr>();
-  addInterfaces<LayoutAliases>();
+  addInterfaces<Inlining, LayoutAliases>();
+}
+
+Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                            Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
 }
 
 //===----------------------------------------------------------------------===//

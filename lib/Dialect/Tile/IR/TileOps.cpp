@@ -1,162 +1,158 @@
-//===- TileOps.cpp - Verifiers and folders --------------------------------===//
+//===- TileOps.cpp - Syntax and checks that ops share ---------------------===//
 
-#include "gpuc/Dialect/Tile/Tile.h"
+#include "Verifiers.h"
 
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::tile;
 
-/// The padding has the memref's element type, which is not spelled again.
-static ParseResult
-parsePaddingType(OpAsmParser &parser,
-                 const std::optional<OpAsmParser::UnresolvedOperand> &padding,
-                 Type memref, Type &type) {
+//===----------------------------------------------------------------------===//
+// Types that the syntax leaves out
+//===----------------------------------------------------------------------===//
+
+using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
+
+/// The padding has the memref's element type.
+static ParseResult parsePaddingType(OpAsmParser & /*parser*/,
+                                    const OptionalOperand &padding, Type memref,
+                                    Type &type) {
   if (padding)
     type = cast<MemRefType>(memref).getElementType();
   return success();
 }
 
-static void printPaddingType(OpAsmPrinter &, Operation *, Value, Type, Type) {}
+static void printPaddingType(OpAsmPrinter & /*printer*/, Operation * /*op*/,
+                             Value /*padding*/, Type /*memref*/,
+                             Type /*type*/) {}
+
+/// A type that others imply is spelled, after `keyword`, only if its layout
+/// sets it apart.
+static ParseResult parseImplied(OpAsmParser &parser, StringRef keyword,
+                                Type implied, Type &type) {
+  type = implied;
+  return failure(succeeded(parser.parseOptionalKeyword(keyword)) &&
+                 parser.parseType(type));
+}
+
+static void printImplied(OpAsmPrinter &printer, StringRef keyword, Type implied,
+                         Type type) {
+  if (type && type != implied)
+    printer << ' ' << keyword << ' ' << type;
+}
+
+static Type getMaskType(MLIRContext *context, TypeRange indices) {
+  Type bit = IntegerType::get(context, 1);
+  for (Type index : indices)
+    if (auto tile = dyn_cast<RankedTensorType>(index))
+      return tile.clone(bit);
+  return bit;
+}
+
+static ParseResult parseMaskType(OpAsmParser &parser,
+                                 const OptionalOperand &mask,
+                                 ArrayRef<Type> indices, Type &type) {
+  return failure(mask &&
+                 parseImplied(parser, "mask",
+                              getMaskType(parser.getContext(), indices), type));
+}
+
+static void printMaskType(OpAsmPrinter &printer, Operation *op, Value /*mask*/,
+                          TypeRange indices, Type type) {
+  printImplied(printer, "mask", getMaskType(op->getContext(), indices), type);
+}
+
+static ParseResult parseCompareType(OpAsmParser &parser,
+                                    const OptionalOperand &compare, Type value,
+                                    Type &type) {
+  return failure(compare && parseImplied(parser, "compare", value, type));
+}
+
+static void printCompareType(OpAsmPrinter &printer, Operation * /*op*/,
+                             Value /*compare*/, Type value, Type type) {
+  printImplied(printer, "compare", value, type);
+}
+
+static ParseResult parseResultType(OpAsmParser &parser, Type implied,
+                                   Type &type) {
+  type = implied;
+  return failure(succeeded(parser.parseOptionalArrow()) &&
+                 parser.parseType(type));
+}
+
+static void printResultType(OpAsmPrinter &printer, Operation * /*op*/,
+                            Type implied, Type type) {
+  printImplied(printer, "->", implied, type);
+}
+
+static ParseResult parseResultTypes(OpAsmParser &parser, ArrayRef<Type> implied,
+                                    SmallVectorImpl<Type> &types) {
+  if (succeeded(parser.parseOptionalArrow()))
+    return parser.parseTypeList(types);
+  llvm::append_range(types, implied);
+  return success();
+}
+
+static void printResultTypes(OpAsmPrinter &printer, Operation * /*op*/,
+                             TypeRange implied, TypeRange types) {
+  if (!llvm::equal(implied, types))
+    printer << " -> " << types;
+}
+
+#include "gpuc/Dialect/Tile/TileEnums.cpp.inc"
+#include "gpuc/Dialect/Tile/TileInterfaces.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "gpuc/Dialect/Tile/TileOps.cpp.inc"
 
 //===----------------------------------------------------------------------===//
-// Memory
+// Checks
 //===----------------------------------------------------------------------===//
 
-static LogicalResult verifyAccess(Operation *op, RankedTensorType tile,
-                                  MemRefType memref, size_t indices) {
-  if (std::cmp_not_equal(indices, memref.getRank()))
-    return op->emitOpError() << "needs " << memref.getRank()
-                             << " indices, one for each dimension of the "
-                                "memref, but has "
-                             << indices;
-  if (tile.getRank() > memref.getRank())
-    return op->emitOpError() << "has a tile of rank " << tile.getRank()
-                             << " for a memref of rank " << memref.getRank();
-  if (tile.getElementType() != memref.getElementType())
-    return op->emitOpError() << "has a tile of " << tile.getElementType()
-                             << " for a memref of " << memref.getElementType();
-  if (llvm::is_contained(tile.getShape(), 0))
-    return op->emitOpError("has an empty tile");
-  return success();
+Type tile::getPlainType(Type type) {
+  if (auto tile = dyn_cast<RankedTensorType>(type))
+    return RankedTensorType::get(tile.getShape(), tile.getElementType());
+  return type;
 }
 
-LogicalResult LoadOp::verify() {
-  if (getPadding() && getPadding().getType() != getType().getElementType())
-    return emitOpError() << "pads a tile of " << getType().getElementType()
-                         << " with " << getPadding().getType();
-  return verifyAccess(*this, getType(), getMemref().getType(),
-                      getIndices().size());
-}
-
-LogicalResult StoreOp::verify() {
-  return verifyAccess(*this, getValue().getType(), getMemref().getType(),
-                      getIndices().size());
-}
-
-//===----------------------------------------------------------------------===//
-// MmaOp
-//===----------------------------------------------------------------------===//
-
-LogicalResult MmaOp::verify() {
-  RankedTensorType a = getA().getType(), b = getB().getType(), acc = getType();
-  if (a.getRank() != 2 || b.getRank() != 2 || acc.getRank() != 2)
-    return emitOpError("needs tiles of rank 2");
-  if (a.getDimSize(1) != b.getDimSize(0))
-    return emitOpError() << "multiplies " << a.getDimSize(1) << " columns by "
-                         << b.getDimSize(0) << " rows";
-  if (a.getDimSize(0) != acc.getDimSize(0) ||
-      b.getDimSize(1) != acc.getDimSize(1))
-    return emitOpError() << "adds a " << a.getDimSize(0) << "x"
-                         << b.getDimSize(1) << " product to a "
-                         << acc.getDimSize(0) << "x" << acc.getDimSize(1)
-                         << " accumulator";
-  auto isFloat = [](ShapedType type) {
-    return isa<FloatType>(type.getElementType());
-  };
-  if (isFloat(a) != isFloat(acc) || isFloat(b) != isFloat(acc))
-    return emitOpError("mixes integer and floating-point tiles");
-  return success();
-}
-
-//===----------------------------------------------------------------------===//
-// Shapes and layouts
-//===----------------------------------------------------------------------===//
-
-LogicalResult TransposeOp::verify() {
-  RankedTensorType source = getSource().getType();
-  if (std::cmp_not_equal(getPermutation().size(), source.getRank()) ||
-      !isPermutationVector(getPermutation()))
-    return emitOpError() << "must list each of the " << source.getRank()
-                         << " dimensions once";
-  RankedTensorType expected = getTransposedType(source, getPermutation());
-  if (getType() != expected)
-    return emitOpError() << "gives " << expected << ", not " << getType();
-  return success();
-}
-
-OpFoldResult TransposeOp::fold(FoldAdaptor adaptor) {
-  if (isIdentityPermutation(getPermutation()))
-    return getSource();
-  auto inner = getSource().getDefiningOp<TransposeOp>();
-  if (inner && isIdentityPermutation(
-                   applyPermutation(inner.getPermutation(), getPermutation())))
-    return inner.getSource();
-  return {};
-}
-
-LogicalResult ConvertOp::verify() {
-  Type source = getSource().getType();
-  if ((isInRegisters(source) && isInSharedMemory(getType())) ||
-      (isInSharedMemory(source) && isInRegisters(getType())))
+LogicalResult tile::verifyType(Operation *op, StringRef role, Type actual,
+                               Type expected) {
+  if (getPlainType(actual) == getPlainType(expected))
     return success();
-  return emitOpError("needs one tile in registers and one in shared memory");
+  return op->emitOpError() << "needs " << role << " of type "
+                           << getPlainType(expected) << ", not "
+                           << getPlainType(actual);
 }
 
-//===----------------------------------------------------------------------===//
-// LaunchOp
-//===----------------------------------------------------------------------===//
+LogicalResult tile::verifyResult(Value result, ArrayRef<int64_t> shape,
+                                 Value source) {
+  return verifyType(result.getDefiningOp(), "a result", result.getType(),
+                    RankedTensorType::get(shape, getElementTypeOrSelf(source)));
+}
 
-LogicalResult LaunchOp::verify() {
-  if (!llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()))
-    return emitOpError(
-        "needs a block argument for each grid dimension and each "
-        "argument, of the same type");
-  if (getPersistent() && getGrid().size() != 1)
-    return emitOpError("is persistent, so its grid must have one dimension");
-  if (getOperation()->getParentOfType<LaunchOp>())
-    return emitOpError("cannot be nested");
+LogicalResult tile::verifyDims(Operation *op, ArrayRef<int64_t> dims,
+                               int64_t rank) {
+  int64_t previous = -1;
+  for (int64_t dim : dims) {
+    if (dim < 0 || dim >= rank)
+      return op->emitOpError()
+             << "names dimension " << dim << " of a tile of rank " << rank;
+    if (dim <= previous)
+      return op->emitOpError(
+          "must list its dimensions once each, in increasing order");
+    previous = dim;
+  }
   return success();
 }
 
-Value LaunchOp::getHostValue(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (!argument || argument.getOwner() != getBody() ||
-      argument.getArgNumber() < getGrid().size())
-    return {};
-  return getOperand(argument.getArgNumber());
-}
-
-Value LaunchOp::capture(Value hostValue) {
-  for (auto [argument, parameter] : llvm::zip(getArgs(), getParameters()))
-    if (argument == hostValue)
-      return parameter;
-  getArgsMutable().append(hostValue);
-  return getBody()->addArgument(hostValue.getType(), hostValue.getLoc());
-}
-
-void LaunchOp::eraseUnusedParameters() {
-  for (unsigned index : llvm::reverse(llvm::seq<unsigned>(getArgs().size()))) {
-    BlockArgument parameter = getParameters()[index];
-    if (!parameter.use_empty())
-      continue;
-    getBody()->eraseArgument(parameter.getArgNumber());
-    getArgsMutable().erase(index);
-  }
+SmallVector<int64_t> tile::removeDims(ArrayRef<int64_t> shape,
+                                      ArrayRef<int64_t> dims) {
+  SmallVector<int64_t> kept;
+  for (auto [dim, extent] : llvm::enumerate(shape))
+    if (!llvm::is_contained(dims, static_cast<int64_t>(dim)))
+      kept.push_back(extent);
+  return kept;
 }

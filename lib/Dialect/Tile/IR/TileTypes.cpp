@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -18,6 +19,37 @@ std::optional<unsigned> tile::getContiguousDim(MemRefType type) {
     if (strides[dim] == 1)
       return dim;
   return std::nullopt;
+}
+
+bool tile::isElementType(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return integer.isSignless() &&
+           llvm::is_contained({1U, 4U, 8U, 16U, 32U, 64U}, integer.getWidth());
+  return isa<IndexType, Float64Type, Float32Type, FloatTF32Type, Float16Type,
+             BFloat16Type, Float8E4M3FNType, Float8E5M2Type, Float4E2M1FNType,
+             Float8E8M0FNUType>(type);
+}
+
+bool tile::isValidTile(Type type) {
+  auto tile = dyn_cast<RankedTensorType>(type);
+  if (!tile || !isElementType(tile.getElementType()))
+    return false;
+  int64_t count = 1;
+  return llvm::all_of(tile.getShape(), [&](int64_t extent) {
+    return extent > 0 && !llvm::MulOverflow(count, extent, count);
+  });
+}
+
+ArrayRef<int64_t> tile::getShape(Type scalarOrTile) {
+  auto tile = dyn_cast<RankedTensorType>(scalarOrTile);
+  return tile ? tile.getShape() : ArrayRef<int64_t>();
+}
+
+unsigned tile::getStorageBits(Type elementOrTile) {
+  Type element = getElementTypeOrSelf(elementOrTile);
+  if (element.isIndex())
+    return 64;
+  return llvm::PowerOf2Ceil(std::max(8U, element.getIntOrFloatBitWidth()));
 }
 
 const Layout *tile::getLayout(Type type) {
@@ -59,9 +91,8 @@ RankedTensorType tile::getTransposedType(RankedTensorType type,
 unsigned tile::countRegisters(Type type) {
   if (!isInRegisters(type))
     return 0;
-  return llvm::divideCeil(getLayout(type)->size(Input::Register) *
-                              cast<ShapedType>(type).getElementTypeBitWidth(),
-                          32);
+  return llvm::divideCeil(
+      getLayout(type)->size(Input::Register) * getStorageBits(type), 32);
 }
 
 bool tile::isSplat(Operation *op) {

@@ -180,9 +180,9 @@ LogicalResult Assignment::coerceToRegisters(OpOperand &operand) {
 
 LogicalResult Assignment::assignLoad(LoadOp load) {
   MemRefType memref = load.getMemref().getType();
-  unsigned leading = memref.getRank() - load.getType().getRank();
-  auto layout = getSharedLayout(load, load.getType(),
-                                *getContiguousDim(memref) - leading);
+  auto type = cast<RankedTensorType>(load.getType());
+  unsigned leading = memref.getRank() - type.getRank();
+  auto layout = getSharedLayout(load, type, *getContiguousDim(memref) - leading);
   if (layout)
     load.getResult().setType(withLayout(load.getType(), *layout));
   return success(layout.has_value());

@@ -89,7 +89,10 @@ static LogicalResult checkLoad(LoadOp load) {
   if (padding && !matchPattern(padding, m_Zero()) &&
       !matchPattern(padding, m_PosZeroFloat()))
     return unsupported(load.getLoc(), "padding other than zero");
-  return checkAccess(load, load.getType(), load.getMemref().getType());
+  if (!isTile(load.getType()))
+    return unsupported(load.getLoc(), "a scalar load");
+  return checkAccess(load, cast<RankedTensorType>(load.getType()),
+                     load.getMemref().getType());
 }
 
 static LogicalResult checkMma(MmaOp mma) {
@@ -126,9 +129,11 @@ static LogicalResult checkDeviceOp(Operation *op) {
   }
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([](LoadOp load) { return checkLoad(load); })
-      .Case([](StoreOp store) {
-        return checkAccess(store, store.getValue().getType(),
-                           store.getMemref().getType());
+      .Case([](StoreOp store) -> LogicalResult {
+        auto type = dyn_cast<RankedTensorType>(store.getAccessType());
+        if (!type)
+          return unsupported(store.getLoc(), "a scalar store");
+        return checkAccess(store, type, store.getMemref().getType());
       })
       .Case([](MmaOp mma) { return checkMma(mma); })
       .Case([](memref::DimOp dim) -> LogicalResult {
