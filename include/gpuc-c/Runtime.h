@@ -88,7 +88,17 @@ typedef struct GpucLaunchOptions {
   void *stream;
   /// The most SMs that the call may plan for. The default is all of them.
   uint32_t smLimit;
+  /// Memory on the arrays' device for the call's scratch buffers, aligned to
+  /// 256 bytes, which nothing else uses until the call has run. By default the
+  /// call allocates and frees them in the order of its stream.
+  void *workspace;
+  size_t workspaceBytes;
 } GpucLaunchOptions;
+
+/// The least `workspaceBytes` for a launch with these arguments and options.
+GPUC_API GpucError *gpucFunctionGetWorkspaceSize(
+    const GpucFunction *function, const GpucArgument *arguments,
+    size_t argumentCount, const GpucLaunchOptions *options, size_t *bytes);
 
 /// Enqueues a call on the device that holds the arrays, and does not wait.
 GPUC_API GpucError *gpucFunctionLaunch(const GpucFunction *function,

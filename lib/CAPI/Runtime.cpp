@@ -152,7 +152,27 @@ GpucError *gpucFunctionLaunch(const GpucFunction *function,
     return wrap(std::move(error), GPUC_ERROR_LAUNCH);
   GpucLaunchOptions given = readOptions(options);
   return wrap(launch(function->owner->module, *function->function, converted,
-                     {.stream = given.stream, .smLimit = given.smLimit}),
+                     {.stream = given.stream,
+                      .smLimit = given.smLimit,
+                      .workspace = given.workspace,
+                      .workspaceBytes = given.workspaceBytes}),
+              GPUC_ERROR_LAUNCH);
+}
+
+GpucError *gpucFunctionGetWorkspaceSize(const GpucFunction *function,
+                                        const GpucArgument *arguments,
+                                        size_t argumentCount,
+                                        const GpucLaunchOptions *options,
+                                        size_t *bytes) {
+  *bytes = 0;
+  llvm::SmallVector<Argument, 8> converted;
+  if (llvm::Error error =
+          convert(*function->function, {arguments, argumentCount}, converted))
+    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
+  return wrap(getWorkspaceBytes(function->owner->module, *function->function,
+                                converted,
+                                {.smLimit = readOptions(options).smLimit})
+                  .moveInto(*bytes),
               GPUC_ERROR_LAUNCH);
 }
 

@@ -11,6 +11,7 @@ gpuc_add_library(GpucRuntime
   Module.cpp
   Overlap.cpp
   ScalarType.cpp
+  Scratch.cpp
   LINK LLVMSupport ${CMAKE_DL_LIBS})
 
 gpuc_add_library(GpucEmulation

@@ -6,6 +6,7 @@
 
 #include "gpuc/Runtime/Driver.h"
 #include "gpuc/Runtime/Failure.h"
+#include "gpuc/Runtime/Overlap.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -18,9 +19,15 @@ using llvm::Expected;
 class CudaDriver final : public Driver {
 public:
   CudaDriver(cuda::ScopedContext &context, const Module &module,
-             cuda::Stream stream)
+             const LaunchOptions &options)
       : api(context.getApi()), context(context), module(module),
-        stream(stream) {}
+        options(options) {}
+  CudaDriver(const CudaDriver &) = delete;
+  CudaDriver &operator=(const CudaDriver &) = delete;
+  ~CudaDriver() override {
+    if (allocation != 0)
+      api.cuMemFreeAsync(allocation, options.stream);
+  }
 
   uint32_t getSmCount() const override { return context.getSmCount(); }
 
@@ -35,6 +42,28 @@ public:
         "encode a tensor map");
   }
 
+  Expected<uint64_t> provideWorkspace(const WorkspacePlan &plan) override {
+    cuda::DevicePointer address =
+        reinterpret_cast<uintptr_t>(options.workspace);
+    if (address == 0) {
+      if (Error error = api.check(
+              api.cuMemAllocAsync(&address, plan.bytes, options.stream),
+              "allocate " + llvm::Twine(plan.bytes) +
+                  " bytes of scratch memory"))
+        return error;
+      allocation = address;
+    } else if (options.workspaceBytes < plan.bytes) {
+      return fail("the workspace has {0} bytes, but this call needs {1}",
+                  options.workspaceBytes, plan.bytes);
+    }
+    if (plan.zeroedBytes != 0)
+      if (Error error = api.check(
+              api.cuMemsetD8Async(address, 0, plan.zeroedBytes, options.stream),
+              "zero scratch memory"))
+        return error;
+    return address;
+  }
+
   Error launch(const Variant &variant, std::array<uint32_t, 3> grid,
                llvm::MutableArrayRef<void *> parameters) override {
     Expected<cuda::FunctionHandle> kernel = context.getKernel(module, variant);
@@ -46,7 +75,7 @@ public:
     cuda::LaunchConfig config{.grid = grid,
                               .block = variant.block,
                               .sharedBytes = variant.sharedBytes,
-                              .stream = stream,
+                              .stream = options.stream,
                               .attributes = hasCluster ? &cluster : nullptr,
                               .attributeCount = hasCluster ? 1U : 0U};
     return api.check(
@@ -60,7 +89,8 @@ private:
   const cuda::Api &api;
   cuda::ScopedContext &context;
   const Module &module;
-  cuda::Stream stream;
+  LaunchOptions options;
+  cuda::DevicePointer allocation = 0;
 };
 
 /// Device copies of host arrays, in the current context.
@@ -134,7 +164,7 @@ Error runOnCopies(cuda::ScopedContext &context, const Module &module,
       if (Error error = copies.upload(array, memref->alignment))
         return error;
 
-  CudaDriver driver(context, module, /*stream=*/nullptr);
+  CudaDriver driver(context, module, LaunchOptions());
   if (Error error = runCall(call, driver))
     return error;
   if (Error error = api.check(api.cuStreamSynchronize(nullptr),
@@ -150,6 +180,28 @@ Error runOnCopies(cuda::ScopedContext &context, const Module &module,
   return Error::success();
 }
 
+Error checkWorkspace(const BoundCall &call, const LaunchOptions &options) {
+  const Function &function = *call.function;
+  if (!options.workspace || function.scratch.empty())
+    return Error::success();
+  uint64_t begin = reinterpret_cast<uintptr_t>(options.workspace);
+  if (begin % kScratchAlignment != 0)
+    return fail("{0}: the workspace must be aligned to {1} bytes, but its "
+                "address is {2:x}",
+                function.name, kScratchAlignment, begin);
+  auto size = static_cast<int64_t>(options.workspaceBytes);
+  BoundArgument workspace{.bits = begin,
+                          .elementBytes = 1,
+                          .shape = size,
+                          .strides = {1},
+                          .begin = begin,
+                          .end = begin + size};
+  for (auto [index, argument] : llvm::enumerate(call.arguments))
+    if (provablyOverlap(workspace, argument))
+      return refuseArgument(function, index, "overlaps the workspace");
+  return Error::success();
+}
+
 } // namespace
 
 Error launch(const Module &module, const Function &function,
@@ -157,10 +209,30 @@ Error launch(const Module &module, const Function &function,
   Expected<BoundCall> call = bindArguments(function, arguments, Memory::Device);
   if (!call)
     return call.takeError();
+  if (Error error = checkWorkspace(*call, options))
+    return error;
   return inContext(module, call->device, [&](cuda::ScopedContext &context) {
-    CudaDriver driver(context, module, options.stream);
+    CudaDriver driver(context, module, options);
     return runCall(*call, driver, options.smLimit);
   });
+}
+
+Expected<uint64_t> getWorkspaceBytes(const Module &module,
+                                     const Function &function,
+                                     llvm::ArrayRef<Argument> arguments,
+                                     const LaunchOptions &options) {
+  Expected<BoundCall> call = bindArguments(function, arguments, Memory::Device);
+  if (!call)
+    return call.takeError();
+  uint64_t bytes = 0;
+  if (Error error =
+          inContext(module, call->device, [&](cuda::ScopedContext &context) {
+            return getWorkspaceBytes(*call, context.getSmCount(),
+                                     options.smLimit)
+                .moveInto(bytes);
+          }))
+    return error;
+  return bytes;
 }
 
 Error runOnCopies(const Module &module, const Function &function,

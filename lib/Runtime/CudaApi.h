@@ -99,6 +99,9 @@ struct LaunchConfig {
   X(cuStreamSynchronize, "", (Stream))                                         \
   X(cuMemAlloc, "_v2", (DevicePointer *, size_t))                              \
   X(cuMemFree, "_v2", (DevicePointer))                                         \
+  X(cuMemAllocAsync, "", (DevicePointer *, size_t, Stream))                    \
+  X(cuMemFreeAsync, "", (DevicePointer, Stream))                               \
+  X(cuMemsetD8Async, "", (DevicePointer, unsigned char, size_t, Stream))       \
   X(cuMemcpyHtoD, "_v2", (DevicePointer, const void *, size_t))                \
   X(cuMemcpyDtoH, "_v2", (void *, DevicePointer, size_t))
 // clang-format on

@@ -70,9 +70,10 @@ struct Choice {
 
 class Launcher {
 public:
-  Launcher(const BoundCall &call, Driver &driver, uint32_t smCount)
+  Launcher(const BoundCall &call, Driver &driver, uint32_t smCount,
+           llvm::ArrayRef<uint64_t> scratch)
       : function(*call.function), driver(driver),
-        values(evaluateHostValues(call, smCount)) {}
+        values(evaluateHostValues(call, smCount, scratch)) {}
 
   Error run();
 
@@ -206,9 +207,7 @@ Error Launcher::run() {
     if (Error error = checkDefined(check.condition))
       return error;
     if (values[check.condition] == 0)
-      return fail("{0}: error: {1}",
-                  check.location.empty() ? function.name : check.location,
-                  check.message);
+      return failAt(function, check.location, check.message);
   }
   for (const Launch &next : function.launches)
     if (Error error = choose(next))
@@ -219,13 +218,42 @@ Error Launcher::run() {
   return Error::success();
 }
 
+uint32_t limitSms(uint32_t smCount, uint32_t smLimit) {
+  return smLimit == 0 ? smCount : std::min(smCount, smLimit);
+}
+
+Error placeScratch(const BoundCall &call, Driver &driver, uint32_t smCount,
+                   llvm::SmallVectorImpl<uint64_t> &addresses) {
+  llvm::Expected<WorkspacePlan> plan = planWorkspace(call, smCount);
+  if (!plan)
+    return plan.takeError();
+  uint64_t base = 0;
+  if (plan->bytes != 0)
+    if (Error error = driver.provideWorkspace(*plan).moveInto(base))
+      return withContext(call.function->name, std::move(error));
+  for (const WorkspacePlan::Buffer &buffer : plan->buffers)
+    addresses.push_back(base + buffer.offset);
+  return Error::success();
+}
+
 } // namespace
 
 Error runCall(const BoundCall &call, Driver &driver, uint32_t smLimit) {
-  uint32_t smCount = driver.getSmCount();
-  if (smLimit != 0)
-    smCount = std::min(smCount, smLimit);
-  return Launcher(call, driver, smCount).run();
+  uint32_t smCount = limitSms(driver.getSmCount(), smLimit);
+  llvm::SmallVector<uint64_t, 4> scratch;
+  if (!call.function->scratch.empty())
+    if (Error error = placeScratch(call, driver, smCount, scratch))
+      return error;
+  return Launcher(call, driver, smCount, scratch).run();
+}
+
+llvm::Expected<uint64_t> getWorkspaceBytes(const BoundCall &call,
+                                           uint32_t smCount, uint32_t smLimit) {
+  llvm::Expected<WorkspacePlan> plan =
+      planWorkspace(call, limitSms(smCount, smLimit));
+  if (!plan)
+    return plan.takeError();
+  return plan->bytes;
 }
 
 } // namespace gpuc::runtime

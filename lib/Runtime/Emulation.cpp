@@ -7,6 +7,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <cstdlib>
 #include <cstring>
 
 namespace gpuc::runtime {
@@ -49,6 +50,19 @@ public:
     return Error::success();
   }
 
+  Expected<uint64_t> provideWorkspace(const WorkspacePlan &plan) override {
+    workspace.reset(static_cast<std::byte *>(
+        std::aligned_alloc(kScratchAlignment, plan.bytes)));
+    if (!workspace)
+      return fail("cannot allocate {0} bytes of scratch memory", plan.bytes);
+    std::memset(workspace.get(), 0, plan.zeroedBytes);
+    for (auto [offset, bytes] : plan.buffers)
+      memory.push_back({.data = workspace.get() + offset,
+                        .size = bytes,
+                        .initialized = offset < plan.zeroedBytes});
+    return reinterpret_cast<uintptr_t>(workspace.get());
+  }
+
   Error launch(const Variant &variant, std::array<uint32_t, 3> grid,
                llvm::MutableArrayRef<void *> parameters) override {
     const emulator::Entry *entry = ptx.findEntry(variant.kernel);
@@ -68,6 +82,10 @@ public:
                     getByteSize(given));
       std::memcpy(&packed[declared.offset], data, declared.size);
     }
+    // The first launch poisons scratch memory. Later ones find what it left.
+    std::vector<emulator::MemoryRange> ranges = memory;
+    for (emulator::MemoryRange &range : memory)
+      range.initialized = true;
     return ptx
         .launch({.entry = variant.kernel,
                  .grid = grid,
@@ -75,7 +93,7 @@ public:
                  .cluster = variant.cluster,
                  .dynamicSharedBytes = variant.sharedBytes,
                  .parameters = packed,
-                 .memory = memory},
+                 .memory = std::move(ranges)},
                 options)
         .takeError();
   }
@@ -84,6 +102,7 @@ private:
   const emulator::Module &ptx;
   const emulator::Options &options;
   std::vector<emulator::MemoryRange> memory;
+  std::unique_ptr<std::byte, llvm::FreeDeleter> workspace;
 };
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "gpuc/Runtime/HostArithmetic.h"
 
+#include "gpuc/Runtime/Failure.h"
+
 #include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -83,7 +85,8 @@ HostResult evaluateBinary(HostOp op, uint64_t a, uint64_t b) {
 }
 
 HostResult evaluate(const HostValue &value, const BoundCall &call,
-                    uint32_t smCount, const HostResults &earlier) {
+                    uint32_t smCount, llvm::ArrayRef<uint64_t> scratch,
+                    const HostResults &earlier) {
   auto operand = [&](size_t i) { return earlier[value.operands[i]]; };
   if (!value.operands.empty() && !operand(0))
     return std::nullopt;
@@ -99,6 +102,8 @@ HostResult evaluate(const HostValue &value, const BoundCall &call,
     return call.arguments[value.argument].strides[value.dimension];
   case HostOp::SmCount:
     return smCount;
+  case HostOp::Scratch:
+    return scratch.empty() ? HostResult() : scratch[value.buffer];
   case HostOp::ExtS:
     return llvm::SignExtend64(*operand(0), value.bits);
   case HostOp::ExtU:
@@ -113,12 +118,19 @@ HostResult evaluate(const HostValue &value, const BoundCall &call,
 
 } // namespace
 
-HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount) {
+HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount,
+                               llvm::ArrayRef<uint64_t> scratch) {
   HostResults results;
   results.reserve(call.function->values.size());
   for (const HostValue &value : call.function->values)
-    results.push_back(evaluate(value, call, smCount, results));
+    results.push_back(evaluate(value, call, smCount, scratch, results));
   return results;
+}
+
+llvm::Error failAt(const Function &function, llvm::StringRef location,
+                   llvm::StringRef message) {
+  return fail("{0}: error: {1}", location.empty() ? function.name : location,
+              message);
 }
 
 } // namespace gpuc::runtime

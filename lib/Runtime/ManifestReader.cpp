@@ -145,7 +145,14 @@ HostValue readValue(const Node &node) {
     value.dimension = readUnsigned(node["dimension"]);
   if (hasBits(value.op))
     value.bits = readUnsigned(node["bits"]);
+  if (value.op == HostOp::Scratch)
+    value.buffer = readUnsigned(node["buffer"]);
   return value;
+}
+
+ScratchBuffer readScratch(const Node &node) {
+  return {readType(node["type"]), node["extents"].list(readUnsigned),
+          node["zeroed"].boolean(), node["location"].string()};
 }
 
 Check readCheck(const Node &node) {
@@ -190,7 +197,10 @@ Function readFunction(const Node &node) {
           .arguments = node["arguments"].list(readArgument),
           .values = node["values"].list(readValue),
           .checks = node["checks"].list(readCheck),
-          .launches = node["launches"].list(readLaunch)};
+          .launches = node["launches"].list(readLaunch),
+          .scratch = node["scratch"].isAbsent()
+                         ? std::vector<ScratchBuffer>()
+                         : node["scratch"].list(readScratch)};
 }
 
 Manifest readManifest(const Node &node) {

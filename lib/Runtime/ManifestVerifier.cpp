@@ -47,12 +47,15 @@ Error verifyArgument(const ArgumentSpec &argument) {
 }
 
 Error verifyValue(const HostValue &value, size_t defined,
-                  llvm::ArrayRef<ArgumentSpec> arguments) {
+                  const Function &function) {
+  llvm::ArrayRef<ArgumentSpec> arguments = function.arguments;
   if (value.operands.size() != getOperandCount(value.op))
     return fail("'{0}' takes {1} operands", getName(value.op),
                 getOperandCount(value.op));
   if (hasBits(value.op) && (value.bits < 1 || value.bits > 64))
     return fail("bits must be from 1 to 64");
+  if (value.op == HostOp::Scratch && value.buffer >= function.scratch.size())
+    return fail("there is no scratch buffer {0}", value.buffer);
   if (!hasArgument(value.op))
     return verifyUses(value.operands, defined);
 
@@ -144,13 +147,18 @@ Error verifyFunction(const Function &function) {
   size_t defined = 0;
   if (Error error =
           verifyEach("value", function.values, [&](const HostValue &value) {
-            return verifyValue(value, defined++, function.arguments);
+            return verifyValue(value, defined++, function);
           }))
     return error;
   if (Error error =
           verifyEach("check", function.checks, [&](const Check &check) {
             return verifyUses(check.condition, defined);
           }))
+    return error;
+  if (Error error = verifyEach("scratch buffer", function.scratch,
+                               [&](const ScratchBuffer &buffer) {
+                                 return verifyUses(buffer.extents, defined);
+                               }))
     return error;
   return verifyEach("launch", function.launches, [&](const Launch &launch) {
     if (launch.variants.empty())

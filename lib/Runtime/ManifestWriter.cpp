@@ -64,6 +64,15 @@ void writeFields(OStream &json, const HostValue &value) {
     json.attribute("dimension", value.dimension);
   if (hasBits(value.op))
     json.attribute("bits", value.bits);
+  if (value.op == HostOp::Scratch)
+    json.attribute("buffer", value.buffer);
+}
+
+void writeFields(OStream &json, const ScratchBuffer &buffer) {
+  json.attribute("type", getName(buffer.element));
+  writeNumbers(json, "extents", buffer.extents);
+  json.attribute("zeroed", buffer.zeroed);
+  json.attribute("location", toText(buffer.location));
 }
 
 void writeFields(OStream &json, const Check &check) {
@@ -126,6 +135,8 @@ void writeFields(OStream &json, const Function &function) {
   writeRows(json, "arguments", function.arguments);
   writeRows(json, "values", function.values);
   writeRows(json, "checks", function.checks);
+  if (!function.scratch.empty())
+    writeRows(json, "scratch", function.scratch);
   json.attributeArray("launches", [&] {
     for (const Launch &launch : function.launches)
       json.object([&] { writeFields(json, launch); });

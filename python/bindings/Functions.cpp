@@ -6,6 +6,8 @@
 
 #include "gpuc-c/Runtime.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -55,13 +57,43 @@ std::vector<GpucArgument> convertAll(const nb::list &values) {
   return arguments;
 }
 
+/// The address and the size of the memory in a capsule, which must be a dense
+/// and writable array on the device of the arrays among `values`.
+std::optional<std::pair<uintptr_t, size_t>>
+describeWorkspace(nb::handle capsule, const nb::list &values) {
+  std::optional<GpucArray> array = dlpack::borrow(capsule.ptr());
+  if (!array || array->type != GPUC_TYPE_I8 || array->rank != 1 ||
+      array->readOnly || array->device == GPUC_DEVICE_HOST ||
+      (array->strides && array->shape[0] > 1 && array->strides[0] != 1))
+    return std::nullopt;
+  for (const GpucArgument &argument : convertAll(values))
+    if (argument.kind == GPUC_ARGUMENT_ARRAY &&
+        argument.array.device != array->device)
+      return std::nullopt;
+  return std::pair(reinterpret_cast<uintptr_t>(array->data), array->shape[0]);
+}
+
 struct Function {
-  void launch(const nb::list &values, uintptr_t stream,
-              uint32_t smLimit) const {
+  size_t getWorkspaceSize(const nb::list &values, uint32_t smLimit) const {
+    std::vector<GpucArgument> arguments = convertAll(values);
+    GpucLaunchOptions options{.structSize = sizeof(GpucLaunchOptions),
+                              .smLimit = smLimit};
+    size_t bytes = 0;
+    checkWithoutGil([&] {
+      return gpucFunctionGetWorkspaceSize(function, arguments.data(),
+                                          arguments.size(), &options, &bytes);
+    });
+    return bytes;
+  }
+
+  void launch(const nb::list &values, uintptr_t stream, uint32_t smLimit,
+              uintptr_t workspace, size_t workspaceBytes) const {
     std::vector<GpucArgument> arguments = convertAll(values);
     GpucLaunchOptions options{.structSize = sizeof(GpucLaunchOptions),
                               .stream = reinterpret_cast<void *>(stream),
-                              .smLimit = smLimit};
+                              .smLimit = smLimit,
+                              .workspace = reinterpret_cast<void *>(workspace),
+                              .workspaceBytes = workspaceBytes};
     // The driver blocks while its queue is full.
     checkWithoutGil([&] {
       return gpucFunctionLaunch(function, arguments.data(), arguments.size(),
@@ -128,7 +160,9 @@ void bindFunctions(nb::module_ &module) {
   nb::class_<HostArray>(module, "HostArray")
       .def(nb::init<uintptr_t, GpucType, std::vector<int64_t>,
                     std::vector<int64_t>, bool>());
+  module.def("describe_workspace", describeWorkspace);
   nb::class_<Function>(module, "Function")
+      .def("workspace_size", &Function::getWorkspaceSize)
       .def("launch", &Function::launch)
       .def("emulate", &Function::emulate);
   nb::class_<Module>(module, "Module")

@@ -5,7 +5,8 @@ No framework is imported here: a value can only come from one that is loaded alr
 
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from gpuc._errors import Error, LaunchError
@@ -88,12 +89,28 @@ def for_device(value: Any, stream: int, is_torch_stream: bool) -> object:
         raise Refusal(f"cannot be exported through DLPack: {error}") from error
 
 
-def torch_stream(values: Sequence[Any]) -> int | None:
-    """PyTorch's current stream on the device of the first CUDA tensor, if there is one."""
+def torch_device(values: Sequence[Any]) -> object:
+    """The device of the first CUDA tensor of PyTorch, or None."""
     for value in values:
         if _is_instance(value, "torch", "Tensor") and value.is_cuda:
-            return int(sys.modules["torch"].cuda.current_stream(value.device).cuda_stream)
+            return value.device
     return None
+
+
+def torch_stream(device: object) -> int:
+    """PyTorch's current stream on a device."""
+    return int(sys.modules["torch"].cuda.current_stream(device).cuda_stream)
+
+
+@contextmanager
+def torch_memory(size: int, device: object, stream: int) -> Iterator[int]:
+    """Memory from PyTorch's allocator, which reuses it only for later work on `stream`."""
+    cuda = sys.modules["torch"].cuda
+    address = cuda.caching_allocator_alloc(size, device, stream)
+    try:
+        yield address
+    finally:
+        cuda.caching_allocator_delete(address)
 
 
 def stream_handle(stream: Any) -> int:

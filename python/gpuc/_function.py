@@ -1,11 +1,15 @@
 """A compiled function."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from gpuc import _arguments, _runtime
 from gpuc._arguments import integer_option
 from gpuc._errors import LaunchError
+
+# DLPack's request that a producer order nothing.
+_NO_STREAM = -1
 
 
 class Function:
@@ -28,7 +32,11 @@ class Function:
         return tuple(self._entry["launches"])
 
     def __call__(
-        self, *arguments: object, stream: object = None, sm_limit: int | None = None
+        self,
+        *arguments: object,
+        stream: object = None,
+        workspace: object = None,
+        sm_limit: int | None = None,
     ) -> None:
         """Enqueues a call on CUDA arrays and numbers, and returns without waiting for it.
 
@@ -37,15 +45,44 @@ class Function:
             stream: A stream of PyTorch, CuPy or cuda.core, or a CUstream as an integer. The
                 default is PyTorch's current stream if an argument is a tensor, and else
                 CUDA's legacy default stream.
+            workspace: Memory for the function's scratch buffers: a CUDA array of at least
+                `workspace_size` bytes. The default is PyTorch's allocator if an argument is a
+                tensor, and else a stream-ordered allocation.
             sm_limit: The most SMs that the call may plan for.
         """
         limit = integer_option("sm_limit", sm_limit, 1, 32)
-        current = _arguments.torch_stream(arguments)
+        device = _arguments.torch_device(arguments)
+        current = None if device is None else _arguments.torch_stream(device)
         handle = (current or 0) if stream is None else _arguments.stream_handle(stream)
-        values = self._convert(
-            arguments, lambda value: _arguments.for_device(value, handle, handle == current)
-        )
-        self._native.launch(values, handle, limit)
+        convert = partial(_arguments.for_device, stream=handle, is_torch_stream=handle == current)
+        values = self._convert(arguments, convert)
+        if workspace is not None:
+            try:
+                capsule = convert(workspace)
+            except _arguments.Refusal as refusal:
+                raise LaunchError(f"{self.name}: the workspace {refusal}") from refusal.__cause__
+            memory = _runtime.describe_workspace(capsule, values)
+            if memory is None:
+                raise LaunchError(
+                    f"{self.name}: the workspace must be a writable, contiguous, one-dimensional "
+                    "array of bytes on the device of the arguments"
+                )
+            self._native.launch(values, handle, limit, *memory)
+        elif (
+            device is not None
+            and "scratch" in self._entry
+            and (size := self._native.workspace_size(values, limit))
+        ):
+            with _arguments.torch_memory(size, device, handle) as address:
+                self._native.launch(values, handle, limit, address, size)
+        else:
+            self._native.launch(values, handle, limit, 0, 0)
+
+    def workspace_size(self, *arguments: object, sm_limit: int | None = None) -> int:
+        """The bytes of `workspace` that a call with these arguments needs. Nothing is launched."""
+        limit = integer_option("sm_limit", sm_limit, 1, 32)
+        convert = partial(_arguments.for_device, stream=_NO_STREAM, is_torch_stream=True)
+        return self._native.workspace_size(self._convert(arguments, convert), limit)
 
     def emulate(
         self,

@@ -30,10 +30,21 @@ class HostArray:
         /,
     ) -> None: ...
 
+def describe_workspace(capsule: object, arguments: list[object], /) -> tuple[int, int] | None: ...
+
 class Function:
     """An argument is an int, a float, a HostArray or a DLPack capsule. Zero is a default."""
 
-    def launch(self, arguments: list[object], stream: int, sm_limit: int, /) -> None: ...
+    def workspace_size(self, arguments: list[object], sm_limit: int, /) -> int: ...
+    def launch(
+        self,
+        arguments: list[object],
+        stream: int,
+        sm_limit: int,
+        workspace: int,
+        workspace_bytes: int,
+        /,
+    ) -> None: ...
     def emulate(
         self,
         arguments: list[object],

@@ -18,6 +18,10 @@ struct LaunchOptions {
   void *stream = nullptr;
   /// The most SMs that the call may plan for; zero allows all.
   uint32_t smLimit = 0;
+  /// Device memory for the call's scratch buffers. If null, the call allocates
+  /// and frees them in the order of its stream.
+  void *workspace = nullptr;
+  uint64_t workspaceBytes = 0;
 };
 
 /// Enqueues a call of one of `module`'s functions on arrays in device memory.
@@ -26,10 +30,16 @@ struct LaunchOptions {
 /// and else in that device's primary context; the current context is left as it
 /// was. The first call in a context loads the cubin there, for good: a kernel
 /// in flight or in a captured graph may outlive `module`. No call waits for the
-/// device or allocates device memory for itself.
+/// device.
 llvm::Error launch(const Module &module, const Function &function,
                    llvm::ArrayRef<Argument> arguments,
                    const LaunchOptions &options = {});
+
+/// The size of the workspace that `launch` needs for these arguments.
+llvm::Expected<uint64_t> getWorkspaceBytes(const Module &module,
+                                           const Function &function,
+                                           llvm::ArrayRef<Argument> arguments,
+                                           const LaunchOptions &options = {});
 
 /// Calls a function on separate arrays in host memory: copies them to a device,
 /// launches, waits, and copies back those that are written.

@@ -11,6 +11,7 @@
 
 #include "gpuc/Runtime/Arguments.h"
 #include "gpuc/Runtime/Parameters.h"
+#include "gpuc/Runtime/Scratch.h"
 
 namespace gpuc::runtime {
 
@@ -40,6 +41,11 @@ public:
   virtual llvm::Error encodeTensorMap(const TensorMapEncoding &encoding,
                                       void *map) = 0;
 
+  /// The address of memory as `plan` describes it, which is not empty. It lasts
+  /// for the launches that follow on this driver, which serves one call.
+  virtual llvm::Expected<uint64_t>
+  provideWorkspace(const WorkspacePlan &plan) = 0;
+
   /// `parameters` has a pointer to each of the variant's parameters.
   virtual llvm::Error launch(const Variant &variant,
                              std::array<uint32_t, 3> grid,
@@ -51,6 +57,11 @@ public:
 /// SMs, unless that is zero.
 llvm::Error runCall(const BoundCall &call, Driver &driver,
                     uint32_t smLimit = 0);
+
+/// The workspace that `runCall` would ask a driver with `smCount` SMs for.
+llvm::Expected<uint64_t> getWorkspaceBytes(const BoundCall &call,
+                                           uint32_t smCount,
+                                           uint32_t smLimit = 0);
 
 } // namespace gpuc::runtime
 

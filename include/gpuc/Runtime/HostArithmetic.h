@@ -12,8 +12,14 @@ namespace gpuc::runtime {
 using HostResult = std::optional<uint64_t>;
 using HostResults = llvm::SmallVector<HostResult, 128>;
 
-/// One result for each of the function's values.
-HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount);
+/// One result for each of the function's values. `scratch` has the address of
+/// each scratch buffer; if it is empty, what depends on those has no result.
+HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount,
+                               llvm::ArrayRef<uint64_t> scratch = {});
+
+/// An error at `location` in the source of `function`, which may be empty.
+llvm::Error failAt(const Function &function, llvm::StringRef location,
+                   llvm::StringRef message);
 
 } // namespace gpuc::runtime
 

@@ -68,6 +68,7 @@ enum class HostOp : uint8_t {
   Extent,   ///< Of `dimension` of memref `argument`.
   Stride,   ///< Likewise, in elements. Agrees with the type wherever it is set.
   SmCount,  ///< The SMs that the call may use; at least 1.
+  Scratch,  ///< The address of scratch `buffer`.
   // One operand, of which the low `bits` count.
   ExtS,
   ExtU,
@@ -111,6 +112,7 @@ struct HostValue {
   unsigned argument = 0;
   unsigned dimension = 0;
   unsigned bits = 0;
+  unsigned buffer = 0;
 };
 
 /// A `cf.assert`. All checks are made before the first launch.
@@ -118,6 +120,14 @@ struct Check {
   ValueId condition = 0;
   std::string message;
   /// As `file:line:col`; may be empty.
+  std::string location;
+};
+
+/// A `memref.alloc`: contiguous memory that lasts for one call.
+struct ScratchBuffer {
+  ScalarType element = ScalarType::I8;
+  std::vector<ValueId> extents;
+  bool zeroed = false;
   std::string location;
 };
 
@@ -177,6 +187,7 @@ struct Function {
   std::vector<HostValue> values;
   std::vector<Check> checks;
   std::vector<Launch> launches;
+  std::vector<ScratchBuffer> scratch;
 };
 
 struct Manifest {

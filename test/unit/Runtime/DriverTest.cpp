@@ -98,6 +98,10 @@ protected:
     return given.address ? llvm::Error::success() : fail("invalid");
   }
 
+  llvm::Expected<uint64_t> provideWorkspace(const WorkspacePlan &) override {
+    return fail("no function here has scratch memory");
+  }
+
   llvm::Error launch(const Variant &variant, std::array<uint32_t, 3> grid,
                      llvm::MutableArrayRef<void *> pointers) override {
     launches.push_back(variant.kernel + " " + std::to_string(grid[0]));

@@ -111,6 +111,28 @@ std::string findPtx(const char *image) {
   return "";
 }
 
+CUresult allocate(CUdeviceptr *address, size_t size) {
+  if (size == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  void *data = std::aligned_alloc(256, llvm::alignTo(size, 256));
+  if (!data)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  std::memset(data, 0xff, size);
+  allocations[reinterpret_cast<CUdeviceptr>(data)] = size;
+  return give(address, reinterpret_cast<CUdeviceptr>(data));
+}
+
+CUresult release(CUdeviceptr address) {
+  if (allocations.erase(address) == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  std::free(reinterpret_cast<void *>(address));
+  return CUDA_SUCCESS;
+}
+
+std::string describe(CUstream stream) {
+  return "stream=" + std::to_string(reinterpret_cast<uintptr_t>(stream));
+}
+
 bool isAllocated(CUdeviceptr address, size_t size) {
   return llvm::any_of(allocations, [&](auto allocation) {
     return address >= allocation.first &&
@@ -354,24 +376,37 @@ CUresult cuStreamSynchronize(CUstream) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
-  return call(__func__, Needs::Context, [&] {
-    if (size == 0)
-      return CUDA_ERROR_INVALID_VALUE;
-    void *data = std::aligned_alloc(256, llvm::alignTo(size, 256));
-    if (!data)
-      return CUDA_ERROR_OUT_OF_MEMORY;
-    allocations[reinterpret_cast<CUdeviceptr>(data)] = size;
-    return give(address, reinterpret_cast<CUdeviceptr>(data));
-  });
+  return call(__func__, Needs::Context,
+              [&] { return allocate(address, size); });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return call(__func__, Needs::Context, [&] {
-    if (allocations.erase(address) == 0)
-      return CUDA_ERROR_INVALID_VALUE;
-    std::free(reinterpret_cast<void *>(address));
-    return CUDA_SUCCESS;
-  });
+  return call(__func__, Needs::Context, [&] { return release(address); });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+  return call(
+      __func__, Needs::Context, [&] { return allocate(address, size); },
+      describe(stream) + " bytes=" + std::to_string(size));
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  return call(
+      __func__, Needs::Context, [&] { return release(address); },
+      describe(stream));
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size,
+                         CUstream stream) {
+  return call(
+      __func__, Needs::Context,
+      [&] {
+        if (!isAllocated(to, size))
+          return CUDA_ERROR_INVALID_VALUE;
+        std::memset(reinterpret_cast<void *>(to), byte, size);
+        return CUDA_SUCCESS;
+      },
+      describe(stream) + " bytes=" + std::to_string(size));
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
