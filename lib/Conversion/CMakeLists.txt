@@ -1,2 +1,3 @@
+add_subdirectory(Collectives)
 add_subdirectory(PipeToNVVM)
 add_subdirectory(TileToPipe)

@@ -113,6 +113,16 @@ mapModes(const Layout &layout, function_ref<Mode(Input, Mode)> change) {
   return inputs;
 }
 
+Layout mapAxes(const Layout &layout, ArrayRef<Mode> steps,
+               ArrayRef<int64_t> shape) {
+  auto map = [&](Input, Mode mode) {
+    const Mode &step = steps[mode.axis];
+    return Mode{mode.extent, mode.stride * step.stride,
+                step.stride == 0 ? 0 : step.axis};
+  };
+  return Layout(mapModes(layout, map), shape);
+}
+
 Layout dropAxes(const Layout &layout, ArrayRef<unsigned> axes) {
   Coordinates shape;
   for (auto [axis, extent] : enumerate(layout.shape()))
@@ -172,19 +182,31 @@ std::optional<Layout> reshapeLayout(const Layout &layout,
     if (extent == 1 && layout.span(axis) > 1)
       return std::nullopt;
 
-  SmallVector<Layout::InputModes> flat =
-      mapModes(layout, [&](Input, Mode mode) {
-        const Mode &place = flatOf[mode.axis];
-        return Mode{mode.extent, mode.stride * place.stride, place.axis};
-      });
   if (splits.empty())
-    return Layout(flat, shape);
+    return mapAxes(layout, flatOf, shape);
   std::optional<Layout> composed =
-      compose(Layout(splits, padded), Layout(flat, flatShape));
+      compose(Layout(splits, padded), mapAxes(layout, flatOf, flatShape));
   if (!composed)
     return std::nullopt;
   return Layout(mapModes(*composed, [](Input, Mode mode) { return mode; }),
                 shape);
+}
+
+Layout splitElements(const Layout &layout, int64_t parts) {
+  if (parts == 1)
+    return layout;
+  Coordinates shape(layout.shape());
+  unsigned last = shape.size() - 1;
+  shape.back() *= parts;
+  auto inputs = mapModes(layout, [&](Input, Mode mode) {
+    mode.stride *= mode.axis == last ? parts : 1;
+    return mode;
+  });
+  if (inputs.empty() || inputs.front().first != Input::Register)
+    inputs.insert(inputs.begin(), {Input::Register, {}});
+  Modes &registers = inputs.front().second;
+  registers.insert(registers.begin(), {parts, 1, last});
+  return Layout(inputs, shape);
 }
 
 std::optional<Layout> regroupLayout(const Layout &layout, unsigned fromBits,
@@ -200,17 +222,8 @@ std::optional<Layout> regroupLayout(const Layout &layout, unsigned fromBits,
   unsigned last = shape.size() - 1;
   shape.back() = shape.back() * fromBits / toBits;
 
-  if (fromBits > toBits) {
-    auto inputs = mapModes(layout, [&](Input, Mode mode) {
-      mode.stride *= mode.axis == last ? ratio : 1;
-      return mode;
-    });
-    if (inputs.empty() || inputs.front().first != Input::Register)
-      inputs.insert(inputs.begin(), {Input::Register, {}});
-    Modes &registers = inputs.front().second;
-    registers.insert(registers.begin(), {ratio, 1, last});
-    return Layout(inputs, shape);
-  }
+  if (fromBits > toBits)
+    return splitElements(layout, ratio);
 
   // The digits that choose a part of a wide element must all be registers'.
   int64_t parts = 1;

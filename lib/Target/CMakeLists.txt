@@ -1,9 +1,11 @@
 gpuc_add_library(GpucTarget
+  Collectives.cpp
   Machine.cpp
   Registers.cpp
-  Registers.cpp
+  Route.cpp
   SharedAccess.cpp
   SharedLayouts.cpp
+  Staging.cpp
   TensorCopy.cpp
   Wgmma.cpp
   LINK GpucLayout)

@@ -33,6 +33,15 @@ Layout dropAxes(const Layout &layout, llvm::ArrayRef<unsigned> axes);
 std::optional<Layout> reshapeLayout(const Layout &layout,
                                     llvm::ArrayRef<int64_t> shape);
 
+/// The same slots in a space of `shape`, where a step along axis i becomes one
+/// of `steps[i]`, whose extent is ignored.
+Layout mapAxes(const Layout &layout, llvm::ArrayRef<Mode> steps,
+               llvm::ArrayRef<int64_t> shape);
+
+/// Cuts each element into `parts` along the last axis, which take consecutive
+/// registers.
+Layout splitElements(const Layout &layout, int64_t parts);
+
 /// The layout in which each thread holds the same bits after those of the last
 /// axis are regrouped into elements of another width, if there is one.
 std::optional<Layout> regroupLayout(const Layout &layout, unsigned fromBits,

@@ -7,4 +7,4 @@ gpuc_add_mlir_library(GpucTileToPipe
   TensorMaps.cpp
   TileToPipe.cpp
   HEADERS Core
-  LINK GpucPipe GpucSchedule)
+  LINK GpucCollectives GpucPipe GpucSchedule)
