@@ -2,6 +2,9 @@
 
 #include "Codegen.h"
 
+#include "Libdevice.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -30,6 +33,9 @@ static void initializeBackend() {
   static_cast<llvm::cl::opt<bool> *>(
       llvm::cl::getRegisteredOptions()["nvptx-short-ptr"])
       ->setValue(true);
+  // Otherwise libdevice approximates the square roots in its functions.
+  llvm::cl::getRegisteredOptions()["nvvm-reflect-add"]->addOccurrence(
+      0, "nvvm-reflect-add", "__CUDA_PREC_SQRT=1");
 }
 
 static std::unique_ptr<llvm::TargetMachine>
@@ -79,8 +85,18 @@ static void recordError(const llvm::DiagnosticInfo *info, void *errors) {
   info->print(printer);
 }
 
+/// A function is declared at the place of its first call.
+static std::optional<Location> findLibdeviceUser(ModuleOp kernels) {
+  std::optional<Location> user;
+  for (auto function : kernels.getOps<LLVM::LLVMFuncOp>())
+    if (isInLibdevice(function.getName()))
+      user = function.getLoc();
+  return user;
+}
+
 FailureOr<std::string>
-gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level) {
+gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
+                   function_ref<llvm::Expected<std::string>()> findLibdevice) {
   PassManager pm(kernels.getContext());
   pm.enableVerifier(false);
   pm.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
@@ -98,6 +114,12 @@ gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level) {
   std::unique_ptr<llvm::TargetMachine> backend = createBackend(machine);
   module->setTargetTriple(backend->getTargetTriple());
   module->setDataLayout(backend->createDataLayout());
+  if (std::optional<Location> user = findLibdeviceUser(kernels)) {
+    llvm::Expected<std::string> path = findLibdevice();
+    if (llvm::Error error =
+            path ? linkLibdevice(*module, *path) : path.takeError())
+      return emitError(*user, llvm::toString(std::move(error)));
+  }
   optimize(*module, *backend);
 
   SmallString<0> text;

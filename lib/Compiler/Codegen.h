@@ -6,15 +6,18 @@
 #include "gpuc/Target/Machine.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/Error.h"
 
 namespace gpuc {
 
 enum class CodeLevel : uint8_t { LLVM, PTX };
 
 /// Optimises a module of kernels and prints it as LLVM IR or as PTX. Either has
-/// the source's line numbers.
+/// the source's line numbers. `findLibdevice` is asked for a path only if a
+/// kernel needs that library.
 mlir::FailureOr<std::string>
-generateCode(mlir::ModuleOp kernels, const Machine &machine, CodeLevel level);
+generateCode(mlir::ModuleOp kernels, const Machine &machine, CodeLevel level,
+             llvm::function_ref<llvm::Expected<std::string>()> findLibdevice);
 
 } // namespace gpuc
 

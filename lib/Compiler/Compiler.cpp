@@ -4,68 +4,18 @@
 
 #include "Codegen.h"
 #include "HostCode.h"
+#include "Libdevice.h"
 #include "Report.h"
 #include "gpuc/Compiler/Pipeline.h"
+#include "gpuc/Compiler/Source.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
-#include "mlir/AsmParser/AsmParser.h"
-#include "mlir/AsmParser/AsmParserState.h"
-#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace gpuc;
-
-/// MLIR forgets the names of values, and messages about arguments need them.
-static void recordArgumentNames(ModuleOp module, const AsmParserState &state) {
-  for (auto function : module.getOps<func::FuncOp>()) {
-    const auto *entry =
-        function.empty() ? nullptr : state.getBlockDef(&function.front());
-    if (!entry)
-      continue;
-    for (auto [index, argument] : llvm::enumerate(entry->arguments)) {
-      if (!argument.loc.isValid() ||
-          function.getArgAttr(index, tile::kNameAttr))
-        continue;
-      const char *start = argument.loc.Start.getPointer() + 1; // Past the '%'.
-      StringRef name(start, argument.loc.End.getPointer() - start);
-      function.setArgAttr(index, tile::kNameAttr,
-                          StringAttr::get(module.getContext(), name));
-    }
-  }
-}
-
-static OwningOpRef<ModuleOp> parse(llvm::SourceMgr &sources, StringRef name,
-                                   MLIRContext &context) {
-  Block block;
-  AsmParserState state;
-  if (failed(
-          parseAsmSourceFile(sources, &block, ParserConfig(&context), &state)))
-    return nullptr;
-  auto module = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
-      &block, &context, FileLineColLoc::get(&context, name, 1, 1));
-  if (!module)
-    return nullptr;
-
-  for (Operation &op : *module->getBody()) {
-    auto nested = dyn_cast<ModuleOp>(op);
-    if (!isa<func::FuncOp>(op) &&
-        !(nested && nested.getName() == kKernelModuleName)) {
-      emitError(op.getLoc()) << "expected 'func.func' at the top level, not '"
-                             << op.getName() << "'";
-      return nullptr;
-    }
-  }
-  if (llvm::none_of(module->getOps<func::FuncOp>(),
-                    [](func::FuncOp f) { return f.isPublic(); })) {
-    emitError(module->getLoc(), "the source has no public function");
-    return nullptr;
-  }
-  recordArgumentNames(*module, state);
-  return module;
-}
 
 static FailureOr<runtime::Manifest> describe(ModuleOp module,
                                              const CompileRequest &request) {
@@ -94,9 +44,20 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
       findPtxas(request.ptxas, request.fallbackPtxas);
   llvm::Expected<Assembly> assembly =
       ptxas ? assemble(*ptxas, ptx, machine.name) : ptxas.takeError();
-  if (!assembly)
-    return emitError(UnknownLoc::get(module.getContext()),
-                     llvm::toString(assembly.takeError()));
+  if (!assembly) {
+    MLIRContext *context = module.getContext();
+    llvm::handleAllErrors(
+        assembly.takeError(),
+        [&](const RejectedText &error) {
+          emitError(FileLineColLoc::get(context, request.sourceName, error.line,
+                                        error.column),
+                    error.message());
+        },
+        [&](const llvm::ErrorInfoBase &error) {
+          emitError(UnknownLoc::get(context), error.message());
+        });
+    return failure();
+  }
   if (failed(checkAssembly(module, machine, *assembly)))
     return failure();
   return std::move(*assembly);
@@ -124,7 +85,8 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
   const Machine &machine = *tile::getMachine(module);
   FailureOr<std::string> code = generateCode(
       module.lookupSymbol<ModuleOp>(kKernelModuleName), machine,
-      request.emit == Emit::LLVM ? CodeLevel::LLVM : CodeLevel::PTX);
+      request.emit == Emit::LLVM ? CodeLevel::LLVM : CodeLevel::PTX,
+      [&] { return findLibdevice(request.ptxas, request.fallbackPtxas); });
   if (failed(code))
     return failure();
   result.output = *code;
@@ -161,7 +123,7 @@ llvm::Expected<CompileResult> gpuc::compile(const CompileRequest &request) {
   llvm::raw_string_ostream os(diagnostics);
   SourceMgrDiagnosticHandler handler(sources, &context, os);
 
-  OwningOpRef<ModuleOp> module = parse(sources, request.sourceName, context);
+  OwningOpRef<ModuleOp> module = parseSource(sources, context);
   FailureOr<CompileResult> result;
   if (module)
     result = compileModule(*module, request);

@@ -8,10 +8,14 @@
 #include "HostCode.h"
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Runtime/Scratch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -42,6 +46,11 @@ static FailureOr<runtime::ScalarType> translateType(Location loc, Type type) {
   return emitError(loc) << "an argument cannot have the type " << type;
 }
 
+static FailureOr<runtime::ScalarType> translateElement(Location loc,
+                                                       Type type) {
+  return type.isTF32() ? runtime::ScalarType::F32 : translateType(loc, type);
+}
+
 static std::vector<runtime::StaticSize>
 translateSizes(ArrayRef<int64_t> sizes) {
   std::vector<runtime::StaticSize> result;
@@ -51,12 +60,13 @@ translateSizes(ArrayRef<int64_t> sizes) {
   return result;
 }
 
-static FailureOr<runtime::ArgumentSpec>
-translateArgument(func::FuncOp function, BlockArgument argument) {
+FailureOr<runtime::ArgumentSpec>
+gpuc::translateArgument(func::FuncOp function, BlockArgument argument) {
   std::string name = tile::getArgumentName(argument);
   auto type = dyn_cast<MemRefType>(argument.getType());
-  auto scalar = translateType(argument.getLoc(), type ? type.getElementType()
-                                                      : argument.getType());
+  auto scalar = type
+                    ? translateElement(argument.getLoc(), type.getElementType())
+                    : translateType(argument.getLoc(), argument.getType());
   if (failed(scalar))
     return failure();
   if (!type)
@@ -94,6 +104,9 @@ private:
   std::optional<ValueId> translateValue(Operation *op);
   ValueId translateComparison(arith::CmpIOp op);
   void translateMetadata(memref::ExtractStridedMetadataOp op);
+  LogicalResult translateScratch(memref::AllocOp op);
+  LogicalResult translateBranch(scf::IfOp op);
+  void translateAssertion(cf::AssertOp op);
   LogicalResult translateDispatch(pipe::DispatchOp op);
 
   ValueId add(runtime::HostValue value) {
@@ -104,15 +117,25 @@ private:
   ValueId getUnsigned(Value value) {
     return extend(HostOp::ExtU, ids.at(value), value.getType());
   }
-  ValueId query(HostOp kind, Value argument, unsigned dimension = 0) {
-    return add({.op = kind,
-                .argument = cast<BlockArgument>(argument).getArgNumber(),
-                .dimension = dimension});
+  ValueId getConstant(int64_t value) {
+    return add({.op = HostOp::Constant, .constant = value});
   }
+  /// Whether `value` is a memref that `query` knows.
+  bool isQueryable(Value value) const {
+    return isa<MemRefType>(value.getType()) &&
+           (isa<BlockArgument>(value) || buffers.contains(value));
+  }
+  /// A property of an argument or of scratch memory.
+  ValueId query(HostOp kind, Value source, unsigned dimension = 0);
   std::vector<ValueId> getIds(ValueRange values);
 
   runtime::Function function;
   DenseMap<Value, ValueId> ids;
+  /// Positions in `function.scratch`.
+  DenseMap<Value, unsigned> buffers;
+  /// Of each `scf.if` around the current op, from the outermost: its condition,
+  /// and whether this is its `then` side.
+  SmallVector<std::pair<ValueId, bool>> branches;
   /// For the next launch.
   std::vector<runtime::Requirement> requirements;
 };
@@ -166,6 +189,23 @@ std::vector<ValueId> Translation::getIds(ValueRange values) {
   return result;
 }
 
+ValueId Translation::query(HostOp kind, Value source, unsigned dimension) {
+  if (auto argument = dyn_cast<BlockArgument>(source))
+    return add({.op = kind,
+                .argument = argument.getArgNumber(),
+                .dimension = dimension});
+  unsigned buffer = buffers.at(source);
+  if (kind == HostOp::Address)
+    return add({.op = HostOp::Scratch, .buffer = buffer});
+  ArrayRef<ValueId> extents = function.scratch[buffer].extents;
+  if (kind == HostOp::Extent)
+    return extents[dimension];
+  ValueId stride = getConstant(1);
+  for (ValueId extent : extents.drop_front(dimension + 1))
+    stride = add({HostOp::Mul, {stride, extent}});
+  return stride;
+}
+
 /// Sign extension keeps the unsigned order too, so the operands need nothing.
 ValueId Translation::translateComparison(arith::CmpIOp op) {
   using enum arith::CmpIPredicate;
@@ -188,12 +228,12 @@ std::optional<ValueId> Translation::translateValue(Operation *op) {
   Type type = op->getResultTypes().front();
   if (!type.isIntOrIndex() || getBits(type) > 64 ||
       !llvm::all_of(op->getOperands(), [&](Value operand) {
-        return ids.contains(operand) || isa<BlockArgument>(operand);
+        return ids.contains(operand) || isQueryable(operand);
       }))
     return std::nullopt;
 
   if (APInt value; matchPattern(op, m_ConstantInt(&value)))
-    return add({.op = HostOp::Constant, .constant = value.getSExtValue()});
+    return getConstant(value.getSExtValue());
   if (std::optional<BinaryOp> binary = matchBinaryOp(op)) {
     std::vector<ValueId> operands = getIds(op->getOperands());
     if (binary->isUnsigned)
@@ -216,6 +256,12 @@ std::optional<ValueId> Translation::translateValue(Operation *op) {
       .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto cast) {
         return extend(HostOp::ExtS, getUnsigned(cast.getIn()), type);
       })
+      .Case([&](math::AbsIOp abs) {
+        ValueId id = ids.at(abs.getOperand());
+        ValueId negated = add({HostOp::Sub, {getConstant(0), id}});
+        return extend(HostOp::ExtS, add({HostOp::MaxS, {id, negated}}), type);
+      })
+      .Case([&](ub::PoisonOp) { return getConstant(0); })
       .Case([&](tile::SmCountOp) { return add({HostOp::SmCount}); })
       .Case([&](memref::ExtractAlignedPointerAsIndexOp pointer) {
         return query(HostOp::Address, pointer.getSource());
@@ -232,12 +278,77 @@ std::optional<ValueId> Translation::translateValue(Operation *op) {
 
 void Translation::translateMetadata(memref::ExtractStridedMetadataOp op) {
   // An argument is the address of its first element.
-  ids[op.getOffset()] = add({HostOp::Constant});
+  ids[op.getOffset()] = getConstant(0);
   for (auto [kind, values] : {std::pair(HostOp::Extent, op.getSizes()),
                               std::pair(HostOp::Stride, op.getStrides())})
     for (auto [dimension, value] : llvm::enumerate(values))
       if (!value.use_empty())
         ids[value] = query(kind, op.getSource(), dimension);
+}
+
+/// Both sides are evaluated. That is safe, since a division by zero fails only
+/// a call that needs its result.
+LogicalResult Translation::translateBranch(scf::IfOp op) {
+  ValueId condition = ids.at(op.getCondition());
+  for (Region &side : op->getRegions()) {
+    branches.emplace_back(condition, &side == &op.getThenRegion());
+    for (Operation &nested : side.getOps())
+      if (failed(translate(&nested)))
+        return failure();
+    branches.pop_back();
+  }
+  for (auto [index, result] : llvm::enumerate(op.getResults())) {
+    Value first = op.thenYield().getOperand(index),
+          second = op.elseYield().getOperand(index);
+    if (!ids.contains(first) || !ids.contains(second))
+      return emitError(op.getLoc())
+             << "an 'scf.if' in host code cannot yield " << result.getType();
+    ids[result] =
+        add({HostOp::Select, {condition, ids.at(first), ids.at(second)}});
+  }
+  return success();
+}
+
+void Translation::translateAssertion(cf::AssertOp op) {
+  ValueId holds = ids.at(op.getArg());
+  for (auto [condition, isThen] : llvm::reverse(branches)) {
+    ValueId skipped = getConstant(1);
+    holds =
+        add({HostOp::Select,
+             {condition, isThen ? holds : skipped, isThen ? skipped : holds}});
+  }
+  function.checks.push_back(
+      {holds, llvm::json::fixUTF8(op.getMsg()), formatLocation(op.getLoc())});
+}
+
+LogicalResult Translation::translateScratch(memref::AllocOp op) {
+  MemRefType type = op.getType();
+  if (!branches.empty())
+    return emitError(
+        op.getLoc(),
+        "scratch memory cannot be allocated inside host control flow");
+  if (!type.getLayout().isIdentity() || type.getMemorySpace())
+    return emitError(
+        op.getLoc(),
+        "scratch memory must be contiguous, and cannot name a memory space");
+  if (op.getAlignment().value_or(1) > runtime::kScratchAlignment)
+    return emitError(op.getLoc())
+           << "scratch memory cannot be aligned to more than "
+           << runtime::kScratchAlignment << " bytes";
+  auto element = translateElement(op.getLoc(), type.getElementType());
+  if (failed(element))
+    return failure();
+  runtime::ScratchBuffer buffer{.element = *element,
+                                .zeroed = op->hasAttr(tile::kZeroedAttr),
+                                .location = formatLocation(op.getLoc())};
+  auto dynamic = op.getDynamicSizes().begin();
+  for (int64_t extent : type.getShape())
+    buffer.extents.push_back(ShapedType::isDynamic(extent)
+                                 ? ids.at(*dynamic++)
+                                 : getConstant(extent));
+  buffers[op] = function.scratch.size();
+  function.scratch.push_back(std::move(buffer));
+  return success();
 }
 
 //===----------------------------------------------------------------------===//
@@ -248,7 +359,7 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
   runtime::Variant variant;
   variant.kernel = op.getKernel();
   variant.requirements = std::exchange(requirements, {});
-  ValueId one = add({.op = HostOp::Constant, .constant = 1});
+  ValueId one = getConstant(1);
   variant.grid = {ids.at(op.getGrid()), one, one};
   variant.block = {op.getThreads(), 1, 1};
   variant.sharedBytes = op.getSharedBytes();
@@ -261,7 +372,7 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
           ids.at(argument), (getBits(argument.getType()) + 7) / 8});
       continue;
     }
-    auto element = translateType(map.getLoc(), map.getElement());
+    auto element = translateElement(map.getLoc(), map.getElement());
     if (failed(element))
       return failure();
     variant.parameters.emplace_back(runtime::TensorMapParameter{
@@ -279,26 +390,26 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
 }
 
 LogicalResult Translation::translate(Operation *op) {
-  if (isa<func::ReturnOp, pipe::TensorMapOp>(op))
+  if (isa<func::ReturnOp, memref::DeallocOp, pipe::TensorMapOp, scf::YieldOp>(
+          op))
     return success();
+  if (auto alloc = dyn_cast<memref::AllocOp>(op))
+    return translateScratch(alloc);
+  if (auto branch = dyn_cast<scf::IfOp>(op))
+    return translateBranch(branch);
   if (auto dispatch = dyn_cast<pipe::DispatchOp>(op))
     return translateDispatch(dispatch);
   if (auto require = dyn_cast<pipe::RequireOp>(op)) {
-    if (matchPattern(require.getCondition(), m_Zero()))
-      return emitError(op->getLoc())
-             << require.getReason() << "; anything else is not supported yet";
     requirements.push_back(
         {ids.at(require.getCondition()), require.getReason().str()});
     return success();
   }
   if (auto check = dyn_cast<cf::AssertOp>(op)) {
-    function.checks.push_back({ids.at(check.getArg()),
-                               llvm::json::fixUTF8(check.getMsg()),
-                               formatLocation(op->getLoc())});
+    translateAssertion(check);
     return success();
   }
   if (auto metadata = dyn_cast<memref::ExtractStridedMetadataOp>(op);
-      metadata && isa<BlockArgument>(metadata.getSource())) {
+      metadata && isQueryable(metadata.getSource())) {
     translateMetadata(metadata);
     return success();
   }

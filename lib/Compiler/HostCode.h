@@ -14,6 +14,10 @@ namespace gpuc {
 mlir::FailureOr<runtime::Function>
 translateHostCode(mlir::func::FuncOp function);
 
+/// Reports an error if no caller could pass `argument`.
+mlir::FailureOr<runtime::ArgumentSpec>
+translateArgument(mlir::func::FuncOp function, mlir::BlockArgument argument);
+
 /// `file:line:col`, or nothing if `loc` does not say.
 std::string formatLocation(mlir::Location loc);
 

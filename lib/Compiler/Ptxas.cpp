@@ -2,6 +2,8 @@
 
 #include "Ptxas.h"
 
+#include "gpuc/Conversion/InlineText.h"
+
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
@@ -15,6 +17,18 @@
 using namespace llvm;
 using namespace gpuc;
 
+std::vector<std::string> gpuc::getPtxasPlaces(StringRef fallback) {
+  std::vector<std::string> places;
+  if (ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
+    places.push_back(*path);
+  if (std::optional<std::string> home = sys::Process::GetEnv("CUDA_HOME"))
+    places.push_back(*home + "/bin/ptxas");
+  places.emplace_back("/usr/local/cuda/bin/ptxas");
+  if (!fallback.empty())
+    places.push_back(fallback.str());
+  return places;
+}
+
 Expected<std::string> gpuc::findPtxas(StringRef requested, StringRef fallback) {
   std::string named = requested.empty()
                           ? sys::Process::GetEnv("GPUC_PTXAS").value_or("")
@@ -27,12 +41,7 @@ Expected<std::string> gpuc::findPtxas(StringRef requested, StringRef fallback) {
                              "' is not a program");
   }
 
-  if (ErrorOr<std::string> path = sys::findProgramByName("ptxas"))
-    return *path;
-  std::optional<std::string> home = sys::Process::GetEnv("CUDA_HOME");
-  for (const std::string &path :
-       {home ? *home + "/bin/ptxas" : "",
-        std::string("/usr/local/cuda/bin/ptxas"), fallback.str()})
+  for (const std::string &path : getPtxasPlaces(fallback))
     if (sys::fs::can_execute(path))
       return path;
   return createStringError(
@@ -72,6 +81,33 @@ static StringMap<KernelStatistics> parseLog(StringRef log) {
   return kernels;
 }
 
+/// If ptxas's first complaint is about `tile.inline_ptx`, an error at the last
+/// such op before the line that it names: unbalanced text shows only later.
+static Error blameInlineText(StringRef ptx, StringRef log) {
+  static const Regex complaint("line ([0-9]+); (error|fatal) *: ([^\n]*)");
+  SmallVector<StringRef> match;
+  unsigned remaining = 0;
+  if (!complaint.match(log, &match) || !to_integer(match[1], remaining))
+    return Error::success();
+  SmallVector<StringRef> place, blamed;
+  for (StringRef line : split(ptx, '\n')) {
+    if (remaining-- == 0)
+      break;
+    if (line.trim().starts_with(".loc")) {
+      place.clear();
+      SplitString(line, place, " \t,");
+    } else if (line.contains(kInlineTextMark)) {
+      blamed = place;
+    }
+  }
+  unsigned line = 0, column = 0;
+  if (blamed.size() < 4 || !to_integer(blamed[2], line) ||
+      !to_integer(blamed[3], column))
+    return Error::success();
+  return make_error<RejectedText>("ptxas rejects this inline PTX: " + match[3],
+                                  line, column);
+}
+
 static std::string readOrEmpty(const Twine &path) {
   auto buffer = MemoryBuffer::getFile(path);
   return buffer ? (*buffer)->getBuffer().str() : "";
@@ -102,6 +138,9 @@ Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
       /*MemoryLimit=*/0, &problem);
   std::string text = readOrEmpty(log);
   Assembly assembly{readOrEmpty(output), parseLog(text)};
+  if (status != 0)
+    if (Error error = blameInlineText(ptx, text))
+      return error;
   if (status != 0 || assembly.cubin.empty())
     return createStringError(
         "'" + ptxas +

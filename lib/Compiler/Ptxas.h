@@ -26,8 +26,23 @@ struct Assembly {
   llvm::StringMap<KernelStatistics> kernels;
 };
 
-/// The path `requested` if there is one, else the first of `$GPUC_PTXAS`,
-/// `PATH`, `$CUDA_HOME/bin`, `/usr/local/cuda/bin` and `fallback`.
+/// ptxas refused the PTX that came from a known place in the source.
+struct RejectedText : llvm::ErrorInfo<RejectedText, llvm::StringError> {
+  static inline char ID;
+
+  RejectedText(const llvm::Twine &text, unsigned line, unsigned column)
+      : ErrorInfo(text, llvm::inconvertibleErrorCode()), line(line),
+        column(column) {}
+
+  unsigned line, column;
+};
+
+/// Where a ptxas may be, in order: on `PATH`, in `$CUDA_HOME/bin`, in
+/// `/usr/local/cuda/bin`, and at `fallback`.
+std::vector<std::string> getPtxasPlaces(llvm::StringRef fallback);
+
+/// The path `requested` if there is one, else `$GPUC_PTXAS`, else the first of
+/// those places that has it.
 llvm::Expected<std::string> findPtxas(llvm::StringRef requested,
                                       llvm::StringRef fallback);
 

@@ -4,7 +4,6 @@
 
 #include "HostCode.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
-#include "gpuc/Target/Registers.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -73,9 +72,8 @@ LogicalResult gpuc::checkAssembly(ModuleOp module, const Machine &machine,
     // Roles share out what the CTA starts with. If that is less than they
     // expect, the one that asks for more waits for ever.
     unsigned expected =
-        entryRegisters(machine, dispatch.getThreads() / threadsPerGroup);
-    if (expected < machine.maxRegistersPerThread &&
-        statistics.registers < expected)
+        pipe::getMark(dispatch, pipe::kEntryRegistersAttr).value_or(0);
+    if (statistics.registers < expected)
       return emitError(dispatch.getLoc())
              << "ptxas starts this kernel with " << statistics.registers
              << " registers, and its roles need " << expected;

@@ -9,14 +9,20 @@
 
 namespace gpuc::lowering {
 
-/// One `wgmma` of `plan` on operands of type `element`, found through two
-/// descriptors. With an empty `acc` the product is not added to anything.
+struct WgmmaTypes {
+  /// Of both operands.
+  mlir::Type element;
+  bool aUnsigned = false, bUnsigned = false;
+};
+
+/// One `wgmma` of `plan` on operands that two descriptors find. With an empty
+/// `acc` the product is not added to anything.
 llvm::SmallVector<mlir::Value>
 emitWgmma(mlir::ImplicitLocOpBuilder &b, const WgmmaPlan &plan,
-          mlir::Type element, mlir::Value aDescriptor, mlir::Value bDescriptor,
-          mlir::ValueRange acc);
+          const WgmmaTypes &types, mlir::Value aDescriptor,
+          mlir::Value bDescriptor, mlir::ValueRange acc);
 
-/// The same f32 values, but defined here. LLVM does not know that fences and
+/// The same 32-bit values, but defined here. LLVM does not know that fences and
 /// waits concern registers; it can neither move a use of the results above this
 /// point nor the making of the operands below it.
 llvm::SmallVector<mlir::Value> pinRegisters(mlir::ImplicitLocOpBuilder &b,
@@ -34,8 +40,35 @@ void emitBarrierWait(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,
 /// One thread of the warp, which must be converged, arrives on `barrier`.
 void emitElectedArrive(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier);
 
+// LLVM would branch around each guarded access, which keeps a tile's accesses
+// from being in flight together. Addresses are i64; a word is an i32, or an i16
+// if the access is narrower.
+
+/// Loads `bytes` from global memory if `guard` holds, and else gives `words`.
+llvm::SmallVector<mlir::Value>
+emitGuardedLoad(mlir::ImplicitLocOpBuilder &b, mlir::Value address,
+                mlir::Value guard, mlir::ValueRange words, unsigned bytes,
+                bool isInvariant);
+void emitGuardedStore(mlir::ImplicitLocOpBuilder &b, mlir::Value address,
+                      mlir::Value guard, mlir::ValueRange words,
+                      unsigned bytes);
+/// A relaxed atomic on integer `operands`; `suffix` is its operation and type.
+/// With `returnsOld`, gives the old bits, or 0 if `guard` fails.
+mlir::Value emitGuardedAtomic(mlir::ImplicitLocOpBuilder &b,
+                              llvm::StringRef scope, llvm::StringRef suffix,
+                              mlir::Value address, mlir::Value guard,
+                              mlir::ValueRange operands, bool returnsOld);
+void emitFence(mlir::ImplicitLocOpBuilder &b, llvm::StringRef scope);
+
 /// LLVM emits its own form of this twice when the map is a kernel parameter.
 void emitTensorMapPrefetch(mlir::ImplicitLocOpBuilder &b, mlir::Value map);
+
+/// One run of the program's own `text`, which must be pure. It writes registers
+/// of the types `results` from `operands`.
+llvm::SmallVector<mlir::Value> emitPureText(mlir::ImplicitLocOpBuilder &b,
+                                            llvm::StringRef text,
+                                            mlir::TypeRange results,
+                                            mlir::ValueRange operands);
 
 } // namespace gpuc::lowering
 

@@ -1,7 +1,10 @@
 //===- Tiles.cpp - Ops on registers alone ---------------------------------===//
 
-#include "Kernel.h"
+#include "Functions.h"
+#include "InlinePtx.h"
+#include "Scalars.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
@@ -68,52 +71,199 @@ struct LowerPick : OpConversionPattern<pipe::PickOp> {
   }
 };
 
-/// Repeats the op for each register, or for each pair where the hardware makes
-/// two 16-bit results at once.
+/// Each thread reads its elements from a table.
+struct LowerConstant : KernelPattern<arith::ConstantOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(arith::ConstantOp op, OpAdaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!tile::isInRegisters(op.getType()) ||
+        isa<SplatElementsAttr>(op.getValue()))
+      return failure();
+    auto elements = cast<ElementsAttr>(op.getValue());
+    Emitter b(op.getLoc(), rewriter);
+    unsigned width = tile::getStorageBits(op.getType());
+    Type stored = b.getIntegerType(width);
+    auto values = elements.tryGetValues<Attribute>();
+    if (!values)
+      return op.emitOpError("must list its elements, as 'dense<...>' does");
+    auto bits = llvm::map_to_vector(*values, [&](Attribute element) {
+      if (auto integer = dyn_cast<IntegerAttr>(element))
+        return integer.getValue().zext(width);
+      APFloat real = cast<FloatAttr>(element).getValue();
+      return elements.getElementType().isTF32()
+                 ? APInt::floatToBits(real.convertToFloat())
+                 : real.bitcastToAPInt().zext(width);
+    });
+    Value table = defineConstant(
+        b, LLVM::LLVMArrayType::get(stored, bits.size()),
+        DenseElementsAttr::get(RankedTensorType::get(std::ssize(bits), stored),
+                               bits),
+        width / 8);
+
+    ThreadSlots slots(b, kernel.getRole(op), *tile::getLayout(op.getType()));
+    Scalars results;
+    for (int64_t reg : llvm::seq(slots.size())) {
+      Value index = b.i32(0);
+      for (auto [axis, extent] : llvm::enumerate(tile::getShape(op.getType())))
+        index = b.add(b.mul(index, extent), slots.getCoordinate(reg, axis));
+      index = arith::SelectOp::create(b, slots.isLive(reg), index, b.i32(0));
+      results.push_back(
+          b.fromBits(LLVM::LoadOp::create(
+                         b, stored, b.advance(table, b.mul(index, width / 8))),
+                     elements.getElementType()));
+    }
+    rewriter.replaceOpWithMultiple(op, {results});
+    return success();
+  }
+};
+
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Elementwise ops
+//===----------------------------------------------------------------------===//
+
+/// Whether the hardware does `op` on two 16-bit floats at once.
+static bool worksOnPairs(Operation *op) {
+  return isa<Float16Type, BFloat16Type>(
+             getElementTypeOrSelf(op->getResult(0))) &&
+         isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp,
+             arith::MinimumFOp, arith::MaximumFOp, arith::MinNumFOp,
+             arith::MaxNumFOp, arith::SelectOp, math::AbsFOp, math::FmaOp>(op);
+}
+
+/// Repeats `op` for each of `count` registers, or for each pair of them.
+static SmallVector<Scalars> repeat(Emitter &b, Operation *op,
+                                   ArrayRef<ValueRange> operands,
+                                   int64_t count) {
+  SmallVector<Scalars> results(op->getNumResults());
+  for (int64_t index = 0, width = 0; index < count; index += width) {
+    width = worksOnPairs(op) && index + 1 < count ? 2 : 1;
+    OperationState state(op->getLoc(), op->getName());
+    state.addAttributes(op->getAttrs());
+    for (auto [type, scalars] : llvm::zip(op->getOperandTypes(), operands)) {
+      ValueRange part =
+          tile::isTile(type) ? scalars.slice(index, width) : scalars;
+      state.addOperands(part.size() == 1 ? part.front() : b.pack(part));
+    }
+    for (Type type : op->getResultTypes()) {
+      Type element = getElementTypeOrSelf(type);
+      state.addTypes(width == 1 ? element : VectorType::get(2, element));
+    }
+    for (auto [scalars, result] :
+         llvm::zip(results, b.OpBuilder::create(state)->getResults()))
+      llvm::append_range(scalars, b.unpack(result));
+  }
+  return results;
+}
+
+namespace {
+/// How the elements of one run of inline PTX lie in its registers.
+struct Packing {
+  Packing(tile::InlinePtxOp op, Type type)
+      : element(getElementTypeOrSelf(type)), bits(tile::getStorageBits(type)),
+        registerBits(bits * op.getPack() <= 16 ? 16 : std::max(bits, 32U)),
+        perRegister(registerBits / bits),
+        registers(llvm::divideCeil(op.getPack(), perRegister)) {}
+
+  Value join(Emitter &b, ValueRange elements) const {
+    Scalars parts;
+    // Poison in a dead slot must not spread to its neighbours.
+    for (Value value : elements)
+      parts.push_back(LLVM::FreezeOp::create(b, b.toBits(value)));
+    parts.resize(perRegister,
+                 arith::ConstantIntOp::create(b, b.getIntegerType(bits), 0));
+    return LLVM::BitcastOp::create(b, b.getIntegerType(registerBits),
+                                   b.pack(parts));
+  }
+
+  void split(Emitter &b, Value reg, Scalars &elements) const {
+    Type parts = VectorType::get(perRegister, b.getIntegerType(bits));
+    for (Value part : b.unpack(LLVM::BitcastOp::create(b, parts, reg)))
+      elements.push_back(b.fromBits(part, element));
+  }
+
+  Type element;
+  unsigned bits, registerBits, perRegister, registers;
+};
+} // namespace
+
+/// PTX's registers are untyped, so the constraints tell no more than the types.
+static SmallVector<Scalars> runText(Emitter &b, tile::InlinePtxOp op,
+                                    ArrayRef<ValueRange> operands,
+                                    size_t count) {
+  SmallVector<Type> outputs;
+  for (Type type : op.getResultTypes()) {
+    Packing packing(op, type);
+    outputs.append(packing.registers, b.getIntegerType(packing.registerBits));
+  }
+
+  SmallVector<Scalars> results(op.getNumResults());
+  for (size_t first = 0; first < count; first += op.getPack()) {
+    size_t size = std::min<size_t>(op.getPack(), count - first);
+    Scalars inputs;
+    for (auto [type, scalars] : llvm::zip(op.getOperandTypes(), operands)) {
+      Packing packing(op, type);
+      ValueRange rest = scalars.slice(first, size);
+      for (unsigned reg = 0; reg < packing.registers; ++reg) {
+        ValueRange part = rest.take_front(packing.perRegister);
+        inputs.push_back(packing.join(b, part));
+        rest = rest.drop_front(part.size());
+      }
+    }
+    Scalars written = emitPureText(b, op.getText(), outputs, inputs);
+    const Value *next = written.begin();
+    for (auto [type, scalars] : llvm::zip(op.getResultTypes(), results)) {
+      Packing packing(op, type);
+      for (unsigned reg = 0; reg < packing.registers; ++reg)
+        packing.split(b, *next++, scalars);
+      scalars.resize(first + size);
+    }
+  }
+  return results;
+}
+
+namespace {
 struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
   using OpTraitConversionPattern::OpTraitConversionPattern;
 
   LogicalResult
   matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
                   ConversionPatternRewriter &rewriter) const override {
-    Type tile = op->getResultTypes().front();
-    if (!tile::isInRegisters(tile) ||
-        llvm::any_of(op->getOperandTypes(), [&](Type type) {
-          return tile::isTile(type) &&
-                 tile::getLayout(type) != tile::getLayout(tile);
-        }))
+    Type result = op->getResultTypes().front();
+    // Scalar ops of the other dialects are legal.
+    bool isScalar =
+        !tile::isTile(result) && isa<tile::CastOp, tile::InlinePtxOp>(op);
+    auto differs = [&](Type type) {
+      return tile::isTile(type) &&
+             tile::getLayout(type) != tile::getLayout(result);
+    };
+    if (!isScalar && (!tile::isInRegisters(result) ||
+                      llvm::any_of(op->getOperandTypes(), differs) ||
+                      llvm::any_of(op->getResultTypes(), differs)))
       return rewriter.notifyMatchFailure(op,
                                          "needs tiles of one register layout");
 
-    int64_t count = countScalars(tile);
-    size_t width = isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(tile)) &&
-                           count % 2 == 0
-                       ? 2
-                       : 1;
+    int64_t count = isScalar ? 1 : countScalars(result);
     Emitter b(op->getLoc(), rewriter);
-    SmallVector<SmallVector<Value>> results(op->getNumResults());
-    for (int64_t index = 0; index < count; index += width) {
-      OperationState state(op->getLoc(), op->getName());
-      state.addAttributes(op->getAttrs());
-      for (auto [type, scalars] : llvm::zip(op->getOperandTypes(), operands)) {
-        ValueRange part =
-            tile::isTile(type) ? scalars.slice(index, width) : scalars;
-        state.addOperands(part.size() == 1 ? part.front() : b.pack(part));
-      }
-      for (Type type : op->getResultTypes()) {
-        Type element = getElementTypeOrSelf(type);
-        state.addTypes(width == 1 ? element : VectorType::get(2, element));
-      }
-      for (auto [scalars, result] :
-           llvm::zip(results, rewriter.create(state)->getResults()))
-        llvm::append_range(scalars, b.unpack(result));
-    }
-    rewriter.replaceOpWithMultiple(op, std::move(results));
+    if (isConversion(op))
+      rewriter.replaceOpWithMultiple(op, {emitConversion(b, op, operands)});
+    else if (auto text = dyn_cast<tile::InlinePtxOp>(op))
+      rewriter.replaceOpWithMultiple(op, runText(b, text, operands, count));
+    else
+      rewriter.replaceOpWithMultiple(op, repeat(b, op, operands, count));
     return success();
   }
 };
-
 } // namespace
+
+void lowering::populateConstantPatterns(const TypeConverter &converter,
+                                        RewritePatternSet &patterns,
+                                        const Kernel &kernel) {
+  patterns.add<LowerConstant>(converter, patterns.getContext(), kernel);
+}
 
 void lowering::populateTilePatterns(const TypeConverter &converter,
                                     RewritePatternSet &patterns) {
