@@ -31,20 +31,31 @@ void gpuc::registerDialects(DialectRegistry &registry) {
 }
 
 static void addCleanup(OpPassManager &pm) {
-  pm.addPass(createCanonicalizerPass());
+  // These patterns change what a program means: two round once where it rounds
+  // twice, and one drops `tile.zeroed`.
+  pm.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal),
+      {"(anonymous namespace)::TruncFSIToFPToSIToFP",
+       "(anonymous namespace)::TruncFUIToFPToUIToFP",
+       "(anonymous namespace)::SimplifyAllocConst<mlir::memref::AllocOp>"}));
   pm.addPass(createCSEPass());
 }
 
 void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
+  pm.addPass(tile::createInlineCalls());
   pm.addPass(createSymbolDCEPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(tile::createOutlineLaunches());
   addCleanup(functions);
   functions.addPass(tile::createCheckSupported());
-  functions.addPass(tile::createMakePersistent());
+  functions.addPass(tile::createWidenMmas());
+  functions.addPass(tile::createMapToCtas());
+  functions.addPass(tile::createAddVariants());
   functions.addPass(tile::createAssignLayouts());
-  // Several users of a tile each asked for their own conversion.
+  // Each user of a cheap tile was given its own copy.
   functions.addPass(createCSEPass());
 }
 

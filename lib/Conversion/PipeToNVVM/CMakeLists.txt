@@ -1,13 +1,24 @@
 gpuc_add_mlir_library(GpucPipeToNVVM
+  Accesses.cpp
+  Arrays.cpp
   Channels.cpp
+  Collectives.cpp
+  Conversions.cpp
+  Debugging.cpp
+  FloatBits.cpp
   Frame.cpp
+  Functions.cpp
   InlinePtx.cpp
   Kernel.cpp
   Memory.cpp
   Mma.cpp
+  Moves.cpp
   PipeToNVVM.cpp
+  Product.cpp
+  Reductions.cpp
   Scalars.cpp
+  ThreadCopies.cpp
   Tiles.cpp
   HEADERS NVVM
-  LINK GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM
-    MLIRNVVMDialect MLIRSCFToControlFlow MLIRSCFTransforms MLIRUBToLLVM)
+  LINK GpucCollectives GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM
+    MLIRMathToLLVM MLIRNVVMDialect MLIRSCFToControlFlow MLIRSCFTransforms MLIRUBToLLVM)

@@ -56,12 +56,13 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
     Channel &channel = result.channels[op];
     channel.depth = op.getDepth();
     channel.offset = *op.getOffset();
-    channel.guardsGlobalMemory = op.getRings().empty();
+
     channel.producers = countWarps<pipe::CommitOp>(op);
     channel.consumers = countWarps<pipe::ReleaseOp>(op);
     for (Value ring : op.getRings()) {
-      channel.threadsRead |= isUsedBy<pipe::ReadOp>(ring);
-      channel.threadsWrite |= isUsedBy<pipe::WriteOp>(ring);
+      channel.threadsRead |= isUsedBy<pipe::ReadOp, pipe::FlushOp>(ring);
+      channel.threadsWrite |= isUsedBy<pipe::WriteOp, pipe::FetchOp>(ring);
+      channel.isFetched |= isUsedBy<pipe::FetchOp>(ring);
       channel.enginesRead |= isUsedBy<pipe::MmaOp, pipe::CopyOutOp>(ring);
       channel.enginesWrite |= isUsedBy<pipe::CopyInOp>(ring);
     }
@@ -132,9 +133,6 @@ Value Channels::emitTake(Emitter &b, Operation *op, Value address,
   Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
   emitBarrierWait(b, getBarrierAddress(b, address, slot, barrier), phase,
                   waitLimitMs);
-  if (channel.guardsGlobalMemory && barrier == Barrier::Full)
-    NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global,
-                               NVVM::SharedSpaceAttr());
 
   Value next = b.add(slot, 1);
   Value wraps = b.equals(next, channel.depth);
@@ -151,6 +149,10 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
   bool commits = barrier == Barrier::Full;
   bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
   bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
+  if (commits && channel.isFetched) {
+    NVVM::CpAsyncCommitGroupOp::create(b);
+    NVVM::CpAsyncWaitGroupOp::create(b, 0);
+  }
   if (threadsTouched && enginesFollow)
     b.fenceSharedProxy();
 

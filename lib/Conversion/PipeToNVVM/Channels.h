@@ -21,6 +21,8 @@ public:
   static mlir::FailureOr<Channels> analyze(tile::LaunchOp launch,
                                            uint32_t waitLimitMs);
 
+  bool empty() const { return channels.empty(); }
+
   /// Emits, in the kernel's entry block, each role's positions in its rings.
   void declareCursors(Emitter &b);
   /// Emits what one thread must do before any role starts.
@@ -44,7 +46,8 @@ public:
 private:
   struct Channel {
     unsigned depth = 0, offset = 0;
-    bool guardsGlobalMemory = false;
+    /// Whether threads fill the rings with copies that they have yet to await.
+    bool isFetched = false;
     /// The warps that commit and that release.
     unsigned producers = 0, consumers = 0;
     /// How the rings are touched: by threads, or by the copy engine and the

@@ -33,7 +33,7 @@ static std::string getKernelName(tile::LaunchOp launch, ModuleOp kernels) {
   std::ranges::replace_if(stem, [](char c) { return !llvm::isAlnum(c); }, '_');
   // The suffix keeps clear of the names that PTX and LLVM give a meaning.
   stem = (stem.empty() || !llvm::isAlpha(stem.front()) ? "k" : "") + stem +
-         "_kernel";
+         (launch.getFallback() ? "_general" : "_kernel");
   std::string name = stem;
   for (unsigned number = 1; kernels.lookupSymbol(name); ++number)
     name = stem + std::to_string(number);
@@ -41,7 +41,7 @@ static std::string getKernelName(tile::LaunchOp launch, ModuleOp kernels) {
 }
 
 static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
-                                      unsigned threads) {
+                                      unsigned threads, bool fillsSm) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), kernels.getBody());
   if (!kernels.lookupSymbol(sharedName))
     LLVM::GlobalOp::create(
@@ -56,12 +56,12 @@ static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
       LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), types));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     b.getUnitAttr());
-  // ptxas needs both of these to know the registers that setmaxnreg starts
-  // from.
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
-  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                    b.getI32IntegerAttr(1));
+  // Without this ptxas leaves room for more CTAs, and ignores setmaxnreg.
+  if (fillsSm)
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      b.getI32IntegerAttr(1));
 
   for (auto [index, type] : llvm::enumerate(launch.getArgs().getTypes())) {
     if (!isa<pipe::TensorMapType>(type))
@@ -96,11 +96,15 @@ static void bindArguments(Emitter &b, tile::LaunchOp launch,
   }
 }
 
-/// Emits a chain of branches that sends warps below `ends[i]` to `emit(i)`.
-static void branchOnWarp(Emitter &b, Value warp, ArrayRef<unsigned> ends,
+/// Emits a chain of branches that sends warps below `ends[i]` to `emit(i)`. No
+/// warp that gets here is above `warps`.
+static void branchOnWarp(Emitter &b, Value warp, unsigned warps,
+                         ArrayRef<unsigned> ends,
                          function_ref<void(unsigned)> emit) {
   OpBuilder::InsertionGuard guard(b);
   for (auto [index, end] : llvm::enumerate(ends)) {
+    if (end == warps)
+      return emit(index);
     auto branch = scf::IfOp::create(
         b,
         arith::CmpIOp::create(b, arith::CmpIPredicate::ult, warp, b.i32(end)),
@@ -147,7 +151,7 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
   auto ends = llvm::map_to_vector(team.roles, [](pipe::RoleOp role) {
     return *role.getFirstWarp() + role.getWarps();
   });
-  branchOnWarp(b, warp, ends, [&](unsigned index) {
+  branchOnWarp(b, warp, team.endWarp, ends, [&](unsigned index) {
     pipe::RoleOp role = team.roles[index];
     // Barrier 0 is the whole CTA's.
     unsigned barrier = kernel.roles.size() + 1;
@@ -169,7 +173,7 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
   SmallVector<Team> teams = findTeams(launch);
   unsigned warps = teams.back().endWarp;
   LLVM::LLVMFuncOp function =
-      declareKernel(launch, kernels, warps * threadsPerWarp);
+      declareKernel(launch, kernels, warps * threadsPerWarp, !channels.empty());
 
   Emitter b(launch.getLoc(), launch.getContext());
   Block *entry = function.addEntryBlock(b);
@@ -178,6 +182,9 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
   bindArguments(b, launch, function);
   kernel.shared = LLVM::AddressOfOp::create(
       b, kernels.lookupSymbol<LLVM::GlobalOp>(sharedName));
+  kernel.scratch =
+      b.advance(kernel.shared,
+                pipe::getMark(launch, pipe::kScratchOffsetAttr).value_or(0));
   Value thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
   Value lane = arith::RemUIOp::create(b, thread, b.i32(threadsPerWarp));
   // The shuffle tells ptxas that the value is the same throughout the warp, so
@@ -187,22 +194,24 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
       arith::DivUIOp::create(b, thread, b.i32(threadsPerWarp)), b.i32(0),
       b.i32(threadsPerWarp - 1), NVVM::ShflKind::idx, UnitAttr());
 
-  b.when(b.equals(warp, 0), [&] {
-    b.inElectedThread([&] {
-      for (BlockArgument argument : function.getArguments())
-        if (isa<LLVM::LLVMPointerType>(argument.getType()))
-          emitTensorMapPrefetch(b, argument);
-      channels.initializeBarriers(b, kernel);
+  if (!channels.empty()) {
+    b.when(b.equals(warp, 0), [&] {
+      b.inElectedThread([&] {
+        for (BlockArgument argument : function.getArguments())
+          if (isa<LLVM::LLVMPointerType>(argument.getType()))
+            emitTensorMapPrefetch(b, argument);
+        channels.initializeBarriers(b, kernel);
+      });
     });
-  });
-  NVVM::Barrier0Op::create(b);
+    NVVM::Barrier0Op::create(b);
+  }
 
   entry->getOperations().splice(entry->end(),
                                 launch.getBody()->getOperations());
   b.setInsertionPointToEnd(entry);
   unsigned registers = entryRegisters(machine, warps / warpsPerGroup);
   branchOnWarp(
-      b, warp,
+      b, warp, warps,
       llvm::map_to_vector(teams, [](const Team &team) { return team.endWarp; }),
       [&](unsigned index) {
         enterTeam(b, teams[index], registers, lane, warp, kernel);
@@ -216,6 +225,11 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
       pipe::getMark(launch, pipe::kSharedBytesAttr).value_or(0));
   if (Attribute report = launch->getAttr(pipe::kReportAttr))
     dispatch->setAttr(pipe::kReportAttr, report);
+  if (launch.getFallback())
+    dispatch->setAttr("fallback", b.getUnitAttr());
+  if (llvm::any_of(
+          teams, [&](const Team &team) { return team.registers != registers; }))
+    pipe::setMark(dispatch, pipe::kEntryRegistersAttr, registers);
   launch.erase();
   return function;
 }

@@ -18,6 +18,10 @@ Value Emitter::i64(int64_t value) {
   return arith::ConstantIntOp::create(*this, getI64Type(), value);
 }
 
+Value Emitter::index(int64_t value) {
+  return arith::ConstantIndexOp::create(*this, value);
+}
+
 Value Emitter::boolean(bool value) {
   return arith::ConstantOp::create(*this, getBoolAttr(value));
 }
@@ -45,6 +49,33 @@ Value Emitter::equals(Value a, int64_t b) {
 Value Emitter::advance(Value pointer, Value bytes) {
   return LLVM::GEPOp::create(*this, pointer.getType(), getI8Type(), pointer,
                              bytes, LLVM::GEPNoWrapFlags::inbounds);
+}
+
+Value Emitter::getElementAddress(pipe::RingType type, Value slot,
+                                 ValueRange coordinates) {
+  Value offset = i32(0);
+  for (unsigned axis = 0; axis < coordinates.size(); ++axis) {
+    Value rest = coordinates[axis];
+    ArrayRef<Mode> modes = type.getLayout().modes(Input::dim(axis));
+    for (const Mode &mode : modes) {
+      Value digit = &mode == &modes.back()
+                        ? rest
+                        : arith::RemUIOp::create(*this, rest, i32(mode.extent));
+      offset = add(offset, mul(digit, mode.stride));
+      rest = arith::DivUIOp::create(*this, rest, i32(mode.extent));
+    }
+  }
+  return getSwizzledAddress(type, slot, offset);
+}
+
+Value Emitter::getSwizzledAddress(pipe::RingType type, Value slot,
+                                  Value offset) {
+  Swizzle swizzle = type.getLayout().swizzle().value_or(Swizzle());
+  Value field = arith::AndIOp::create(
+      *this, arith::ShRUIOp::create(*this, offset, i32(swizzle.shift)),
+      i32(swizzle.mask() << swizzle.base));
+  return advance(slot, mul(arith::XOrIOp::create(*this, offset, field),
+                           type.getElementBits() / 8));
 }
 
 /// tf32 is stored as the f32 of equal value.
@@ -94,6 +125,30 @@ SmallVector<Value> Emitter::unpack(Value value) {
       llvm::seq(type.getNumElements()), [&](int64_t index) -> Value {
         return LLVM::ExtractElementOp::create(*this, value, i32(index));
       });
+}
+
+/// 16-bit floats keep their type, so that LLVM can convert them in pairs.
+VectorType Emitter::getStoredVectorType(Type element, int64_t count) {
+  return VectorType::get(count,
+                         isa<Float16Type, BFloat16Type>(element)
+                             ? element
+                             : getIntegerType(tile::getStorageBits(element)));
+}
+
+Value Emitter::packStored(ValueRange elements) {
+  Type element = elements.front().getType();
+  if (getStoredVectorType(element, 1).getElementType() == element)
+    return pack(elements);
+  return pack(llvm::map_to_vector(elements,
+                                  [&](Value value) { return toBits(value); }));
+}
+
+SmallVector<Value> Emitter::unpackStored(Value vector, Type element) {
+  SmallVector<Value> elements = unpack(vector);
+  for (Value &value : elements)
+    if (value.getType() != element)
+      value = fromBits(value, element);
+  return elements;
 }
 
 void Emitter::when(Value condition, function_ref<void()> body) {

@@ -56,6 +56,7 @@ public:
 
   mlir::Value i32(int64_t value);
   mlir::Value i64(int64_t value);
+  mlir::Value index(int64_t value);
   mlir::Value boolean(bool value);
   mlir::Value both(mlir::Value a, mlir::Value b);
   mlir::Value add(mlir::Value a, mlir::Value b);
@@ -72,6 +73,13 @@ public:
     return advance(ring, mul(slot, type.getSlotBytes()));
   }
 
+  /// The address of the element of a slot that has these i32 coordinates.
+  mlir::Value getElementAddress(pipe::RingType type, mlir::Value slot,
+                                mlir::ValueRange coordinates);
+  /// The address of the element at `offset`, which the swizzle has yet to move.
+  mlir::Value getSwizzledAddress(pipe::RingType type, mlir::Value slot,
+                                 mlir::Value offset);
+
   /// An element as it is stored: an integer of 8, 16, 32 or 64 bits.
   mlir::Value toBits(mlir::Value element);
   mlir::Value fromBits(mlir::Value bits, mlir::Type element);
@@ -80,6 +88,12 @@ public:
   mlir::Value pack(mlir::ValueRange scalars);
   /// The elements of a vector, or else `value` itself.
   llvm::SmallVector<mlir::Value> unpack(mlir::Value value);
+
+  /// The same for elements as they are stored.
+  mlir::VectorType getStoredVectorType(mlir::Type element, int64_t count);
+  mlir::Value packStored(mlir::ValueRange elements);
+  llvm::SmallVector<mlir::Value> unpackStored(mlir::Value vector,
+                                              mlir::Type element);
 
   /// Emits `body` under a condition.
   void when(mlir::Value condition, llvm::function_ref<void()> body);

@@ -1,7 +1,12 @@
 //===- Memory.cpp - Rings, copies, reads and writes -----------------------===//
 
 #include "Channels.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedAccess.h"
+#include "gpuc/Target/SharedLayouts.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -125,7 +130,7 @@ private:
   SharedAccess plan;
   Type element;
   int64_t elementBytes;
-  Swizzle swizzle;
+  pipe::RingType ring;
   Value slot;
   /// This thread's offset, in elements and before the swizzle.
   Value threadOffset;
@@ -135,8 +140,7 @@ private:
 SlotAccess::SlotAccess(Emitter &b, const Role &role, SharedAccess access,
                        pipe::RingType ring, Value slot)
     : b(b), plan(std::move(access)), element(ring.getTile().getElementType()),
-      elementBytes(ring.getElementBits() / 8),
-      swizzle(ring.getLayout().swizzle().value_or(Swizzle())), slot(slot),
+      elementBytes(ring.getElementBits() / 8), ring(ring), slot(slot),
       threadOffset(b.i32(0)) {
   for (auto [input, index] :
        {std::pair(Input::Lane, role.lane), std::pair(Input::Warp, role.warp)}) {
@@ -151,27 +155,23 @@ SlotAccess::SlotAccess(Emitter &b, const Role &role, SharedAccess access,
 /// Whole periods pass through the swizzle unchanged and end up as immediates,
 /// so a thread needs only one address for each distinct remainder.
 Value SlotAccess::getAddress(int64_t offset) {
-  int64_t remainder = offset % swizzle.period();
+  int64_t remainder =
+      offset % ring.getLayout().swizzle().value_or(Swizzle()).period();
   Value &address = addresses[remainder];
-  if (!address) {
-    Value plain = b.add(threadOffset, remainder);
-    Value field = arith::AndIOp::create(
-        b, arith::ShRUIOp::create(b, plain, b.i32(swizzle.shift)),
-        b.i32(swizzle.mask() << swizzle.base));
-    address = b.advance(
-        slot, b.mul(arith::XOrIOp::create(b, plain, field), elementBytes));
-  }
+  if (!address)
+    address = b.getSwizzledAddress(ring, slot, b.add(threadOffset, remainder));
   return b.advance(address, (offset - remainder) * elementBytes);
 }
 
 Value SlotAccess::pack(ValueRange tile, ArrayRef<unsigned> registers) {
-  return b.pack(llvm::map_to_vector(
+  return b.packStored(llvm::map_to_vector(
       registers, [&](unsigned index) { return tile[index]; }));
 }
 
 void SlotAccess::unpack(Value vector, ArrayRef<unsigned> registers,
                         MutableArrayRef<Value> tile) {
-  for (auto [index, scalar] : llvm::zip(registers, b.unpack(vector)))
+  for (auto [index, scalar] :
+       llvm::zip(registers, b.unpackStored(vector, element)))
     tile[index] = scalar;
 }
 
@@ -182,8 +182,8 @@ SmallVector<Value> SlotAccess::read(int64_t count) {
     Value address = getAddress(instruction.offset);
     if (!isMatrix()) {
       unpack(LLVM::LoadOp::create(
-                 b, VectorType::get(std::ssize(registers), element), address,
-                 registers.size() * elementBytes),
+                 b, b.getStoredVectorType(element, std::ssize(registers)),
+                 address, registers.size() * elementBytes),
              registers, tile);
       continue;
     }
@@ -198,8 +198,9 @@ SmallVector<Value> SlotAccess::read(int64_t count) {
     for (int64_t matrix = 0; matrix < matrices; ++matrix) {
       Value word =
           matrices > 1 ? LLVM::ExtractValueOp::create(b, words, matrix) : words;
-      unpack(LLVM::BitcastOp::create(b, VectorType::get(2, element), word),
-             registers.slice(2 * matrix, 2), tile);
+      unpack(
+          LLVM::BitcastOp::create(b, b.getStoredVectorType(element, 2), word),
+          registers.slice(2 * matrix, 2), tile);
     }
   }
   return tile;
@@ -223,34 +224,95 @@ void SlotAccess::write(ValueRange tile) {
   }
 }
 
-template <typename Op>
-struct LowerSlotAccess : KernelPattern<Op> {
-  using KernelPattern<Op>::KernelPattern;
-  using OneToNOpAdaptor = typename KernelPattern<Op>::OneToNOpAdaptor;
-  static constexpr bool reads = std::is_same_v<Op, pipe::ReadOp>;
+struct LowerRead : KernelPattern<pipe::ReadOp> {
+  using KernelPattern::KernelPattern;
 
   LogicalResult
-  matchAndRewrite(Op op, OneToNOpAdaptor adaptor,
+  matchAndRewrite(pipe::ReadOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     pipe::RingType ring = op.getRing().getType();
-    const Layout &registers = *tile::getLayout(
-        reads ? op->getResultTypes()[0] : op->getOperandTypes()[0]);
+    const Layout &registers = *tile::getLayout(op.getType());
     auto plan =
         planSharedAccess(registers, ring.getLayout(), ring.getElementBits());
     if (!plan)
       return op.emitOpError("has layouts that no shared-memory access joins");
 
     Emitter b(op.getLoc(), rewriter);
-    SlotAccess access(b, this->kernel.getRole(op), std::move(*plan), ring,
-                      b.getSlotAddress(ring, adaptor.getRing().front(),
-                                       adaptor.getSlot().front()));
-    if constexpr (reads) {
-      rewriter.replaceOpWithMultiple(
-          op, {access.read(registers.size(Input::Register))});
-    } else {
-      access.write(adaptor.getValue());
-      rewriter.eraseOp(op);
-    }
+    SlotAccess access(
+        b, kernel.getRole(op), std::move(*plan), ring,
+        b.getSlotAddress(ring, adaptor.getRing(), adaptor.getSlot()));
+    rewriter.replaceOpWithMultiple(
+        op, {access.read(registers.size(Input::Register))});
+    return success();
+  }
+};
+
+/// Every warp of the role has to be done with this before any writes the tile.
+void clearSlot(Emitter &b, const Role &role, pipe::RingType ring, Value slot) {
+  auto loop = scf::ForOp::create(
+      b, b.add(b.mul(role.warp, threadsPerWarp), role.lane),
+      b.i32(ring.getSlotBytes() / chunkBytes), b.i32(role.threads));
+  b.setInsertionPointToStart(loop.getBody());
+  Value zeros = b.pack(SmallVector<Value>(chunkBytes / 4, b.i32(0)));
+  LLVM::StoreOp::create(
+      b, zeros, b.advance(slot, b.mul(loop.getInductionVar(), chunkBytes)),
+      chunkBytes);
+  b.setInsertionPointAfter(loop);
+  b.syncRole(role);
+}
+
+/// For any two layouts: each run of neighbours finds its own address.
+void writeByElement(Emitter &b, const Role &role, const Layout &registers,
+                    ValueRange tile, pipe::RingType ring, Value slot) {
+  unsigned rank = registers.shape().size();
+  int64_t run = 1;
+  for (unsigned axis = 0; axis < rank; ++axis)
+    if (ArrayRef<Mode> modes = ring.getLayout().modes(Input::dim(axis));
+        !modes.empty() && modes.front().stride == 1)
+      run = std::min<int64_t>(tile::getRunLength(registers, axis),
+                              chunkBytes * 8 / ring.getElementBits());
+
+  ThreadSlots slots(b, role, registers);
+  for (int64_t reg = 0; reg < slots.size(); reg += run) {
+    b.when(slots.isOwner(reg), [&] {
+      auto coordinates =
+          llvm::map_to_vector(llvm::seq(rank), [&](unsigned axis) {
+            return slots.getCoordinate(reg, axis);
+          });
+      LLVM::StoreOp::create(b, b.packStored(tile.slice(reg, run)),
+                            b.getElementAddress(ring, slot, coordinates),
+                            run * ring.getElementBits() / 8);
+    });
+  }
+}
+
+struct LowerWrite : KernelPattern<pipe::WriteOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::WriteOp op, OneToNOpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    const Role &role = kernel.getRole(op);
+    pipe::RingType ring = op.getRing().getType();
+    Value slot = b.getSlotAddress(ring, adaptor.getRing().front(),
+                                  adaptor.getSlot().front());
+    const Layout &registers = *tile::getLayout(op.getValue().getType());
+    std::optional<SharedAccess> plan;
+    if (ring.isPadded())
+      clearSlot(b, role, ring, slot);
+    else if (llvm::none_of(registers.inputs(), [&](Input input) {
+               return registers.isReplicated(input);
+             }))
+      plan =
+          planSharedAccess(registers, ring.getLayout(), ring.getElementBits());
+
+    if (plan)
+      SlotAccess(b, role, std::move(*plan), ring, slot)
+          .write(adaptor.getValue());
+    else
+      writeByElement(b, role, registers, adaptor.getValue(), ring, slot);
+    rewriter.eraseOp(op);
     return success();
   }
 };
@@ -260,9 +322,8 @@ struct LowerSlotAccess : KernelPattern<Op> {
 void lowering::populateMemoryPatterns(const TypeConverter &converter,
                                       RewritePatternSet &patterns,
                                       const Kernel &kernel) {
-  patterns
-      .add<LowerDeclaration<pipe::RingOp>, LowerDeclaration<pipe::ChannelOp>,
-           LowerView, LowerCopyIn, LowerCopyOut, LowerAwaitCopies,
-           LowerSlotAccess<pipe::ReadOp>, LowerSlotAccess<pipe::WriteOp>>(
-          converter, patterns.getContext(), kernel);
+  patterns.add<LowerDeclaration<pipe::RingOp>,
+               LowerDeclaration<pipe::ChannelOp>, LowerView, LowerCopyIn,
+               LowerCopyOut, LowerAwaitCopies, LowerRead, LowerWrite>(
+      converter, patterns.getContext(), kernel);
 }

@@ -3,6 +3,7 @@
 #include "Mma.h"
 
 #include "InlinePtx.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -128,8 +129,7 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
                   ConversionPatternRewriter &rewriter) const override {
     pipe::RingType left = op.getA().getType(), right = op.getB().getType();
     std::optional<WgmmaPlan> plan =
-        planWgmma(*tile::getLayout(op.getType()), left.getLayout(),
-                  right.getLayout(), left.getElementBits());
+        tile::planMma(op.getType(), left.getTile(), right.getTile());
     if (!plan)
       return op.emitOpError("has layouts that the tensor cores cannot take");
 
@@ -140,7 +140,10 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
     Descriptors bs(b, role, plan->b, right, adaptor.getB().front(),
                    adaptor.getBSlot().front());
 
-    bool startsAtZero = matchPattern(op.getAcc(), m_AnyZeroFloat());
+    bool startsAtZero = matchPattern(op.getAcc(), m_AnyZeroFloat()) ||
+                        matchPattern(op.getAcc(), m_Zero());
+    WgmmaTypes types{left.getTile().getElementType(), op.getAUnsigned(),
+                     op.getBUnsigned()};
     SmallVector<Value> acc = adaptor.getAcc();
     if (!startsAtZero)
       acc = pinRegisters(b, acc);
@@ -150,8 +153,7 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
           MutableArrayRef(acc).slice(instruction.firstRegister, plan->n / 2);
       Value aDescriptor = as.at(instruction.aByteOffset);
       Value bDescriptor = bs.at(instruction.bByteOffset);
-      llvm::copy(emitWgmma(b, *plan, left.getTile().getElementType(),
-                           aDescriptor, bDescriptor,
+      llvm::copy(emitWgmma(b, *plan, types, aDescriptor, bDescriptor,
                            startsAtZero && instruction.firstOfSum
                                ? ValueRange()
                                : ValueRange(part)),

@@ -5,12 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Arrays.h"
+#include "Collectives.h"
 #include "Frame.h"
 #include "Mma.h"
 #include "Scalars.h"
 #include "gpuc/Conversion/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/SCF/Transforms/Patterns.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -80,6 +83,10 @@ struct PipeTypeConverter : TypeConverter {
         [=](pipe::SlotType) { return IntegerType::get(context, 32); });
     addConversion(
         [](pipe::TensorMapType type) { return getParameterType(type); });
+    addConversion([](MemRefType type, SmallVectorImpl<Type> &parts) {
+      parts.append(Array::countParts(type), IndexType::get(type.getContext()));
+      return success();
+    });
     addConversion([](RankedTensorType type, SmallVectorImpl<Type> &scalars) {
       if (!tile::isInRegisters(type))
         return failure();
@@ -109,13 +116,20 @@ static LogicalResult lowerPipeOps(LLVM::LLVMFuncOp function,
   ConversionTarget target(*context);
   target.addLegalDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
   target.addLegalOp<pipe::RoleOp, UnrealizedConversionCastOp>();
-  target.addDynamicallyLegalDialect<arith::ArithDialect, ub::UBDialect>(
+  target.addDynamicallyLegalDialect<arith::ArithDialect, math::MathDialect,
+                                    ub::UBDialect>(
       [&](Operation *op) { return converter.isLegal(op); });
 
   RewritePatternSet patterns(context);
   scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
                                                        target);
   populateTilePatterns(converter, patterns);
+  populateConstantPatterns(converter, patterns, kernel);
+  populateDebuggingPatterns(converter, patterns, kernel);
+  populateCollectivePatterns(converter, patterns, kernel);
+  populateArrayPatterns(converter, patterns);
+  populateAccessPatterns(converter, patterns, kernel);
+  populateThreadCopyPatterns(converter, patterns, kernel);
   populateMemoryPatterns(converter, patterns, kernel);
   populateMmaPatterns(converter, patterns, kernel, pending);
   channels.populatePatterns(converter, patterns, kernel);
@@ -137,8 +151,8 @@ struct ConvertPipeToNVVM
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
-                    LLVM::LLVMDialect, NVVM::NVVMDialect, pipe::PipeDialect,
-                    scf::SCFDialect, ub::UBDialect>();
+                    LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
+                    pipe::PipeDialect, scf::SCFDialect, ub::UBDialect>();
   }
 
   LogicalResult lower(tile::LaunchOp launch, ModuleOp kernels) {

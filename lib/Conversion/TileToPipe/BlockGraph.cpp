@@ -2,9 +2,10 @@
 
 #include "BlockGraph.h"
 
-#include "gpuc/Target/Wgmma.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -28,19 +29,29 @@ static schedule::Problem getEmptyProblem() {
 
 static bool isFree(Operation *root) {
   return !root->walk([](Operation *op) {
-                if (isa<pipe::RingOp, pipe::ViewOp, pipe::ChannelOp>(op) ||
-                    tile::isSplat(op))
-                  return WalkResult::advance();
-                if (isa<pipe::PipeDialect>(op->getDialect()) ||
-                    llvm::any_of(op->getResultTypes(), tile::isTile))
+                bool isDeclaration = isa<pipe::ArrayOp, pipe::ChannelOp,
+                                         pipe::RingOp, pipe::ViewOp>(op);
+                if (op->hasAttr(pipe::kComputeAttr) ||
+                    (isa<pipe::PipeDialect>(op->getDialect()) &&
+                     !isDeclaration) ||
+                    (isa<RegionBranchOpInterface>(op) &&
+                     llvm::any_of(op->getResultTypes(), tile::isTile)))
                   return WalkResult::interrupt();
                 return WalkResult::advance();
               })
               .wasInterrupted();
 }
 
-static bool isOnRegisters(Operation *op) {
-  return isa<pipe::PickOp>(op) || op->hasTrait<OpTrait::Elementwise>();
+/// Whether `op` has ended when the next one starts, and involves no other role.
+static bool isSynchronous(Operation *op) {
+  return isa<pipe::SyncOp>(op) || !(isa<pipe::PipeDialect>(op->getDialect()) ||
+                                    isa<RegionBranchOpInterface>(op));
+}
+
+/// Whether a synchronous op must keep its order with others of its kind.
+static bool hasEffects(Operation *op) {
+  return isSynchronous(op) && !isMemoryEffectFree(op) &&
+         !op->hasAttr(pipe::kInvariantAttr);
 }
 
 BlockGraph::BlockGraph(Block &block, const Machine &machine)
@@ -53,8 +64,8 @@ void BlockGraph::findNodes() {
   for (Operation &op : block) {
     if (isFree(&op))
       continue;
-    if (!inTransfer && !(isOnRegisters(&op) && !nodes.empty() &&
-                         isOnRegisters(nodes.back().front())))
+    if (!inTransfer && !(isSynchronous(&op) && !nodes.empty() &&
+                         isSynchronous(nodes.back().front())))
       nodes.emplace_back();
     nodes.back().push_back(&op);
     nodeOf[&op] = nodes.size() - 1;
@@ -70,14 +81,32 @@ bool BlockGraph::canPipeline() const {
   Operation *parent = block.getParentOp();
   return isa<scf::ForOp>(parent) && !parent->hasAttr(pipe::kInOrderAttr) &&
          llvm::none_of(nodes, [](const Node &node) {
-           return node.front()->getNumRegions();
+           return isa<RegionBranchOpInterface>(node.front());
          });
 }
 
+bool BlockGraph::isAsynchronous() const {
+  return llvm::any_of(nodes, [](const Node &node) {
+    return !isSynchronous(node.front()) &&
+           !isa<RegionBranchOpInterface>(node.front());
+  });
+}
+
 int64_t BlockGraph::getMmaCycles(pipe::MmaOp mma) const {
-  int64_t k = mma.getA().getType().getTile().getDimSize(1);
-  return llvm::divideCeil(2 * mma.getType().getNumElements() * k,
+  pipe::RingType a = mma.getA().getType();
+  int64_t products = llvm::product_of(a.getLayout().inputSizes()) *
+                     mma.getB().getType().getLayout().size(Input::dim(1));
+  return llvm::divideCeil(2 * products * a.getElementBits() / 16,
                           machine.mmaFlopsPerCycle16.value);
+}
+
+/// The elements of the largest tile that `op` takes or makes.
+static int64_t countElements(Operation *op) {
+  int64_t elements = 0;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    if (auto tile = dyn_cast<RankedTensorType>(value.getType()))
+      elements = std::max(elements, tile.getNumElements());
+  return elements;
 }
 
 schedule::Node BlockGraph::describe(const Node &node) const {
@@ -88,10 +117,8 @@ schedule::Node BlockGraph::describe(const Node &node) const {
   };
   for (Operation *op : node) {
     if (auto mma = dyn_cast<pipe::MmaOp>(op)) {
-      pipe::RingType a = mma.getA().getType();
-      auto plan =
-          planWgmma(*tile::getLayout(mma.getType()), a.getLayout(),
-                    mma.getB().getType().getLayout(), a.getElementBits());
+      auto plan = tile::planMma(mma.getType(), mma.getA().getType().getTile(),
+                                mma.getB().getType().getTile());
       issue += machine.mmaIssue.value * (plan ? plan->instructions.size() : 1);
       tensorCycles += getMmaCycles(mma);
     } else if (auto read = dyn_cast<pipe::ReadOp>(op)) {
@@ -100,10 +127,8 @@ schedule::Node BlockGraph::describe(const Node &node) const {
       accessShared(write.getRing().getType());
     } else if (isa<pipe::CopyInOp, pipe::CopyOutOp>(op)) {
       issue += machine.copyIssue.value;
-    } else if (op->hasTrait<OpTrait::Elementwise>()) {
-      aluCycles += llvm::divideCeil(
-          cast<ShapedType>(op->getResultTypes()[0]).getNumElements(),
-          machine.fmaPerCycle.value);
+    } else if (int64_t elements = isSynchronous(op) ? countElements(op) : 0) {
+      aluCycles += llvm::divideCeil(elements, machine.fmaPerCycle.value);
     } else {
       issue += machine.aluLatency.value;
     }
@@ -126,7 +151,7 @@ unsigned BlockGraph::countResultRegisters(unsigned node) const {
   for (Operation *op : nodes[node])
     for (Value result : op->getResults())
       if (llvm::any_of(result.getUsers(), [&](Operation *user) {
-            return !llvm::is_contained(nodes[node], user);
+            return nodeOf.lookup_or(user, UINT_MAX) != node;
           }))
         registers += tile::countRegisters(result.getType());
   return registers;
@@ -156,11 +181,22 @@ static pipe::MmaOp getChainHead(pipe::MmaOp mma) {
   return mma;
 }
 
+SmallVector<std::pair<unsigned, unsigned>> BlockGraph::getReadMmas() const {
+  SmallVector<std::pair<unsigned, unsigned>> pairs;
+  for (auto await : block.getOps<pipe::AwaitOp>())
+    if (auto mma = await.getSource().getDefiningOp<pipe::MmaOp>();
+        mma && !await->use_empty())
+      pairs.emplace_back(nodeOf.at(getChainHead(mma)), nodeOf.at(await));
+  return pairs;
+}
+
 void BlockGraph::addValueEdges(schedule::Problem &problem,
                                Operation *user) const {
   auto loop = cast<scf::ForOp>(block.getParentOp());
   unsigned to = nodeOf.at(user);
-  for (Value operand : user->getOperands()) {
+  SetVector<Value> inputs(user->operand_begin(), user->operand_end());
+  getUsedValuesDefinedAbove(user->getRegions(), inputs);
+  for (Value operand : inputs) {
     auto [op, distance] = getDefinition(loop, operand);
     if (!nodeOf.contains(op) || (nodeOf.at(op) == to && distance == 0))
       continue;
@@ -200,6 +236,19 @@ void BlockGraph::addSlotEdges(schedule::Problem &problem,
       for (Operation *await : user->getUsers())
         if (isa<pipe::AwaitOp>(await))
           addReader(await);
+  }
+}
+
+void BlockGraph::addEffectEdges(schedule::Problem &problem) const {
+  SmallVector<unsigned> chain;
+  for (auto [index, node] : llvm::enumerate(nodes))
+    if (llvm::any_of(node, hasEffects))
+      chain.push_back(index);
+  for (auto [position, from] : llvm::enumerate(chain)) {
+    bool isLast = position + 1 == chain.size();
+    problem.edges.push_back({from, chain[isLast ? 0 : position + 1],
+                             problem.nodes[from].issue, isLast,
+                             Edge::Kind::Local});
   }
 }
 
@@ -251,6 +300,7 @@ schedule::Problem BlockGraph::getPipelinedProblem() const {
         addSlotEdges(problem, release);
     }
   }
+  addEffectEdges(problem);
   addChannelEdges(problem);
   return problem;
 }

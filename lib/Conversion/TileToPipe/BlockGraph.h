@@ -10,8 +10,8 @@
 namespace gpuc {
 
 /// The nodes and edges of one block of a sequential `pipe` program. A node is a
-/// transfer, a run of ops on registers, a nested region, or a single op. Scalar
-/// code and splats belong to no node: they are free, and every role has them.
+/// transfer, a run of synchronous ops, nested control flow, or a single op.
+/// Splats and scalar code that any role can repeat are free, and in no node.
 class BlockGraph {
 public:
   BlockGraph(mlir::Block &block, const Machine &machine);
@@ -20,10 +20,16 @@ public:
   /// all of its ops to be visible, so it excludes nested regions.
   bool canPipeline() const;
 
+  /// Whether any node is asynchronous. If not, there is nothing to decide.
+  bool isAsynchronous() const;
+
   /// The block's dependences and costs. The caller adds roles and capacities.
   schedule::Problem getPipelinedProblem() const;
   /// The same nodes, bound to the order in which they stand.
   schedule::Problem getSequentialProblem() const;
+
+  /// The nodes of each MMA whose result is read, and of its await.
+  llvm::SmallVector<std::pair<unsigned, unsigned>> getReadMmas() const;
 
   using Node = llvm::SmallVector<mlir::Operation *>;
   llvm::ArrayRef<Node> getNodes() const { return nodes; }
@@ -40,6 +46,7 @@ private:
   unsigned countResultRegisters(unsigned node) const;
   void addValueEdges(schedule::Problem &problem, mlir::Operation *user) const;
   void addSlotEdges(schedule::Problem &problem, pipe::ReleaseOp release) const;
+  void addEffectEdges(schedule::Problem &problem) const;
   void addChannelEdges(schedule::Problem &problem) const;
 
   mlir::Block &block;

@@ -14,7 +14,7 @@ using namespace gpuc;
 
 bool IndexFacts::isInvariant(Value value) {
   if (launch.getHostValue(value))
-    return !isa<FloatType>(value.getType());
+    return isa<IntegerType, IndexType, MemRefType>(value.getType());
   if (auto known = invariant.find(value); known != invariant.end())
     return known->second;
   // A division that might trap has to stay behind the conditions that guard it.
@@ -75,6 +75,8 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
     return success(divisor == 0 &&
                    llvm::is_contained(launch.getCoordinates(), value));
 
+  if (isa<memref::DimOp>(op))
+    return success(divisor == 0);
   if (isa<arith::SelectOp>(op))
     return sameFor(op->getOperands().drop_front());
   if (isa<arith::AddIOp, arith::MinSIOp, arith::MinUIOp, arith::MaxUIOp,
@@ -143,13 +145,13 @@ Value IndexFacts::prove(Fact goal) {
     };
     Value holds =
         divisor == 0
-            ? arith::CmpIOp::create(b, arith::CmpIPredicate::sge, host,
-                                    constant(0))
-            : arith::CmpIOp::create(
-                  b, arith::CmpIPredicate::eq,
-                  arith::AndIOp::create(b, host, constant(divisor - 1)),
+            ? b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sge, host,
+                                            constant(0))
+            : b.createOrFold<arith::CmpIOp>(
+                  arith::CmpIPredicate::eq,
+                  b.createOrFold<arith::AndIOp>(host, constant(divisor - 1)),
                   constant(0));
-    condition = arith::AndIOp::create(b, condition, holds);
+    condition = b.createOrFold<arith::AndIOp>(condition, holds);
   }
   return condition;
 }

@@ -8,6 +8,7 @@
 
 #include "BlockGraph.h"
 #include "gpuc/Conversion/Passes.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Schedule/Solver.h"
 #include "gpuc/Target/Registers.h"
 
@@ -48,7 +49,7 @@ private:
   tile::LaunchOp launch;
   const Machine &machine;
   RegisterBudget budget;
-  /// On offer: one that spans the register layouts, then single warps.
+  /// On offer: one that spans the register layouts, and a warp for each stream.
   std::vector<schedule::Role> roles;
   /// The role of each stream that has been given one.
   llvm::SmallMapVector<unsigned, unsigned, 2> streamRoles;
@@ -62,16 +63,27 @@ constexpr unsigned computeRole = 0;
 LaunchScheduler::LaunchScheduler(tile::LaunchOp launch, const Machine &machine)
     : launch(launch), machine(machine),
       budget(splitRegisters(machine, *launch.getTileWarps() / warpsPerGroup)) {
-  roles = {{"compute", *launch.getTileWarps(), budget.tiles},
-           {"helper", 1, 0},
-           {"helper", 1, 0}};
+  roles.push_back({"compute", *launch.getTileWarps(), budget.tiles});
+  llvm::SmallDenseSet<unsigned> streams;
+  launch.walk([&](Operation *op) {
+    if (auto stream = pipe::getMark(op, pipe::kStreamAttr);
+        stream && streams.insert(*stream).second)
+      roles.push_back({"helper", 1, 0});
+  });
 }
 
 int64_t LaunchScheduler::countSharedBytes() {
-  int64_t bytes = 0;
+  int64_t bytes = pipe::getMark(launch, pipe::kScratchBytesAttr).value_or(0);
   for (auto channel : launch.getOps<pipe::ChannelOp>())
     bytes += channel.getDepth() * channel.getSlotBytes();
   return bytes;
+}
+
+/// Control flow belongs to all the roles that have ops in it.
+static void assignRole(ArrayRef<Operation *> ops, unsigned role) {
+  for (Operation *op : ops)
+    if (!isa<RegionBranchOpInterface>(op))
+      pipe::setMark(op, pipe::kRoleAttr, role);
 }
 
 /// The registers of the tiles that stay live throughout a block.
@@ -112,9 +124,7 @@ llvm::Expected<Solution> LaunchScheduler::solve(schedule::Problem problem,
        llvm::zip(problem.nodes, graph.getNodes(), solution->schedule.role)) {
     if (node.stream)
       streamRoles[*node.stream] = role;
-    for (Operation *op : ops)
-      if (op->getNumRegions() == 0)
-        pipe::setMark(op, pipe::kRoleAttr, role);
+    assignRole(ops, role);
   }
   return solution;
 }
@@ -135,6 +145,40 @@ static StringRef getName(Solution::Quality quality) {
     return "fallback";
   }
   llvm_unreachable("unknown quality");
+}
+
+/// Moves the point at which the compute role's loop starts over, which changes
+/// no order in time. ptxas serialises all MMAs if one whose result is read is
+/// in flight there. Fails if every point has one.
+static LogicalResult chooseBackEdge(const BlockGraph &graph,
+                                    schedule::Schedule &schedule) {
+  auto nodes = llvm::filter_to_vector(
+      llvm::seq<unsigned>(schedule.start.size()),
+      [&](unsigned node) { return schedule.role[node] == computeRole; });
+  std::optional<schedule::Schedule> best;
+  unsigned fewestStages = pipe::kMaxStages + 1;
+  for (unsigned first : nodes) {
+    schedule::Schedule shifted = schedule;
+    for (unsigned node : nodes)
+      shifted.start[node] +=
+          schedule.interval - schedule.start[first] % schedule.interval;
+    auto stages = llvm::map_to_vector(
+        nodes, [&](unsigned node) { return shifted.stage(node); });
+    unsigned count =
+        *llvm::max_element(stages) - *llvm::min_element(stages) + 1;
+    if (count < fewestStages && llvm::all_of(
+                                    graph.getReadMmas(),
+                                    [&](auto pair) {
+                                      return shifted.stage(pair.first) ==
+                                             shifted.stage(pair.second);
+                                    })) {
+      best = std::move(shifted);
+      fewestStages = count;
+    }
+  }
+  if (best)
+    schedule = std::move(*best);
+  return success(best || nodes.empty());
 }
 
 void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
@@ -168,18 +212,25 @@ void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
 
 LogicalResult LaunchScheduler::scheduleBlock(Block &block) {
   BlockGraph graph(block, machine);
-  if (graph.getNodes().empty())
+  if (!graph.isAsynchronous()) {
+    for (const BlockGraph::Node &node : graph.getNodes())
+      assignRole(node, computeRole);
     return success();
+  }
 
-  std::string obstacle = "it holds control flow, or stores whose order matters";
+  std::string obstacle =
+      "it holds control flow, or accesses whose order matters";
   if (graph.canPipeline()) {
     llvm::Expected<Solution> solution =
         solve(graph.getPipelinedProblem(), graph, block);
-    if (solution) {
+    if (solution && succeeded(chooseBackEdge(graph, solution->schedule))) {
       pipeline(block, graph, *solution);
       return success();
     }
-    obstacle = llvm::toString(solution.takeError());
+    obstacle =
+        solution
+            ? "its schedule always has an MMA in flight whose result is read"
+            : llvm::toString(solution.takeError());
   }
   if (isa<scf::ForOp>(block.getParentOp())) {
     Builder b(launch);
@@ -213,7 +264,7 @@ void LaunchScheduler::deepenRings() {
            (loop = loop->getParentOfType<scf::ForOp>());)
         ++demand.nesting;
     }
-    if (demand.isStreamed && !channel.getRings().empty()) {
+    if (demand.isStreamed) {
       innermost = std::max(innermost, demand.nesting);
       demands.push_back(demand);
     }
@@ -244,18 +295,43 @@ void LaunchScheduler::deepenRings() {
   grow([&](const Demand &demand) { return std::max(demand.uses, 2U); });
 }
 
+static StringRef getName(pipe::Stream stream) {
+  switch (stream) {
+  case pipe::Stream::Load:
+    return "load";
+  case pipe::Stream::Store:
+    return "store";
+  case pipe::Stream::Fetch:
+    return "fetch";
+  case pipe::Stream::Flush:
+    return "flush";
+  }
+  llvm_unreachable("unknown stream");
+}
+
 void LaunchScheduler::createRoles() {
-  for (auto [stream, role] : streamRoles)
-    roles[role].name =
-        stream == llvm::to_underlying(pipe::Stream::Load) ? "load" : "store";
   auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), launch.getBody());
-  for (auto [index, role] : llvm::enumerate(roles)) {
-    bool computes = index == computeRole;
-    pipe::RoleOp::create(
-        b, role.name, computes ? role.warps * threadsPerWarp : 1,
-        computes ? budget.compute : budget.helper, IntegerAttr())
+  auto create = [&](StringRef name, unsigned threads, unsigned registers) {
+    pipe::RoleOp::create(b, name, threads, registers, IntegerAttr())
         .getRegion()
         .emplaceBlock();
+  };
+  unsigned warps = roles[computeRole].warps;
+  create("compute", warps * threadsPerWarp,
+         streamRoles.empty() ? entryRegisters(machine, warps / warpsPerGroup)
+                             : budget.compute);
+
+  auto streams = llvm::to_vector(streamRoles);
+  llvm::sort(streams, llvm::less_second());
+  for (auto [number, role] : streams) {
+    // TMA takes one thread. Fetching gets the warps of the group that are left.
+    auto stream = static_cast<pipe::Stream>(number);
+    unsigned threads = 1;
+    if (stream == pipe::Stream::Flush)
+      threads = threadsPerWarp;
+    else if (stream == pipe::Stream::Fetch)
+      threads = threadsPerWarp * (warpsPerGroup + 1 - streams.size());
+    create(getName(stream), threads, budget.helper);
   }
 }
 
@@ -264,8 +340,11 @@ LogicalResult LaunchScheduler::run() {
     return pipe::emitSharedMemoryError(launch, bytes,
                                        machine.sharedBytesPerCTA);
   if (launch
-          .walk(
-              [&](Block *block) -> WalkResult { return scheduleBlock(*block); })
+          .walk([&](Block *block) -> WalkResult {
+            bool isCombiner =
+                isa<tile::ReduceOp, tile::ScanOp>(block->getParentOp());
+            return isCombiner ? success() : scheduleBlock(*block);
+          })
           .wasInterrupted())
     return failure();
   deepenRings();
@@ -279,10 +358,17 @@ LogicalResult LaunchScheduler::run() {
          b.getNamedAttr("depth", b.getI64IntegerAttr(ring.getDepth())),
          b.getNamedAttr("slot_bytes",
                         b.getI64IntegerAttr(ring.getType().getSlotBytes()))}));
+  Attribute fallbacks = launch->removeAttr(tile::kFallbacksAttr);
   launch->setAttr(
       pipe::kReportAttr,
-      b.getDictionaryAttr({b.getNamedAttr("loops", b.getArrayAttr(loopReports)),
-                           b.getNamedAttr("rings", b.getArrayAttr(rings))}));
+      b.getDictionaryAttr(
+          {b.getNamedAttr(
+               "variant",
+               b.getStringAttr(launch.getFallback() ? "general" : "fast")),
+           b.getNamedAttr("fallbacks",
+                          fallbacks ? fallbacks : b.getArrayAttr({})),
+           b.getNamedAttr("loops", b.getArrayAttr(loopReports)),
+           b.getNamedAttr("rings", b.getArrayAttr(rings))}));
   return success();
 }
 

@@ -24,7 +24,7 @@ static std::optional<Staging> cut(RankedTensorType type, unsigned contiguousDim,
     staging.parts.push_back({offset, *slice});
   }
 
-  unsigned bits = type.getElementTypeBitWidth();
+  unsigned bits = tile::getStorageBits(type);
   for (unsigned swizzle = 128; swizzle >= chunkBytes; swizzle /= 2) {
     auto shared = swizzledLayout(shape, contiguousDim, bits, swizzle);
     if (!shared ||

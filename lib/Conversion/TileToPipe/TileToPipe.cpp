@@ -1,23 +1,23 @@
 //===- TileToPipe.cpp - Make it asynchronous ------------------------------===//
 //
-// A tile in shared memory becomes a slot: it is acquired, filled and committed
-// where the tile was defined, waited for before the first use and released
-// after the last. Loads with the same users share a channel. An MMA becomes its
-// issue and an await.
+// Tiles in shared memory become slots, and each MMA on them becomes its issue
+// and an await. Other accesses stay with the compute role, and learn how wide
+// they may be and which barriers keep them in order. Ops on registers stay as
+// they are.
 //
 //===----------------------------------------------------------------------===//
 
-#include "MemoryOrder.h"
-#include "Staging.h"
-#include "TensorMaps.h"
+#include "Transfers.h"
 #include "gpuc/Conversion/Passes.h"
+#include "gpuc/Conversion/Scratch.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/Machine.h"
+#include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
-#include "llvm/ADT/SetOperations.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace gpuc {
 #define GEN_PASS_DEF_CONVERTTILETOPIPE
@@ -26,250 +26,34 @@ namespace gpuc {
 
 using namespace mlir;
 using namespace gpuc;
-using pipe::Stream;
 
 namespace {
 
 class LaunchConversion {
 public:
-  explicit LaunchConversion(tile::LaunchOp launch)
-      : launch(launch), order(launch), facts(launch), maps(launch, facts) {}
+  LaunchConversion(tile::LaunchOp launch, const Machine &machine)
+      : launch(launch), machine(machine), analysis(launch),
+        requirements(launch), transfers(launch, analysis, requirements) {}
 
-  LogicalResult run();
+  void run();
+  bool hasRequirements() const { return requirements.hasRequiredAny(); }
 
 private:
-  /// Tiles in shared memory that travel through one channel.
-  struct Group {
-    SmallVector<Operation *> definitions;
-    /// Through any transpositions.
-    SetVector<Operation *> users;
-  };
-
-  struct Buffer {
-    Value ring, slot;
-  };
-
-  SmallVector<Group> findGroups();
-  LogicalResult convertGroup(const Group &group);
-  LogicalResult emitCopyIn(ImplicitLocOpBuilder &b, tile::LoadOp load,
-                           Buffer buffer, Value channel);
-  LogicalResult convertStore(tile::StoreOp store);
-  void orderLoadsAfter(ImplicitLocOpBuilder &b);
   void convertMma(tile::MmaOp mma);
-  void convertTranspose(tile::TransposeOp transpose);
-  LogicalResult convert(Operation *op);
-
-  /// Declarations go to the top of the launch, in the order they are made.
-  template <typename Op, typename... Args>
-  Op declare(Location loc, Args &&...args) {
-    OpBuilder b(firstOp);
-    return Op::create(b, loc, std::forward<Args>(args)...);
-  }
-  Value declareRing(Location loc, pipe::RingType type) {
-    return declare<pipe::RingOp>(loc, type, /*depth=*/1, IntegerAttr());
-  }
-  Value declareChannel(Location loc, ValueRange rings) {
-    return declare<pipe::ChannelOp>(loc, /*depth=*/1, rings, IntegerAttr());
-  }
+  void convertAccess(tile::AccessOpInterface access);
+  void widen(tile::AccessOpInterface access);
+  void unpackMemRefs();
 
   tile::LaunchOp launch;
-  MemoryOrder order;
-  IndexFacts facts;
-  TensorMaps maps;
-  Operation *firstOp = nullptr;
-  DenseMap<Value, Buffer> buffers;
+  const Machine &machine;
+  tile::LaunchAnalysis analysis;
+  Requirements requirements;
+  Transfers transfers;
+  bool usesTensorCores = false;
+  int64_t scratchBytes = 0;
 };
 
 } // namespace
-
-template <typename Op>
-static Op inStream(Stream stream, Op op) {
-  pipe::setMark(op, pipe::kStreamAttr, llvm::to_underlying(stream));
-  return op;
-}
-
-static pipe::RingType getRingType(Value tile) {
-  return pipe::RingType::get(tile.getContext(),
-                             cast<RankedTensorType>(tile.getType()));
-}
-
-//===----------------------------------------------------------------------===//
-// Tiles in shared memory
-//===----------------------------------------------------------------------===//
-
-static void collectUsers(Value tile, SetVector<Operation *> &users) {
-  for (Operation *user : tile.getUsers()) {
-    if (auto transpose = dyn_cast<tile::TransposeOp>(user))
-      collectUsers(transpose, users);
-    else
-      users.insert(user);
-  }
-}
-
-SmallVector<LaunchConversion::Group> LaunchConversion::findGroups() {
-  auto isMovable = [&](Operation *op) {
-    return isa<tile::LoadOp>(op) && !order.loadsBeforeStores.contains(op);
-  };
-  SmallVector<Group> groups;
-  launch.walk([&](Operation *op) {
-    if (!isa<tile::LoadOp, tile::ConvertOp>(op) ||
-        !tile::isInSharedMemory(op->getResultTypes()[0]))
-      return;
-    SetVector<Operation *> users;
-    collectUsers(op->getResult(0), users);
-    if (users.empty())
-      return;
-    auto *peers = llvm::find_if(groups, [&](const Group &group) {
-      Operation *peer = group.definitions.front();
-      return isMovable(op) && isMovable(peer) &&
-             op->getBlock() == peer->getBlock() &&
-             group.users.size() == users.size() &&
-             llvm::set_is_subset(users, group.users);
-    });
-    if (peers != groups.end())
-      peers->definitions.push_back(op);
-    else
-      groups.push_back({{op}, std::move(users)});
-  });
-  return groups;
-}
-
-LogicalResult LaunchConversion::emitCopyIn(ImplicitLocOpBuilder &b,
-                                           tile::LoadOp load, Buffer buffer,
-                                           Value channel) {
-  pipe::RingType ring = getRingType(load);
-  FailureOr<BoxAccess> access =
-      maps.getAccess(b, TensorMaps::Direction::Load, load.getMemref(),
-                     load.getIndices(), ring);
-  if (failed(access))
-    return failure();
-  int64_t bytes = ring.getTileBytes() / access->copy.pieces.size();
-  for (const TensorCopy::Piece &piece : access->copy.pieces)
-    inStream(Stream::Load,
-             pipe::CopyInOp::create(
-                 b, access->map, access->getCoordinates(b, piece), buffer.ring,
-                 buffer.slot, piece.byteOffset, bytes, channel));
-  return success();
-}
-
-LogicalResult LaunchConversion::convertGroup(const Group &group) {
-  Operation *last = group.definitions.back();
-  auto rings = llvm::map_to_vector(group.definitions, [&](Operation *op) {
-    return declareRing(op->getLoc(), getRingType(op->getResult(0)));
-  });
-  Value channel = declareChannel(last->getLoc(), rings);
-
-  ImplicitLocOpBuilder b(last->getLoc(), last);
-  auto acquire = pipe::AcquireOp::create(b, channel);
-  for (auto [op, ring] : llvm::zip(group.definitions, rings)) {
-    b.setLoc(op->getLoc());
-    if (auto convert = dyn_cast<tile::ConvertOp>(op))
-      pipe::WriteOp::create(b, convert.getSource(), ring, acquire);
-    else if (failed(emitCopyIn(b, cast<tile::LoadOp>(op), {ring, acquire},
-                               channel)))
-      return failure();
-  }
-  auto commit = pipe::CommitOp::create(b, channel, acquire);
-  if (isa<tile::LoadOp>(last)) {
-    inStream(Stream::Load, acquire);
-    inStream(Stream::Load, commit);
-  }
-
-  auto users = llvm::map_to_vector(group.users, [&](Operation *user) {
-    return last->getBlock()->findAncestorOpInBlock(*user);
-  });
-  llvm::sort(users,
-             [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  // Stores are started by the consumer, so waiting at once puts them behind.
-  if (!order.loadsBeforeStores.contains(last))
-    b.setInsertionPoint(users.front());
-  Value slot = pipe::WaitOp::create(b, channel);
-  b.setInsertionPointAfter(users.back());
-  pipe::ReleaseOp::create(b, channel, slot);
-  for (auto [op, ring] : llvm::zip(group.definitions, rings))
-    buffers[op->getResult(0)] = {ring, slot};
-  return success();
-}
-
-void LaunchConversion::convertTranspose(tile::TransposeOp transpose) {
-  if (tile::isInSharedMemory(transpose.getType())) {
-    if (auto [ring, slot] = buffers.lookup(transpose.getSource()); ring)
-      buffers[transpose] = {declare<pipe::ViewOp>(transpose.getLoc(),
-                                                  getRingType(transpose), ring),
-                            slot};
-    return;
-  }
-  ImplicitLocOpBuilder b(transpose.getLoc(), transpose);
-  int32_t registers =
-      tile::getLayout(transpose.getType())->size(Input::Register);
-  transpose.replaceAllUsesWith(
-      pipe::PickOp::create(b, transpose.getType(), transpose.getSource(),
-                           llvm::to_vector(llvm::seq(registers)))
-          .getResult());
-}
-
-//===----------------------------------------------------------------------===//
-// Stores
-//===----------------------------------------------------------------------===//
-
-/// Holds back the loads that follow until the store stream has come this far.
-void LaunchConversion::orderLoadsAfter(ImplicitLocOpBuilder &b) {
-  Value channel = declareChannel(b.getLoc(), {});
-  Value produced = inStream(Stream::Store, pipe::AcquireOp::create(b, channel));
-  inStream(Stream::Store, pipe::CommitOp::create(b, channel, produced));
-  Value consumed = inStream(Stream::Load, pipe::WaitOp::create(b, channel));
-  inStream(Stream::Load, pipe::ReleaseOp::create(b, channel, consumed));
-}
-
-LogicalResult LaunchConversion::convertStore(tile::StoreOp store) {
-  auto type = cast<RankedTensorType>(store.getAccessType());
-  MemRefType memref = store.getMemref().getType();
-  std::optional<Staging> staging =
-      planStaging(type, *tile::getContiguousDim(memref) -
-                            (memref.getRank() - type.getRank()));
-  if (!staging)
-    return emitError(store.getLoc())
-           << "storing " << Type(type.dropEncoding())
-           << " is not supported yet; its rows must be a multiple of 16 bytes";
-
-  ImplicitLocOpBuilder b(store.getLoc(), store);
-  FailureOr<BoxAccess> access =
-      maps.getAccess(b, TensorMaps::Direction::Store, store.getMemref(),
-                     store.getIndices(), staging->ring);
-  if (failed(access))
-    return failure();
-  Value ring = declareRing(b.getLoc(), staging->ring);
-  Value channel = declareChannel(b.getLoc(), ring);
-  bool isRead = order.storesBeforeLoads.contains(store);
-  bool mustLand = isRead || order.storesBeforeStores.contains(store);
-
-  for (const Staging::Part &part : staging->parts) {
-    Value slot = pipe::AcquireOp::create(b, channel);
-    Value value = pipe::PickOp::create(
-        b, tile::withLayout(staging->ring.getTile(), part.slice.layout),
-        store.getValue(), llvm::to_vector_of<int32_t>(part.slice.registers));
-    pipe::WriteOp::create(b, value, ring, slot);
-    pipe::CommitOp::create(b, channel, slot);
-
-    slot = inStream(Stream::Store, pipe::WaitOp::create(b, channel));
-    for (const TensorCopy::Piece &piece : access->copy.pieces)
-      inStream(Stream::Store, pipe::CopyOutOp::create(
-                                  b, access->map,
-                                  access->getCoordinates(b, piece, part.offset),
-                                  ring, slot, piece.byteOffset));
-    inStream(Stream::Store,
-             pipe::AwaitCopiesOp::create(
-                 b, mustLand && &part == &staging->parts.back()));
-    inStream(Stream::Store, pipe::ReleaseOp::create(b, channel, slot));
-  }
-
-  if (isRead)
-    orderLoadsAfter(b);
-  if (order.orderedStores.contains(store) &&
-      isa<scf::ForOp>(store->getParentOp()))
-    store->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
-  return success();
-}
 
 //===----------------------------------------------------------------------===//
 // MMAs
@@ -279,8 +63,9 @@ LogicalResult LaunchConversion::convertStore(tile::StoreOp store) {
 static bool onlyAccumulates(Value value, Block *block) {
   if (!value.hasOneUse() || value.user_begin()->getBlock() != block)
     return false;
-  // The accumulator is the only operand of either MMA that is in registers.
-  return isa<tile::MmaOp, pipe::MmaOp>(*value.user_begin());
+  // On the tensor cores, no other operand is in registers.
+  return isa<pipe::MmaOp>(*value.user_begin()) ||
+         tile::runsOnTensorCores(*value.user_begin());
 }
 
 /// The result of the enclosing loop that `value` is yielded as, if the next
@@ -303,11 +88,12 @@ void LaunchConversion::convertMma(tile::MmaOp mma) {
   bool isChained = carried || onlyAccumulates(mma, mma->getBlock());
 
   ImplicitLocOpBuilder b(mma.getLoc(), mma);
-  Buffer left = buffers.at(mma.getA()), right = buffers.at(mma.getB());
-  Value inFlight = pipe::MmaOp::create(b, left.ring, left.slot, right.ring,
-                                       right.slot, mma.getAcc());
+  Transfers::Buffer left = transfers.getBuffer(mma.getA()),
+                    right = transfers.getBuffer(mma.getB());
+  Value inFlight =
+      pipe::MmaOp::create(b, left.ring, left.slot, right.ring, right.slot,
+                          mma.getAcc(), mma.getAUnsigned(), mma.getBUnsigned());
   Value ended = pipe::AwaitOp::create(b, inFlight);
-
   mma.replaceAllUsesWith(isChained ? inFlight : ended);
   mma.erase();
   if (carried) {
@@ -318,68 +104,153 @@ void LaunchConversion::convertMma(tile::MmaOp mma) {
 }
 
 //===----------------------------------------------------------------------===//
+// Global memory
+//===----------------------------------------------------------------------===//
+
+void LaunchConversion::widen(tile::AccessOpInterface access) {
+  Type type = access.getAccessType();
+  std::optional<unsigned> axis = tile::getContiguousAxis(access);
+  if (!axis || isa<tile::AtomicOp>(access))
+    return;
+  // A small side input must not cost a launch its TMA by being unaligned.
+  bool mayRequire =
+      !usesTensorCores || tile::countBytes(type) >= tile::kMinStreamedBytes;
+  int64_t widest =
+      std::min<int64_t>(tile::getRunLength(*tile::getLayout(type), *axis),
+                        chunkBytes * 8 / tile::getStorageBits(type));
+  for (int64_t width = widest; width > 1; width /= 2) {
+    auto unmet =
+        requirements.ensure(requirements.forVectors(access, width), mayRequire);
+    if (!unmet)
+      return pipe::setMark(access, pipe::kWidthAttr, width);
+    if (width == widest && mayRequire && !launch.getFallback())
+      tile::recordFallback(
+          access, "the access is narrow: it is not certain that " + *unmet);
+  }
+}
+
+void LaunchConversion::convertAccess(tile::AccessOpInterface access) {
+  // With one CTA on an SM, a store should not hold up the next MMA.
+  if (auto store = dyn_cast<tile::StoreOp>(*access);
+      store && usesTensorCores && analysis.canStream(access) &&
+      tile::countBytes(access.getAccessType()) >= tile::kMinStreamedBytes &&
+      succeeded(
+          transfers.stream(store, machine.sharedBytesPerCTA - scratchBytes)))
+    return store.erase();
+
+  widen(access);
+  ImplicitLocOpBuilder b(access.getLoc(), access);
+  bool writes = !isa<tile::LoadOp, tile::GatherOp>(access);
+  if (analysis.isInvariant(access))
+    access->setAttr(pipe::kInvariantAttr, b.getUnitAttr());
+  // Another thread may have made the earlier access.
+  else if (analysis.followsWrite(access) ||
+           (writes && analysis.followsRead(access)))
+    pipe::SyncOp::create(b);
+}
+
+/// A kernel takes the parts of a memref as scalars.
+void LaunchConversion::unpackMemRefs() {
+  auto b =
+      ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), launch.getBody());
+  auto capture = [&](Value value) -> Value {
+    if (std::optional<int64_t> constant = getConstantIntValue(value))
+      return arith::ConstantIndexOp::create(b, *constant);
+    return launch.capture(value);
+  };
+  for (Value parameter : llvm::to_vector(launch.getParameters())) {
+    if (!isa<MemRefType>(parameter.getType()) || parameter.use_empty())
+      continue;
+    HostArray array = requirements.describe(parameter);
+    for (Operation *user : llvm::make_early_inc_range(parameter.getUsers())) {
+      if (auto dim = dyn_cast<memref::DimOp>(user)) {
+        dim.replaceAllUsesWith(capture(array.extents[*dim.getConstantIndex()]));
+        dim.erase();
+      }
+    }
+    if (parameter.use_empty())
+      continue;
+    Value address = capture(array.address);
+    auto extents = llvm::map_to_vector(array.extents, capture);
+    parameter.replaceAllUsesWith(
+        pipe::ArrayOp::create(b, parameter.getType(), address, extents,
+                              llvm::map_to_vector(array.strides, capture)));
+  }
+  launch.eraseUnusedParameters();
+}
+
+//===----------------------------------------------------------------------===//
 // The launch
 //===----------------------------------------------------------------------===//
 
-LogicalResult LaunchConversion::convert(Operation *op) {
-  if (auto store = dyn_cast<tile::StoreOp>(op))
-    return convertStore(store);
-  TypeSwitch<Operation *>(op)
-      .Case([&](tile::MmaOp mma) { convertMma(mma); })
-      .Case([&](tile::TransposeOp transpose) { convertTranspose(transpose); })
-      .Case([&](tile::ConvertOp convert) {
-        if (!tile::isInRegisters(convert.getType()))
-          return;
-        ImplicitLocOpBuilder b(convert.getLoc(), convert);
-        auto [ring, slot] = buffers.at(convert.getSource());
-        convert.replaceAllUsesWith(
-            pipe::ReadOp::create(b, convert.getType(), ring, slot).getResult());
-      });
-  return success();
-}
-
-LogicalResult LaunchConversion::run() {
+void LaunchConversion::run() {
   SmallVector<Operation *> ops;
+  auto unit = UnitAttr::get(launch.getContext());
   launch.getRegion().walk([&](Operation *op) {
-    if (isa<tile::TileDialect>(op->getDialect()))
+    if (analysis.needsComputeRole(op))
+      op->setAttr(pipe::kComputeAttr, unit);
+    if (isa<tile::MmaOp, tile::ConvertOp, tile::AccessOpInterface>(op))
       ops.push_back(op);
+    usesTensorCores |= tile::runsOnTensorCores(op);
+    if (llvm::none_of(op->getOperandTypes(), tile::isInSharedMemory) &&
+        llvm::none_of(op->getResultTypes(), tile::isInSharedMemory))
+      scratchBytes = std::max(
+          {scratchBytes, getScratchBytes(op), pipe::getAtomicScratchBytes(op)});
   });
-  if (ops.empty())
-    return success();
-  if (!launch.getTileWarps())
-    return launch.emitError(
-        "the launch has no layouts; run --tile-assign-layouts first");
+  scratchBytes = llvm::alignTo(scratchBytes, pipe::kScratchAlignment);
+  pipe::setMark(launch, pipe::kScratchBytesAttr, scratchBytes);
 
-  OpBuilder top = OpBuilder::atBlockBegin(launch.getBody());
-  firstOp = arith::ConstantIndexOp::create(top, launch.getLoc(), 0);
-  for (const Group &group : findGroups())
-    if (failed(convertGroup(group)))
-      return failure();
-  for (Operation *op : ops)
-    if (failed(convert(op)))
-      return failure();
-  firstOp->erase();
+  transfers.convertSharedTiles();
+  for (Operation *op : ops) {
+    if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
+      continue;
+    if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
+      convertAccess(access);
+    } else if (tile::runsOnTensorCores(op)) {
+      convertMma(cast<tile::MmaOp>(op));
+    } else if (tile::isInSharedMemory(op->getOperandTypes()[0])) {
+      ImplicitLocOpBuilder b(op->getLoc(), op);
+      auto [ring, slot] = transfers.getBuffer(op->getOperand(0));
+      op->replaceAllUsesWith(
+          pipe::ReadOp::create(b, op->getResultTypes()[0], ring, slot));
+      op->erase();
+    }
+  }
 
   launch.getRegion().walk<WalkOrder::PostOrder, ReverseIterator>(
       [&](Operation *op) {
-        if (auto dim = dyn_cast<memref::DimOp>(op);
-            dim && facts.isInvariant(dim))
-          dim.replaceAllUsesWith(launch.capture(facts.hoist(dim)));
-        if (isa<tile::TileDialect, memref::MemRefDialect>(op->getDialect()) &&
-            op->use_empty())
+        if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
           op->erase();
       });
-  launch.eraseUnusedParameters();
-  return success();
+  unpackMemRefs();
 }
 
 namespace {
 struct ConvertTileToPipe
     : gpuc::impl::ConvertTileToPipeBase<ConvertTileToPipe> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<tile::LaunchOp>())
-      if (failed(LaunchConversion(launch).run()))
+    bool needsFallback = true;
+    for (auto launch :
+         llvm::to_vector(getOperation().getOps<tile::LaunchOp>())) {
+      if (launch->hasAttr(pipe::kScratchBytesAttr) ||
+          !launch.getOps<pipe::RoleOp>().empty())
+        continue;
+      if (launch.getFallback() && !needsFallback) {
+        launch.erase();
+        continue;
+      }
+      if (!launch.getTileWarps()) {
+        launch.emitError(
+            "the launch has no layouts; run --tile-assign-layouts first");
         return signalPassFailure();
+      }
+      const Machine *machine = tile::getMachine(launch);
+      if (!machine)
+        return signalPassFailure();
+      LaunchConversion conversion(launch, *machine);
+      conversion.run();
+      needsFallback = conversion.hasRequirements();
+    }
   }
 };
 } // namespace

@@ -1,4 +1,6 @@
 gpuc_add_mlir_library(GpucTile
+  Analysis/LaunchAnalysis.cpp
+  Analysis/Lowering.cpp
   IR/ElementwiseOps.cpp
   IR/InternalOps.cpp
   IR/MemoryOps.cpp
@@ -8,11 +10,16 @@ gpuc_add_mlir_library(GpucTile
   IR/TileDialect.cpp
   IR/TileOps.cpp
   IR/TileTypes.cpp
+  Transforms/AddVariants.cpp
   Transforms/AssignLayouts.cpp
   Transforms/CheckSupported.cpp
-  Transforms/MakePersistent.cpp
+  Transforms/InlineCalls.cpp
+  Transforms/MapToCtas.cpp
   Transforms/OutlineLaunches.cpp
+  Transforms/RegisterLayouts.cpp
   Transforms/SetTarget.cpp
+  Transforms/TensorCores.cpp
+  Transforms/WidenMmas.cpp
   HEADERS Core
   LINK GpucLayout GpucTarget MLIRArithDialect MLIRControlFlowDialect MLIRFuncDialect
-    MLIRMemRefDialect MLIRPass MLIRSCFDialect MLIRTensorDialect MLIRTransformUtils)
+    MLIRMathDialect MLIRMemRefDialect MLIRPass MLIRSCFDialect MLIRTensorDialect MLIRTransformUtils)

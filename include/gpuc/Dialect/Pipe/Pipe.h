@@ -20,7 +20,9 @@ namespace gpuc::pipe {
 // Until a launch is split into roles it is one sequential program. These
 // attributes carry what the passes in between learn about it.
 
-/// On the ops of a transfer by the copy engine: its `Stream`.
+/// On an op that only the role which holds the tiles can run.
+inline constexpr llvm::StringLiteral kComputeAttr = "pipe.compute";
+/// On the ops of a transfer that has a role of its own: its `Stream`.
 inline constexpr llvm::StringLiteral kStreamAttr = "pipe.stream";
 /// On a loop whose memory accesses must keep their order.
 inline constexpr llvm::StringLiteral kInOrderAttr = "pipe.in_order";
@@ -31,6 +33,18 @@ inline constexpr llvm::StringLiteral kRoleAttr = "pipe.role";
 inline constexpr llvm::StringLiteral kStageAttr = "pipe.stage";
 /// On an op of a pipelined loop: its place in the order of issue.
 inline constexpr llvm::StringLiteral kOrderAttr = "pipe.order";
+/// On an access: how many neighbours are aligned to move at once.
+inline constexpr llvm::StringLiteral kWidthAttr = "pipe.width";
+/// On an access: that nothing in the launch writes what it reads.
+inline constexpr llvm::StringLiteral kInvariantAttr = "pipe.invariant";
+/// On a launch: the size and the address of the shared memory that any op of
+/// the compute role may use while it runs.
+inline constexpr llvm::StringLiteral kScratchBytesAttr = "pipe.scratch_bytes";
+inline constexpr llvm::StringLiteral kScratchOffsetAttr = "pipe.scratch_offset";
+inline constexpr int64_t kScratchAlignment = 128;
+/// On a dispatch whose roles trade registers: how many each thread starts with.
+inline constexpr llvm::StringLiteral kEntryRegistersAttr =
+    "pipe.entry_registers";
 /// On a launch or dispatch: a dictionary of what the scheduler decided.
 inline constexpr llvm::StringLiteral kReportAttr = "pipe.report";
 /// On a launch: the shared memory that it takes.
@@ -41,11 +55,16 @@ inline constexpr llvm::StringLiteral kSharedBytesAttr = "pipe.shared_bytes";
 /// same schedule whichever form of the loop each of them takes.
 inline constexpr unsigned kMaxStages = 3;
 
-enum class Stream : uint8_t { Load, Store };
+/// Loads and stores by TMA, and the same by threads.
+enum class Stream : uint8_t { Load, Store, Fetch, Flush };
 
 /// The value of one of the integer attributes above.
 std::optional<unsigned> getMark(mlir::Operation *op, llvm::StringRef name);
 void setMark(mlir::Operation *op, llvm::StringRef name, unsigned value);
+
+/// The scratch memory through which an atomic shares its result with replicas;
+/// 0 for any other op.
+int64_t getAtomicScratchBytes(mlir::Operation *op);
 
 /// The declaration of the storage that `ring` views, or null.
 RingOp getStorage(mlir::Value ring);

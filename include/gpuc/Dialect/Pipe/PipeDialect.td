@@ -40,6 +40,8 @@ def Pipe_RingType : Pipe_Type<"Ring", "ring"> {
   let extraClassDeclaration = [{
     const Layout &getLayout() const;
     unsigned getElementBits() const;
+    /// Whether a slot is larger than its tile. The rest of it holds zeros.
+    bool isPadded() const;
     /// The bytes that a copy of one tile moves.
     int64_t getTileBytes() const;
     int64_t getAlignment() const;

@@ -68,6 +68,18 @@ def Pipe_RingOp : Pipe_Op<"ring", [Pipe_InLaunch]> {
   }];
 }
 
+def Pipe_ArrayOp : Pipe_Op<"array", [SameVariadicOperandSize, Pure]> {
+  let summary = "Puts a memref together from a launch's scalar parameters";
+  let arguments = (ins Index:$address, Variadic<Index>:$extents,
+                       Variadic<Index>:$strides);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    `at` $address `extents` `[` $extents `]` `strides` `[` $strides `]`
+    attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Pipe_ViewOp : Pipe_Op<"view", [Pipe_InLaunch, Pure]> {
   let summary = "Sees the buffers of a ring under another layout";
   let arguments = (ins Pipe_RingType:$source);
@@ -81,8 +93,6 @@ def Pipe_ViewOp : Pipe_Op<"view", [Pipe_InLaunch, Pure]> {
 def Pipe_ChannelOp : Pipe_Op<"channel", [Pipe_InLaunch]> {
   let summary = "Declares a channel that guards the slots of some rings";
   let description = [{
-    A channel that guards no ring orders accesses to global memory: what the
-    producer wrote before a commit, the consumer sees after the wait.
     `offset` is where the barriers lie in shared memory.
   }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$depth,
@@ -110,7 +120,7 @@ def Pipe_RoleOp : Pipe_Op<"role", [
   let summary = "Code that some of a CTA's warps run";
   let description = [{
     The roles of a launch run at the same time. `threads` is a number of whole
-    warpgroups, or 1 for a role that only drives the copy engine and takes one
+    warps, or 1 for a role that only drives the copy engine and takes one
     warp. `registers` is the limit for each thread.
   }];
   let arguments = (ins StrAttr:$name,
@@ -197,6 +207,35 @@ def Pipe_AwaitCopiesOp : Pipe_Op<"await_copies"> {
   let assemblyFormat = "(`written` $written^)? attr-dict";
 }
 
+def Pipe_FetchOp : Pipe_Op<"fetch", [AttrSizedOperandSegments]> {
+  let summary = "Starts a `tile.load` into a slot, by the role's threads";
+  let description = [{ It counts towards the slot's commit. }];
+  let arguments = (ins AnyMemRef:$memref, Variadic<Index>:$indices,
+                       Optional<AnyType>:$padding, Pipe_RingType:$ring,
+                       Pipe_SlotType:$slot);
+  let assemblyFormat = [{
+    $memref `[` $indices `]` (`pad` $padding^ `:` type($padding))? `to` $ring
+    `[` $slot `]` attr-dict `:` type($memref) `->` qualified(type($ring))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_FlushOp : Pipe_Op<"flush"> {
+  let summary = "Makes a `tile.store` from a slot, by the role's threads";
+  let arguments = (ins AnyMemRef:$memref, Variadic<Index>:$indices,
+                       Pipe_RingType:$ring, Pipe_SlotType:$slot);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` `to` $memref `[` $indices `]` attr-dict `:`
+    qualified(type($ring)) `->` type($memref)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_SyncOp : Pipe_Op<"sync"> {
+  let summary = "Orders the memory accesses of all the role's threads";
+  let assemblyFormat = "attr-dict";
+}
+
 def Pipe_ReadOp : Pipe_Op<"read"> {
   let summary = "Reads a slot into registers";
   let arguments = (ins Pipe_RingType:$ring, Pipe_SlotType:$slot);
@@ -221,7 +260,7 @@ def Pipe_WriteOp : Pipe_Op<"write"> {
 def Pipe_PickOp : Pipe_Op<"pick", [Pure]> {
   let summary = "Takes some of each thread's registers as a tile of their own";
   let description = [{
-    Slices and transpositions in which no element changes thread come to this.
+    A slice in which no element changes thread comes to this.
   }];
   let arguments = (ins Pipe_RegisterTile:$source, DenseI32ArrayAttr:$registers);
   let results = (outs Pipe_RegisterTile:$result);
@@ -243,7 +282,8 @@ def Pipe_MmaOp : Pipe_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
   }];
   let arguments = (ins Pipe_RingType:$a, Pipe_SlotType:$a_slot,
                        Pipe_RingType:$b, Pipe_SlotType:$b_slot,
-                       Pipe_RegisterTile:$acc);
+                       Pipe_RegisterTile:$acc, UnitAttr:$a_unsigned,
+                       UnitAttr:$b_unsigned);
   let results = (outs Pipe_RegisterTile:$result);
   let assemblyFormat = [{
     $a `[` $a_slot `]` `,` $b `[` $b_slot `]` `,` $acc attr-dict `:`

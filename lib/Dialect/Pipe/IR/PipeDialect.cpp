@@ -41,10 +41,8 @@ LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
                                RankedTensorType tile) {
   if (!tile::isInSharedMemory(tile))
     return emitError() << "a ring holds tiles with a shared layout";
-  Type element = tile.getElementType();
-  if (!element.isIntOrFloat() ||
-      !llvm::is_contained({8U, 16U, 32U, 64U}, element.getIntOrFloatBitWidth()))
-    return emitError() << "a ring holds elements of 8, 16, 32 or 64 bits";
+  if (!tile::isValidTile(tile))
+    return emitError() << "a ring cannot hold " << tile;
   return success();
 }
 
@@ -53,7 +51,11 @@ const Layout &RingType::getLayout() const {
 }
 
 unsigned RingType::getElementBits() const {
-  return getTile().getElementTypeBitWidth();
+  return tile::getStorageBits(getTile());
+}
+
+bool RingType::isPadded() const {
+  return !llvm::equal(getLayout().inputSizes(), getTile().getShape());
 }
 
 int64_t RingType::getTileBytes() const {

@@ -1,6 +1,7 @@
 //===- PipeOps.cpp - Verifiers --------------------------------------------===//
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/IR/Builders.h"
@@ -40,6 +41,12 @@ RingOp pipe::getStorage(Value ring) {
   return ring.getDefiningOp<RingOp>();
 }
 
+LogicalResult ArrayOp::verify() {
+  if (std::ssize(getExtents()) != getType().getRank())
+    return emitOpError("needs an extent and a stride for each dimension");
+  return success();
+}
+
 LogicalResult ViewOp::verify() {
   RingType source = getSource().getType();
   if (source.getSlotBytes() != getType().getSlotBytes() ||
@@ -71,8 +78,8 @@ void ChannelOp::resize(unsigned depth) {
 }
 
 LogicalResult RoleOp::verify() {
-  if (getThreads() != 1 && getThreads() % threadsPerGroup != 0)
-    return emitOpError("must have one thread, or whole warpgroups");
+  if (getThreads() != 1 && getThreads() % threadsPerWarp != 0)
+    return emitOpError("must have one thread, or whole warps");
   return success();
 }
 
@@ -101,6 +108,33 @@ static LogicalResult verifySameTile(Operation *op, RingType ring,
   return success();
 }
 
+template <typename Op>
+static LogicalResult verifyThreadCopy(Op op) {
+  MemRefType memref = op.getMemref().getType();
+  RankedTensorType tile = op.getRing().getType().getTile();
+  if (std::ssize(op.getIndices()) != memref.getRank() ||
+      tile.getRank() > memref.getRank() ||
+      tile.getElementType() != memref.getElementType())
+    return op.emitOpError("needs a tile and indices that suit its memref");
+  return success();
+}
+
+LogicalResult FetchOp::verify() { return verifyThreadCopy(*this); }
+
+LogicalResult FlushOp::verify() { return verifyThreadCopy(*this); }
+
+int64_t pipe::getAtomicScratchBytes(Operation *op) {
+  if (!isa<tile::AtomicOp>(op) || op->getNumResults() == 0)
+    return 0;
+  Type type = op->getResultTypes().front();
+  const Layout *layout = tile::getLayout(type);
+  bool hasReplicas =
+      !layout || llvm::any_of(layout->inputs(), [&](Input input) {
+        return layout->isReplicated(input);
+      });
+  return hasReplicas ? tile::countBytes(type) : 0;
+}
+
 LogicalResult ReadOp::verify() {
   return verifySameTile(*this, getRing().getType(), getType());
 }
@@ -125,10 +159,7 @@ LogicalResult PickOp::verify() {
 LogicalResult MmaOp::verify() {
   RankedTensorType a = getA().getType().getTile(),
                    b = getB().getType().getTile();
-  if (a.getElementType() != b.getElementType() ||
-      !isa<Float16Type, BFloat16Type>(a.getElementType()) ||
-      !getType().getElementType().isF32())
-    return emitOpError(
-        "needs operands of 'f16' or 'bf16' and an 'f32' accumulator");
+  if (!tile::areTensorCoreTypes(a, b, getType()))
+    return emitOpError("has types that the tensor cores do not take");
   return success();
 }

@@ -26,6 +26,8 @@ static LogicalResult allocateMemory(tile::LaunchOp launch,
     ring.setOffset(bytes);
     bytes += ring.getDepth() * ring.getType().getSlotBytes();
   }
+  setMark(launch, kScratchOffsetAttr, bytes);
+  bytes += getMark(launch, kScratchBytesAttr).value_or(0);
   for (auto channel : launch.getOps<ChannelOp>()) {
     channel.setOffset(bytes);
     bytes += 2 * ChannelOp::kBarrierBytes * channel.getDepth();
@@ -36,7 +38,7 @@ static LogicalResult allocateMemory(tile::LaunchOp launch,
   return success();
 }
 
-/// Roles of whole warpgroups come first, which keeps them aligned.
+/// Larger roles come first, which keeps those of whole warpgroups aligned.
 static LogicalResult allocateWarps(tile::LaunchOp launch,
                                    const Machine &machine) {
   auto roles = llvm::to_vector(launch.getOps<RoleOp>());

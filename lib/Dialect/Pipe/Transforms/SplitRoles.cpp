@@ -22,14 +22,14 @@ static LogicalResult keepOwnOps(RoleOp role, unsigned index) {
       role.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
         std::optional<unsigned> owner = getMark(op, kRoleAttr);
         if (owner.value_or(index) == index) {
-          op->removeAttr(kRoleAttr);
-          op->removeAttr(kStreamAttr);
-          op->removeAttr(kInOrderAttr);
+          for (StringRef mark :
+               {kComputeAttr, kInOrderAttr, kRoleAttr, kStreamAttr})
+            op->removeAttr(mark);
           return WalkResult::advance();
         }
         OpBuilder b(op);
         for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
-          if (!isa<scf::YieldOp, scf::ForOp>(use.getOwner())) {
+          if (!isa<scf::SCFDialect>(use.getOwner()->getDialect())) {
             op->emitError("the result is used in another role");
             return WalkResult::interrupt();
           }

@@ -68,7 +68,8 @@ bool tile::isInRegisters(Type type) {
 bool tile::isInSharedMemory(Type type) {
   const Layout *layout = getLayout(type);
   return layout && layout->isShared() &&
-         llvm::equal(layout->inputSizes(), cast<ShapedType>(type).getShape());
+         llvm::equal(layout->inputSizes(), cast<ShapedType>(type).getShape(),
+                     std::greater_equal());
 }
 
 RankedTensorType tile::withLayout(Type type, const Layout &layout) {

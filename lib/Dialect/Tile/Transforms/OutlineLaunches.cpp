@@ -1,11 +1,10 @@
 //===- OutlineLaunches.cpp - scf.forall to tile.launch --------------------===//
 
+#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Passes.h"
-#include "gpuc/Dialect/Tile/Tile.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace gpuc::tile {
@@ -17,12 +16,11 @@ using namespace mlir;
 using namespace gpuc::tile;
 
 static LogicalResult checkLaunchable(scf::ForallOp forall) {
-  if (forall->getParentOfType<scf::ForallOp>() ||
-      forall->getParentOfType<LaunchOp>())
+  if (forall->getParentOfType<scf::ForallOp>())
     return forall.emitError(
         "an 'scf.forall' cannot be nested in another; merge "
         "their dimensions, or use 'scf.for'");
-  if (!isa<func::FuncOp>(forall->getParentOp()))
+  if (!isa<func::FuncOp, LaunchOp>(forall->getParentOp()))
     return forall.emitError("an 'scf.forall' is a launch, and cannot stand "
                             "inside host control flow");
   if (!forall.getOutputs().empty())
@@ -34,26 +32,72 @@ static LogicalResult checkLaunchable(scf::ForallOp forall) {
   return success();
 }
 
-/// Copies the host code that `launch` uses into it, down to the function's
-/// arguments, which become its parameters.
+/// Extends `values` by all that they are computed from, down to the function's
+/// arguments and scratch memory.
+static void addSources(SetVector<Value> &values) {
+  for (unsigned next = 0; next < values.size(); ++next) {
+    Operation *op = values[next].getDefiningOp();
+    if (!op || isa<memref::AllocOp>(op))
+      continue;
+    values.insert_range(op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), values);
+  }
+}
+
+/// A host load moves into `launch`, so nothing up to its end may write there.
+static LogicalResult checkSinkable(LoadOp load, LaunchOp launch) {
+  auto function = launch->getParentOfType<func::FuncOp>();
+  auto mayAlias = [&](Value memref) {
+    auto argument = dyn_cast<BlockArgument>(memref);
+    return argument && argument.getOwner() == &function.front() &&
+           function.getArgAttr(argument.getArgNumber(), kMayAliasAttr);
+  };
+  Value read = getRootMemRef(load.getMemref());
+  for (Operation *op = load; op != launch->getNextNode();
+       op = op->getNextNode()) {
+    WalkResult result = op->walk([&](AccessOpInterface access) -> WalkResult {
+      Value written = getRootMemRef(access.getMemref());
+      if (auto earlier = dyn_cast<LaunchOp>(op);
+          earlier && earlier.getHostValue(written))
+        written = getRootMemRef(earlier.getHostValue(written));
+      if (isa<LoadOp, GatherOp>(access) ||
+          !(written == read || (mayAlias(written) && mayAlias(read))))
+        return WalkResult::advance();
+      InFlightDiagnostic error =
+          load.emitError("a load outside an 'scf.forall' is made by the "
+                         "launches that use it, so "
+                         "its memref cannot be written until they end");
+      error.attachNote(access.getLoc()) << "it is written here";
+      return error;
+    });
+    if (result.wasInterrupted())
+      return failure();
+  }
+  return success();
+}
+
+/// Copies the host code that `launch` uses into it. What that starts from
+/// becomes its parameters.
 static LogicalResult isolate(LaunchOp launch) {
   SetVector<Value> used;
   getUsedValuesDefinedAbove(launch.getRegion(), used);
+  addSources(used);
   DenseSet<Operation *> needed;
   IRMapping mapping;
-  for (unsigned next = 0; next < used.size(); ++next) {
-    Operation *op = used[next].getDefiningOp();
-    if (!op) {
-      mapping.map(used[next], launch.capture(used[next]));
+  for (Value value : used) {
+    Operation *op = value.getDefiningOp();
+    if (!op || isa<memref::AllocOp>(op)) {
+      mapping.map(value, launch.capture(value));
       continue;
     }
-    if (!isMemoryEffectFree(op))
+    if (auto load = dyn_cast<LoadOp>(op)) {
+      if (failed(checkSinkable(load, launch)))
+        return failure();
+    } else if (!isMemoryEffectFree(op)) {
       return op->emitError()
-             << "'" << op->getName()
-             << "' outside an 'scf.forall' is not supported yet";
+             << "'" << op->getName() << "' must be inside an 'scf.forall'";
+    }
     needed.insert(op);
-    used.insert_range(op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), used);
   }
 
   auto builder = OpBuilder::atBlockBegin(launch.getBody());
@@ -66,6 +110,13 @@ static LogicalResult isolate(LaunchOp launch) {
   return success();
 }
 
+static bool isReadOnDevice(ValueRange bounds) {
+  SetVector<Value> sources(bounds.begin(), bounds.end());
+  addSources(sources);
+  return llvm::any_of(
+      sources, [](Value value) { return value.getDefiningOp<LoadOp>(); });
+}
+
 static LogicalResult outline(scf::ForallOp forall) {
   ImplicitLocOpBuilder b(forall.getLoc(), forall);
   SmallVector<Value> lows = forall.getLowerBound(b), steps = forall.getStep(b);
@@ -73,40 +124,54 @@ static LogicalResult outline(scf::ForallOp forall) {
   SmallVector<Value> grid;
   for (auto [low, high, step] :
        llvm::zip(lows, forall.getUpperBound(b), steps)) {
-    cf::AssertOp::create(
-        b, b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, step, zero),
-        "the steps of an 'scf.forall' must be positive");
+    if (!isReadOnDevice(step))
+      cf::AssertOp::create(
+          b,
+          b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, step, zero),
+          "the steps of an 'scf.forall' must be positive");
     Value span =
         arith::SubIOp::create(b, arith::MaxSIOp::create(b, high, low), low);
     grid.push_back(arith::CeilDivUIOp::create(b, span, step));
   }
 
+  // A grid that the host cannot know stays a forall, inside a launch of one
+  // point.
+  bool isOnDevice = isReadOnDevice(grid);
   auto launch =
-      LaunchOp::create(b, grid, ValueRange(), UnitAttr(), IntegerAttr());
+      LaunchOp::create(b, isOnDevice ? ValueRange() : ValueRange(grid),
+                       ValueRange(), UnitAttr(), IntegerAttr());
   Block *body = b.createBlock(&launch.getRegion());
-  for (auto [index, low, step] :
-       llvm::zip(forall.getInductionVars(), lows, steps)) {
-    Value coordinate = body->addArgument(b.getIndexType(), index.getLoc());
+  if (isOnDevice) {
+    body = scf::ForallOp::create(b, getAsOpFoldResult(grid), ValueRange(),
+                                 std::nullopt)
+               .getBody();
+    b.setInsertionPointToStart(body);
+  } else {
+    for (Value index : forall.getInductionVars())
+      body->addArgument(b.getIndexType(), index.getLoc());
+  }
+  for (auto [index, coordinate, low, step] :
+       llvm::zip(forall.getInductionVars(), body->getArguments(), lows, steps))
     index.replaceAllUsesWith(arith::AddIOp::create(
         b, low, arith::MulIOp::create(b, coordinate, step)));
-  }
   forall.getTerminator().erase();
-  body->getOperations().splice(body->end(), forall.getBody()->getOperations());
+  body->getOperations().splice(b.getInsertionPoint(),
+                               forall.getBody()->getOperations());
   forall.erase();
   return isolate(launch);
 }
 
 static void markAccessedArguments(func::FuncOp function) {
-  auto mark = [&](Value memref, StringRef name) {
-    while (auto view = memref.getDefiningOp<ViewLikeOpInterface>())
-      memref = view.getViewSource();
-    if (auto argument = dyn_cast<BlockArgument>(memref);
-        argument && argument.getOwner() == &function.front())
-      function.setArgAttr(argument.getArgNumber(), name,
-                          UnitAttr::get(function.getContext()));
-  };
-  function.walk([&](LoadOp load) { mark(load.getMemref(), kReadAttr); });
-  function.walk([&](StoreOp store) { mark(store.getMemref(), kWrittenAttr); });
+  function.walk([&](AccessOpInterface access) {
+    auto argument = dyn_cast<BlockArgument>(getRootMemRef(access.getMemref()));
+    if (!argument || argument.getOwner() != &function.front())
+      return;
+    auto unit = UnitAttr::get(function.getContext());
+    if (!isa<StoreOp, ScatterOp>(access))
+      function.setArgAttr(argument.getArgNumber(), kReadAttr, unit);
+    if (!isa<LoadOp, GatherOp>(access))
+      function.setArgAttr(argument.getArgNumber(), kWrittenAttr, unit);
+  });
 }
 
 namespace {

@@ -1,23 +1,26 @@
-//===- MakePersistent.cpp - One CTA per SM --------------------------------===//
+//===- MapToCtas.cpp - From points to CTAs --------------------------------===//
 
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
-#include "gpuc/Dialect/Tile/Tile.h"
 
 namespace gpuc::tile {
-#define GEN_PASS_DEF_MAKEPERSISTENT
+#define GEN_PASS_DEF_MAPTOCTAS
 #include "gpuc/Dialect/Tile/Passes.h.inc"
 } // namespace gpuc::tile
 
 using namespace mlir;
 using namespace gpuc::tile;
 
-/// The device divides point numbers in 32 bits, which is several times faster.
+/// The most CTAs in a grid. Below it, point numbers also divide in 32 bits,
+/// which is several times faster.
 static constexpr int64_t pointLimit = int64_t{1} << 31;
 
-/// Points are taken column by column within bands of this many rows. It is near
-/// the square root of an SM count, so the points in flight form a square, which
-/// touches the fewest rows and columns.
+/// Near the square root of an SM count, so that the points in flight form a
+/// square, which touches the fewest rows and columns.
 static constexpr int64_t bandRows = 16;
+
+/// Without the tensor cores, about this many CTAs fit on an SM.
+static constexpr int64_t lightCtasPerSm = 8;
 
 /// The product of `grid`, which the host checks to be below `pointLimit`.
 static Value countPoints(ImplicitLocOpBuilder &b, ValueRange grid) {
@@ -34,9 +37,10 @@ static Value countPoints(ImplicitLocOpBuilder &b, ValueRange grid) {
   return points;
 }
 
-/// The coordinates of the `point`-th point of `grid`.
+/// The coordinates of the `point`-th point of `grid`. With `inBands`, the last
+/// two dimensions are walked column by column within bands of rows.
 static SmallVector<Value> locatePoint(ImplicitLocOpBuilder &b, Value point,
-                                      ArrayRef<Value> grid) {
+                                      ArrayRef<Value> grid, bool inBands) {
   // Splits off the remainder of `number`, which keeps the quotient.
   auto split = [&](Value &number, Value divisor) -> Value {
     Value remainder = arith::RemUIOp::create(b, number, divisor);
@@ -50,12 +54,14 @@ static SmallVector<Value> locatePoint(ImplicitLocOpBuilder &b, Value point,
 
   SmallVector<Value> coordinates(grid.size());
   size_t left = grid.size();
-  if (left >= 2) {
+  if (inBands && left >= 2) {
     left -= 2;
     Value rows = grid[left], columns = grid[left + 1];
     Value band = take(left, arith::MulIOp::create(b, rows, columns));
     Value fullHeight = arith::MinUIOp::create(
-        b, rows, arith::ConstantIntOp::create(b, point.getType(), bandRows));
+        b, rows,
+        arith::ConstantOp::create(b,
+                                  b.getIntegerAttr(point.getType(), bandRows)));
     Value column = split(band, arith::MulIOp::create(b, fullHeight, columns));
     Value top = arith::MulIOp::create(b, band, fullHeight);
     Value height = arith::MinUIOp::create(b, fullHeight,
@@ -68,11 +74,54 @@ static SmallVector<Value> locatePoint(ImplicitLocOpBuilder &b, Value point,
   return coordinates;
 }
 
-static void makePersistent(LaunchOp old) {
+/// Starts a loop over every `ctas`-th point, and moves `b` into it.
+static Value loopOverPoints(ImplicitLocOpBuilder &b, Value cta, Value points,
+                            Value ctas) {
+  auto loop = scf::ForOp::create(b, cta, points, ctas);
+  loop->setAttr(kIndependentAttr, b.getUnitAttr());
+  b.setInsertionPointToStart(loop.getBody());
+  return loop.getInductionVar();
+}
+
+static void moveBody(ImplicitLocOpBuilder &b, Block *body) {
+  b.getInsertionBlock()->getOperations().splice(b.getInsertionPoint(),
+                                                body->getOperations());
+}
+
+/// Shares out a grid that only the device knows.
+static void distribute(scf::ForallOp forall, Value cta, Value ctas,
+                       bool inBands) {
+  ImplicitLocOpBuilder b(forall.getLoc(), forall);
+  SmallVector<Value> grid = forall.getUpperBound(b);
+  Value points = arith::ConstantIndexOp::create(b, 1);
+  for (Value extent : grid)
+    points = b.createOrFold<arith::MulIOp>(points, extent);
+  Value point = loopOverPoints(b, cta, points, ctas);
+  for (auto [index, coordinate] : llvm::zip(
+           forall.getInductionVars(), locatePoint(b, point, grid, inBands)))
+    index.replaceAllUsesWith(coordinate);
+  forall.getTerminator().erase();
+  moveBody(b, forall.getBody());
+  forall.erase();
+}
+
+static void mapToCtas(LaunchOp old) {
+  bool isHeavy = old.walk([](MmaOp mma) {
+                      return suitsTensorCores(mma) ? WalkResult::interrupt()
+                                                   : WalkResult::advance();
+                    })
+                     .wasInterrupted();
+  auto foralls = llvm::to_vector(old.getOps<scf::ForallOp>());
+
   ImplicitLocOpBuilder b(old.getLoc(), old);
-  Value points = countPoints(b, old.getGrid());
-  Value ctas =
-      arith::MinUIOp::create(b, points, SmCountOp::create(b, b.getIndexType()));
+  Value points = countPoints(b, old.getGrid()), ctas = points;
+  Value sms = SmCountOp::create(b, b.getIndexType());
+  if (!foralls.empty())
+    ctas = arith::MulIOp::create(
+        b, sms,
+        arith::ConstantIndexOp::create(b, isHeavy ? 1 : lightCtasPerSm));
+  else if (isHeavy)
+    ctas = arith::MinUIOp::create(b, points, sms);
   auto launch =
       LaunchOp::create(b, ctas, ValueRange(), b.getUnitAttr(), IntegerAttr());
   Value cta = b.createBlock(&launch.getRegion())
@@ -90,31 +139,32 @@ static void makePersistent(LaunchOp old) {
   SmallVector<Value> grid;
   for (Value extent : old.getGrid())
     grid.push_back(narrow(capture(extent)));
-  Value end = capture(points);
-  auto loop = scf::ForOp::create(b, cta, end, launch.capture(ctas));
-  loop->setAttr(kIndependentAttr, b.getUnitAttr());
+  Value point = cta;
+  if (isHeavy && foralls.empty()) {
+    Value end = capture(points);
+    point = loopOverPoints(b, cta, end, launch.capture(ctas));
+  }
 
-  b.setInsertionPointToStart(loop.getBody());
-  for (auto [argument, coordinate] :
-       llvm::zip(old.getCoordinates(),
-                 locatePoint(b, narrow(loop.getInductionVar()), grid)))
+  for (auto [argument, coordinate] : llvm::zip(
+           old.getCoordinates(), locatePoint(b, narrow(point), grid, isHeavy)))
     argument.replaceAllUsesWith(
         arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate));
   for (auto [parameter, argument] :
        llvm::zip(old.getParameters(), old.getArgs()))
     parameter.replaceAllUsesWith(launch.capture(argument));
-  loop.getBody()->getOperations().splice(b.getInsertionPoint(),
-                                         old.getBody()->getOperations());
+  moveBody(b, old.getBody());
   old.erase();
+  for (scf::ForallOp forall : foralls)
+    distribute(forall, cta, launch.capture(ctas), isHeavy);
 }
 
 namespace {
-struct MakePersistent : gpuc::tile::impl::MakePersistentBase<MakePersistent> {
+struct MapToCtas : gpuc::tile::impl::MapToCtasBase<MapToCtas> {
   void runOnOperation() override {
     for (auto launch :
          llvm::make_early_inc_range(getOperation().getOps<LaunchOp>()))
       if (!launch.getPersistent())
-        makePersistent(launch);
+        mapToCtas(launch);
   }
 };
 } // namespace

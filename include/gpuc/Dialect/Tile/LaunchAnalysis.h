@@ -1,0 +1,88 @@
+//===- LaunchAnalysis.h - What may run asynchronously -----------*- C++ -*-===//
+//
+// The warps that hold tiles run a launch in program order. Other roles can move
+// tiles for them, ahead or behind, as long as nothing can tell the difference.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUC_DIALECT_TILE_LAUNCHANALYSIS_H
+#define GPUC_DIALECT_TILE_LAUNCHANALYSIS_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+
+namespace gpuc::tile {
+
+/// Calls `visit` with each operand of `op`, or of a terminator in it, that
+/// control flow passes on, and with each value that it may become.
+void forEachForwardedValue(
+    mlir::Operation *op,
+    llvm::function_ref<void(mlir::OpOperand &, mlir::Value)> visit);
+
+/// The memref that `memref` is a view of, or itself.
+mlir::Value getRootMemRef(mlir::Value memref);
+
+/// The axis of the accessed tile along which elements are neighbours in memory.
+std::optional<unsigned> getContiguousAxis(AccessOpInterface access);
+
+class LaunchAnalysis {
+public:
+  explicit LaunchAnalysis(LaunchOp launch);
+
+  /// Whether only the warps that hold tiles can run `op`, because it has an
+  /// effect or depends on a tile. Every role can repeat any other op.
+  bool needsComputeRole(mlir::Operation *op) const {
+    return computeOps.contains(op);
+  }
+
+  /// Whether what `access` reads stays the same throughout the launch.
+  bool isInvariant(AccessOpInterface access) const;
+
+  /// Whether a role of its own may make this load early or this store late.
+  bool canStream(AccessOpInterface access) const;
+
+  // Each of these says whether, within one iteration of the launch, such an
+  // access may touch the same elements. An op in a loop meets itself.
+  bool followsRead(AccessOpInterface access) const;
+  bool followsWrite(AccessOpInterface access) const;
+  bool precedesRead(AccessOpInterface access) const;
+  bool precedesWrite(AccessOpInterface access) const;
+
+private:
+  /// A range of positions in the program. A loop's ops all span the whole loop.
+  struct Span {
+    unsigned begin = UINT_MAX, end = 0;
+    void include(Span other) {
+      begin = std::min(begin, other.begin);
+      end = std::max(end, other.end);
+    }
+  };
+
+  /// The accesses to memrefs that may overlap.
+  struct Memory {
+    Span reads, writes;
+    unsigned writers = 0;
+  };
+
+  void findSpans(mlir::Region &region, unsigned &position);
+  void findComputeOps();
+  /// One value for all memrefs that may overlap `memref`.
+  mlir::Value getAliasClass(mlir::Value memref) const;
+  Memory getMemory(AccessOpInterface access) const {
+    return memories.lookup(getAliasClass(access.getMemref()));
+  }
+
+  LaunchOp launch;
+  llvm::DenseSet<mlir::Value> mayAlias;
+  llvm::DenseMap<mlir::Operation *, Span> spans;
+  llvm::DenseMap<mlir::Value, Memory> memories;
+  /// Whether some atomic publishes stores, or takes in those of the host.
+  bool releases = false, acquiresFromSystem = false;
+
+  llvm::DenseSet<mlir::Operation *> computeOps;
+  /// Scalars that only the compute role has.
+  llvm::DenseSet<mlir::Value> computeValues;
+};
+
+} // namespace gpuc::tile
+
+#endif // GPUC_DIALECT_TILE_LAUNCHANALYSIS_H

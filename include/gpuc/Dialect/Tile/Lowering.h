@@ -1,0 +1,52 @@
+//===- Lowering.h - Choices that several passes share -----------*- C++ -*-===//
+
+#ifndef GPUC_DIALECT_TILE_LOWERING_H
+#define GPUC_DIALECT_TILE_LOWERING_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+#include "gpuc/Target/Wgmma.h"
+
+namespace gpuc::tile {
+
+/// On a launch: an array that says where it takes a slow path, and why.
+inline constexpr llvm::StringLiteral kFallbacksAttr = "gpuc.fallbacks";
+
+/// Notes for the report that `op` takes a slow path.
+void recordFallback(mlir::Operation *op, const llvm::Twine &reason);
+
+/// Whether the tensor cores take tiles of these element types and ranks.
+bool areTensorCoreTypes(mlir::ShapedType a, mlir::ShapedType b,
+                        mlir::ShapedType acc);
+inline bool suitsTensorCores(MmaOp mma) {
+  return areTensorCoreTypes(mma.getA().getType(), mma.getB().getType(),
+                            mma.getType());
+}
+
+/// Whether `op` is an MMA whose layouts put it on the tensor cores.
+bool runsOnTensorCores(mlir::Operation *op);
+
+/// Plans an MMA on padded tiles. The accumulator's padding is its dead slots;
+/// the operands' is the zeros by which their layouts exceed their shapes.
+std::optional<WgmmaPlan> planMma(mlir::RankedTensorType acc,
+                                 mlir::RankedTensorType a,
+                                 mlir::RankedTensorType b);
+
+/// The layout with the same modes, for a tile of another shape.
+Layout withShape(const Layout &layout, llvm::ArrayRef<int64_t> shape);
+
+/// The longest run of neighbours along `axis`, a power of two, into which all
+/// registers group. Runs start at multiples of it, and are live or dead whole.
+int64_t getRunLength(const Layout &registers, unsigned axis);
+
+/// The layout that the index tiles and the mask of an access must have.
+Layout getIndexLayout(const Layout &accessed, unsigned indexRank);
+
+/// A smaller tile is not worth a ring and a role to move it.
+inline constexpr int64_t kMinStreamedBytes = 2048;
+
+/// The bytes of a tile's elements.
+int64_t countBytes(mlir::Type tile);
+
+} // namespace gpuc::tile
+
+#endif // GPUC_DIALECT_TILE_LOWERING_H

@@ -1,0 +1,72 @@
+//===- Transfers.h - Tiles through shared memory ----------------*- C++ -*-===//
+//
+// A tile in shared memory becomes a slot: it is acquired, filled and committed
+// where the tile was defined, waited for before the first use and released
+// after the last. Loads with the same users share a channel.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUC_LIB_CONVERSION_TILETOPIPE_TRANSFERS_H
+#define GPUC_LIB_CONVERSION_TILETOPIPE_TRANSFERS_H
+
+#include "TensorMaps.h"
+#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
+
+namespace gpuc {
+
+class Transfers {
+public:
+  Transfers(tile::LaunchOp launch, const tile::LaunchAnalysis &analysis,
+            Requirements &requirements)
+      : launch(launch), analysis(analysis), maps(launch, requirements) {}
+
+  struct Buffer {
+    mlir::Value ring, slot;
+  };
+
+  /// Gives every tile in shared memory a slot. Its users are left as they are.
+  void convertSharedTiles();
+  Buffer getBuffer(mlir::Value tile) const { return buffers.at(tile); }
+
+  /// Sends `store` through a ring to a role of its own, if the rings then take
+  /// no more than `sharedBytes`. The op is left for the caller to erase.
+  mlir::LogicalResult stream(tile::StoreOp store, int64_t sharedBytes);
+
+private:
+  struct Member {
+    /// A load, or a conversion from registers.
+    mlir::Operation *op;
+    std::optional<BoxAccess> boxes;
+  };
+
+  /// Tiles that travel through one channel.
+  struct Group {
+    llvm::SmallVector<Member, 2> members;
+    std::optional<pipe::Stream> stream;
+    /// Through any transpositions.
+    llvm::SetVector<mlir::Operation *> users;
+  };
+
+  llvm::SmallVector<Group, 0> findGroups();
+  void fill(mlir::ImplicitLocOpBuilder &b, const Member &member, Buffer buffer,
+            mlir::Value channel);
+  void convert(const Group &group);
+  void bind(mlir::Value tile, Buffer buffer);
+
+  /// Declarations go to the top of the launch, in the order they are made.
+  template <typename Op, typename... Args>
+  Op declare(mlir::Location loc, Args &&...args);
+  mlir::Value declareRing(mlir::Location loc, pipe::RingType type);
+  mlir::Value declareChannel(mlir::Location loc, mlir::ValueRange rings);
+
+  tile::LaunchOp launch;
+  const tile::LaunchAnalysis &analysis;
+  TensorMaps maps;
+  mlir::Operation *lastDeclaration = nullptr;
+  int64_t declaredBytes = 0;
+  llvm::DenseMap<mlir::Value, Buffer> buffers;
+};
+
+} // namespace gpuc
+
+#endif // GPUC_LIB_CONVERSION_TILETOPIPE_TRANSFERS_H

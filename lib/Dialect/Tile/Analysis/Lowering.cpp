@@ -1,0 +1,80 @@
+//===- Lowering.cpp - Choices that several passes share -------------------===//
+
+#include "gpuc/Dialect/Tile/Lowering.h"
+
+#include "gpuc/Layout/Distribution.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpuc;
+
+void tile::recordFallback(Operation *op, const Twine &reason) {
+  auto launch = op->getParentOfType<LaunchOp>();
+  Builder b(op);
+  SmallVector<Attribute> entries;
+  if (auto old = launch->getAttrOfType<ArrayAttr>(kFallbacksAttr))
+    llvm::append_range(entries, old);
+  entries.push_back(b.getDictionaryAttr(
+      {b.getNamedAttr("location", LocationAttr(op->getLoc())),
+       b.getNamedAttr("reason", b.getStringAttr(reason))}));
+  launch->setAttr(kFallbacksAttr, b.getArrayAttr(entries));
+}
+
+bool tile::areTensorCoreTypes(ShapedType a, ShapedType b, ShapedType acc) {
+  Type operand = a.getElementType();
+  if (acc.getRank() != 2 || operand != b.getElementType())
+    return false;
+  if (operand.isInteger(8))
+    return acc.getElementType().isInteger(32);
+  return acc.getElementType().isF32() &&
+         isa<Float16Type, BFloat16Type, FloatTF32Type>(operand);
+}
+
+bool tile::runsOnTensorCores(Operation *op) {
+  auto mma = dyn_cast<MmaOp>(op);
+  return mma && isInSharedMemory(mma.getA().getType());
+}
+
+Layout tile::withShape(const Layout &layout, ArrayRef<int64_t> shape) {
+  SmallVector<Layout::InputModes> inputs;
+  for (Input input : layout.inputs())
+    inputs.emplace_back(input, Modes(layout.modes(input)));
+  return {inputs, shape};
+}
+
+std::optional<WgmmaPlan> tile::planMma(RankedTensorType acc, RankedTensorType a,
+                                       RankedTensorType b) {
+  if (acc.getRank() != 2 || a.getRank() != 2 || b.getRank() != 2)
+    return std::nullopt;
+  const Layout &left = *getLayout(a), &right = *getLayout(b);
+  Layout padded = withShape(
+      *getLayout(acc), {left.size(Input::dim(0)), right.size(Input::dim(1))});
+  return planWgmma(padded, left, right, getStorageBits(a),
+                   a.getElementType().isInteger());
+}
+
+int64_t tile::getRunLength(const Layout &registers, unsigned axis) {
+  ArrayRef<Mode> modes = registers.modes(Input::Register);
+  if (modes.empty() || modes.front().axis != axis || modes.front().stride != 1)
+    return 1;
+  int64_t length = std::gcd(modes.front().extent, registers.shape()[axis]);
+  for (Input input : registers.inputs())
+    for (Mode mode :
+         registers.modes(input).drop_front(input == Input::Register))
+      if (mode.axis == axis)
+        length = std::gcd(length, mode.stride);
+  return length & -length;
+}
+
+Layout tile::getIndexLayout(const Layout &accessed, unsigned indexRank) {
+  return dropAxes(accessed, llvm::to_vector(llvm::seq<unsigned>(
+                                indexRank, accessed.shape().size())));
+}
+
+int64_t tile::countBytes(Type tile) {
+  return ShapedType::getNumElements(getShape(tile)) * getStorageBits(tile) / 8;
+}

@@ -1,0 +1,394 @@
+//===- RegisterLayouts.cpp - Spreading tiles over threads -----------------===//
+
+#include "RegisterLayouts.h"
+
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Layout/Distribution.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Iterators.h"
+#include "llvm/ADT/IntEqClasses.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+
+//===----------------------------------------------------------------------===//
+// Recomputing
+//===----------------------------------------------------------------------===//
+
+/// The most ops that are repeated to spare one use a change of layout.
+static constexpr unsigned maxRecomputedOps = 24;
+
+static Value copyTree(OpBuilder &b, Value tile) {
+  Operation *copy = tile.getDefiningOp()->clone();
+  for (OpOperand &operand : copy->getOpOperands())
+    if (isTile(operand.get().getType()))
+      operand.set(copyTree(b, operand.get()));
+  return b.insert(copy)->getResult(0);
+}
+
+/// Masks, indices and constants can be made in any layout. Each use gets its
+/// own copy of them, so that they join no classes; equal copies merge again
+/// later.
+static void copyCheapTiles(LaunchOp launch) {
+  DenseMap<Value, unsigned> costs;
+  SmallVector<OpOperand *> uses;
+  launch.walk([&](Operation *op) {
+    bool isCheap =
+        op->getNumResults() == 1 && isTile(op->getResultTypes()[0]) &&
+        (isSplat(op) ||
+         isa<arith::ConstantOp, IotaOp, BroadcastOp, ReshapeOp, TransposeOp>(
+             op) ||
+         (op->hasTrait<OpTrait::Elementwise>() && !isa<InlinePtxOp>(op)));
+    unsigned cost = 1;
+    for (Value operand : op->getOperands())
+      cost += isTile(operand.getType())
+                  ? costs.lookup_or(operand, maxRecomputedOps)
+                  : 0;
+    if (isCheap && cost <= maxRecomputedOps) {
+      costs[op->getResult(0)] = cost;
+      return;
+    }
+    for (OpOperand &operand : op->getOpOperands())
+      if (costs.contains(operand.get()))
+        uses.push_back(&operand);
+  });
+
+  for (OpOperand *use : uses) {
+    OpBuilder b(use->getOwner());
+    use->set(copyTree(b, use->get()));
+  }
+  launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op->getNumResults() == 1 && costs.contains(op->getResult(0)) &&
+        op->use_empty())
+      op->erase();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Classes and links
+//===----------------------------------------------------------------------===//
+
+static bool needsLayout(Value value) {
+  return isTile(value.getType()) && !getLayout(value.getType());
+}
+
+/// The tile that `access` loads or stores; a scalar if it moves one.
+static Value getAccessed(AccessOpInterface access) {
+  return isa<LoadOp, GatherOp>(access) ? access->getResult(0)
+                                       : access->getOperand(0);
+}
+
+namespace {
+
+class Propagation {
+public:
+  Propagation(LaunchOp launch, unsigned warps, unsigned vectorBytes)
+      : launch(launch), warps(warps), vectorBytes(vectorBytes) {}
+
+  void run(const llvm::MapVector<Value, Layout> &accumulators);
+
+private:
+  using Derive = std::function<std::optional<Layout>(const Layout &)>;
+
+  struct Link {
+    Value from, to;
+    Derive derive;
+    /// Whether a layout for coalesced accesses is no longer one afterwards.
+    bool breaksCoalescing = false;
+  };
+
+  struct Class {
+    Value member;
+    std::optional<Layout> layout;
+    SmallVector<const Link *, 2> links;
+    SmallVector<AccessOpInterface, 1> accesses;
+    unsigned narrowestBits = 64;
+  };
+
+  unsigned getId(Value tile);
+  Class &getClass(Value tile) { return classes[members[ids[tile]]]; }
+  /// Joins those of `values` that are tiles of `shape`.
+  void join(ValueRange values, ArrayRef<int64_t> shape);
+  void link(Value from, Value to, Derive derive, bool breaksCoalescing = false);
+  void linkWindow(Value whole, Value part, ArrayRef<OpFoldResult> offsets);
+  void constrainAccess(AccessOpInterface access);
+  void constrain(Operation *op);
+
+  void spread(ArrayRef<Class *> seeds, bool fromAccumulator);
+  Layout getCoalescedLayout(const Class &tiles) const;
+  void convertIndices(AccessOpInterface access);
+
+  LaunchOp launch;
+  unsigned warps, vectorBytes;
+  llvm::MapVector<Value, unsigned> ids;
+  llvm::IntEqClasses members;
+  std::vector<Link> links;
+  std::vector<Class> classes;
+};
+
+} // namespace
+
+unsigned Propagation::getId(Value tile) {
+  unsigned id = ids.try_emplace(tile, ids.size()).first->second;
+  members.grow(ids.size());
+  return id;
+}
+
+void Propagation::join(ValueRange values, ArrayRef<int64_t> shape) {
+  std::optional<unsigned> first;
+  for (Value value : values) {
+    if (!needsLayout(value) || getShape(value.getType()) != shape)
+      continue;
+    unsigned id = getId(value);
+    first = members.join(first.value_or(id), id);
+  }
+}
+
+void Propagation::link(Value from, Value to, Derive derive,
+                       bool breaksCoalescing) {
+  if (needsLayout(from) && needsLayout(to))
+    links.push_back({from, to, std::move(derive), breaksCoalescing});
+}
+
+void Propagation::linkWindow(Value whole, Value part,
+                             ArrayRef<OpFoldResult> offsets) {
+  std::optional<SmallVector<int64_t>> origin = getConstantIntValues(offsets);
+  if (!origin)
+    return;
+  link(whole, part,
+       [origin, shape = getShape(part.getType())](const Layout &layout) {
+         auto slice = sliceRegisters(layout, *origin, shape);
+         return slice ? std::optional(slice->layout) : std::nullopt;
+       });
+}
+
+void Propagation::constrainAccess(AccessOpInterface access) {
+  Value accessed = getAccessed(access);
+  SmallVector<Value> values(access->getOperands());
+  llvm::append_range(values, access->getResults());
+  join(values, getShape(accessed.getType()));
+  unsigned rank = access.getIndexShape().size();
+  for (Value operand : access->getOperands())
+    if (getShape(operand.getType()) != getShape(accessed.getType()))
+      link(accessed, operand, [rank](const Layout &layout) {
+        return getIndexLayout(layout, rank);
+      });
+}
+
+void Propagation::constrain(Operation *op) {
+  auto dropping = [](ArrayRef<int64_t> dims) {
+    return [axes = llvm::to_vector_of<unsigned>(dims)](const Layout &layout) {
+      return dropAxes(layout, axes);
+    };
+  };
+  // Links the operand and the result both ways; `derive` also gets their types.
+  auto linkBoth = [&](auto derive) {
+    Value source = op->getOperand(0), result = op->getResult(0);
+    for (auto [from, to] :
+         {std::pair(source, result), std::pair(result, source)})
+      link(from, to,
+           [derive, fromType = cast<ShapedType>(from.getType()),
+            toType = cast<ShapedType>(to.getType())](const Layout &layout) {
+             return derive(layout, fromType, toType);
+           });
+  };
+
+  TypeSwitch<Operation *>(op)
+      .Case([&](AccessOpInterface access) { constrainAccess(access); })
+      .Case([&](MmaOp mma) {
+        join({mma.getAcc(), mma}, mma.getType().getShape());
+      })
+      .Case([&](ReduceOp reduce) {
+        Value source = reduce.getSources().front(),
+              result = reduce.getResult(0);
+        join(reduce.getSources(), getShape(source.getType()));
+        join(reduce.getResults(), getShape(result.getType()));
+        link(source, result, dropping(reduce.getDims()));
+      })
+      .Case([&](BroadcastOp broadcast) {
+        link(broadcast, broadcast.getSource(), dropping(broadcast.getDims()));
+      })
+      .Case([&](TransposeOp transpose) {
+        auto permuting = [](ArrayRef<int64_t> permutation) {
+          return [order = llvm::to_vector_of<unsigned>(permutation)](
+                     const Layout &layout) {
+            return layout.permuteOutputs(order);
+          };
+        };
+        ArrayRef<int64_t> permutation = transpose.getPermutation();
+        link(transpose.getSource(), transpose, permuting(permutation),
+             /*breaksCoalescing=*/true);
+        link(transpose, transpose.getSource(),
+             permuting(invertPermutationVector(permutation)),
+             /*breaksCoalescing=*/true);
+      })
+      .Case([&](ReshapeOp) {
+        linkBoth([](const Layout &layout, ShapedType, ShapedType to) {
+          return reshapeLayout(layout, to.getShape());
+        });
+      })
+      .Case([&](BitcastOp) {
+        linkBoth([](const Layout &layout, ShapedType from, ShapedType to) {
+          return regroupLayout(layout, from.getElementTypeBitWidth(),
+                               to.getElementTypeBitWidth());
+        });
+      })
+      .Case([&](SliceOp slice) {
+        linkWindow(slice.getSource(), slice, slice.getMixedOffsets());
+      })
+      .Case([&](InsertOp insert) {
+        join({insert.getDest(), insert}, insert.getType().getShape());
+        linkWindow(insert, insert.getSource(), insert.getMixedOffsets());
+      })
+      .Case([&](ConcatenateOp concatenate) {
+        SmallVector<int64_t> origin(concatenate.getType().getRank());
+        for (Value source : concatenate.getSources()) {
+          linkWindow(concatenate, source,
+                     getAsIndexOpFoldResult(op->getContext(), origin));
+          origin[concatenate.getDim()] +=
+              getShape(source.getType())[concatenate.getDim()];
+        }
+      })
+      .Case<scf::ForOp, scf::WhileOp, scf::IfOp>([&](auto) {
+        forEachForwardedValue(op, [&](OpOperand &operand, Value target) {
+          join({operand.get(), target}, getShape(target.getType()));
+        });
+      })
+      .Default([&](auto) {
+        if (op->hasTrait<OpTrait::IsTerminator>())
+          return;
+        SmallVector<Value> values(op->getOperands());
+        llvm::append_range(values, op->getResults());
+        for (Value value : values)
+          join(values, getShape(value.getType()));
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// Assignment
+//===----------------------------------------------------------------------===//
+
+void Propagation::spread(ArrayRef<Class *> seeds, bool fromAccumulator) {
+  SmallVector<Class *> queue(seeds);
+  for (size_t next = 0; next < queue.size(); ++next) {
+    const Class &source = *queue[next];
+    for (const Link *link : source.links) {
+      Class &target = getClass(link->to);
+      if (target.layout || (link->breaksCoalescing && !fromAccumulator &&
+                            !target.accesses.empty()))
+        continue;
+      target.layout = link->derive(*source.layout);
+      if (target.layout)
+        queue.push_back(&target);
+    }
+  }
+}
+
+Layout Propagation::getCoalescedLayout(const Class &tiles) const {
+  ArrayRef<int64_t> shape = getShape(tiles.member.getType());
+  auto order =
+      llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(shape.size())));
+  if (shape.empty())
+    return blockedLayout(shape, order, 1, warps);
+
+  // Runs serve the narrowest access that can use them.
+  unsigned bits = tiles.accesses.empty() ? tiles.narrowestBits : UINT_MAX;
+  for (AccessOpInterface access : tiles.accesses) {
+    std::optional<unsigned> axis = getContiguousAxis(access);
+    if (!axis || getStorageBits(access.getAccessType()) >= bits)
+      continue;
+    bits =
+        isa<AtomicOp>(access) ? bits : getStorageBits(access.getAccessType());
+    std::ranges::rotate(order, llvm::find(order, *axis));
+  }
+  int64_t share = ShapedType::getNumElements(shape) / (warps * lanesPerWarp);
+  int64_t run = llvm::bit_floor(
+      std::max<uint64_t>(std::min<int64_t>(vectorBytes * 8 / bits, share), 1));
+  return blockedLayout(shape, order, std::gcd(run, shape[order.front()]),
+                       warps);
+}
+
+/// Unlike the ops that rearrange tiles, an access moves nothing between
+/// threads.
+void Propagation::convertIndices(AccessOpInterface access) {
+  const Layout *accessed = getLayout(access.getAccessType());
+  ImplicitLocOpBuilder b(access.getLoc(), access);
+  for (OpOperand &operand : access->getOpOperands()) {
+    Type type = operand.get().getType();
+    if (!isTile(type) || getShape(type) == getShape(access.getAccessType()))
+      continue;
+    Type wanted =
+        withLayout(type, getIndexLayout(*accessed, getShape(type).size()));
+    if (type != wanted)
+      operand.set(ConvertOp::create(b, wanted, operand.get()));
+  }
+}
+
+void Propagation::run(const llvm::MapVector<Value, Layout> &accumulators) {
+  launch.getRegion().walk([&](Operation *op) {
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (needsLayout(value))
+        getId(value);
+    constrain(op);
+  });
+  members.compress();
+  classes.resize(members.getNumClasses());
+  for (Value tile : ids.keys()) {
+    Class &tiles = getClass(tile);
+    tiles.member = tile;
+    tiles.narrowestBits =
+        std::min(tiles.narrowestBits, getStorageBits(tile.getType()));
+  }
+  for (const Link &link : links)
+    getClass(link.from).links.push_back(&link);
+  launch.walk([&](AccessOpInterface access) {
+    if (needsLayout(getAccessed(access)))
+      getClass(getAccessed(access)).accesses.push_back(access);
+  });
+
+  SmallVector<Class *> seeds;
+  for (const auto &[tile, layout] : accumulators) {
+    seeds.push_back(&getClass(tile));
+    seeds.back()->layout = layout;
+  }
+  spread(seeds, /*fromAccumulator=*/true);
+
+  seeds = llvm::to_vector(llvm::make_pointer_range(classes));
+  llvm::stable_sort(seeds, [](const Class *a, const Class *b) {
+    auto weigh = [](const Class *tiles) {
+      ArrayRef<int64_t> shape = getShape(tiles->member.getType());
+      return std::tuple(ShapedType::getNumElements(shape),
+                        !tiles->accesses.empty(), shape.size());
+    };
+    return weigh(a) > weigh(b);
+  });
+  for (Class *seed : seeds) {
+    if (seed->layout)
+      continue;
+    seed->layout = getCoalescedLayout(*seed);
+    spread(seed, /*fromAccumulator=*/false);
+  }
+
+  for (Value tile : ids.keys()) {
+    RankedTensorType type = withLayout(tile.getType(), *getClass(tile).layout);
+    tile.setType(type);
+    if (auto constant = tile.getDefiningOp<arith::ConstantOp>())
+      constant.setValueAttr(
+          cast<DenseElementsAttr>(constant.getValue()).reshape(type));
+  }
+  launch.walk([&](AccessOpInterface access) { convertIndices(access); });
+}
+
+void tile::assignRegisterLayouts(
+    LaunchOp launch, unsigned warps, unsigned vectorBytes,
+    const llvm::MapVector<Value, Layout> &accumulators) {
+  copyCheapTiles(launch);
+  Propagation(launch, warps, vectorBytes).run(accumulators);
+}
