@@ -10,6 +10,7 @@ endfunction()
 
 # Loading, launching and emulating need neither MLIR nor Z3.
 gpuc_add_c_library(gpuc-runtime
+  Arguments.cpp
   Runtime.cpp
   Support.cpp
   LINK GpucEmulation)
@@ -18,6 +19,8 @@ set_source_files_properties(Support.cpp PROPERTIES
 
 if(TARGET GpucCompiler)
 gpuc_add_c_library(gpuc-compiler
+  Arguments.cpp
   Compiler.cpp
+  Interpreter.cpp
   LINK GpucCompiler gpuc-runtime)
 endif()

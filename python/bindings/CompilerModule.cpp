@@ -1,8 +1,10 @@
 //===- CompilerModule.cpp - The module gpuc._compiler ---------------------===//
 
+#include "Arguments.h"
 #include "Support.h"
 
 #include "gpuc-c/Compiler.h"
+#include "gpuc-c/Interpreter.h"
 
 namespace gpuc::python {
 
@@ -33,9 +35,25 @@ static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
                         decode({warnings.data, warnings.size}));
 }
 
+static void interpret(const nb::bytes &source, const nb::bytes &sourceName,
+                      const nb::bytes &name, const nb::list &values,
+                      uint64_t maxSteps) {
+  GpucString text = view(source), function = view(name);
+  std::vector<GpucArgument> arguments = convertAll(values);
+  GpucInterpretOptions options{.structSize = sizeof(GpucInterpretOptions),
+                               .sourceName = view(sourceName),
+                               .maxSteps = maxSteps,
+                               .interrupted = pollSignals};
+  checkWithoutGil([&] {
+    return gpucInterpret(text, function, arguments.data(), arguments.size(),
+                         &options);
+  });
+}
+
 } // namespace gpuc::python
 
 NB_MODULE(_compiler, module) {
   module.doc() = "Internal: the binding of libgpuc-compiler.";
   module.def("compile", gpuc::python::compile);
+  module.def("interpret", gpuc::python::interpret);
 }

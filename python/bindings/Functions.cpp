@@ -1,5 +1,6 @@
 //===- Functions.cpp - Modules and their functions ------------------------===//
 
+#include "Arguments.h"
 #include "DLPack.h"
 #include "RuntimeModule.h"
 #include "Support.h"
@@ -15,47 +16,6 @@
 
 namespace gpuc::python {
 namespace {
-
-struct HostArray {
-  uintptr_t address;
-  GpucType type;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-  bool readOnly;
-};
-
-/// What is not understood becomes an array of no known type, which the runtime
-/// refuses by the argument's name.
-GpucArgument convert(nb::handle value) {
-  GpucArgument argument{};
-  if (std::optional<GpucArray> array = dlpack::borrow(value.ptr())) {
-    argument.array = *array;
-  } else if (nb::isinstance<HostArray>(value)) {
-    const auto &host = nb::cast<const HostArray &>(value);
-    argument.array = {.data = reinterpret_cast<void *>(host.address),
-                      .type = host.type,
-                      .rank = static_cast<uint32_t>(host.shape.size()),
-                      .shape = host.shape.data(),
-                      .strides = host.strides.data(),
-                      .device = GPUC_DEVICE_HOST,
-                      .readOnly = host.readOnly};
-  } else if (nb::try_cast(value, argument.floatValue, /*convert=*/false)) {
-    argument.kind = GPUC_ARGUMENT_FLOAT;
-  } else if (nb::try_cast(value, argument.signedValue, /*convert=*/false)) {
-    argument.kind = GPUC_ARGUMENT_SIGNED;
-  } else if (nb::try_cast(value, argument.unsignedValue, /*convert=*/false)) {
-    argument.kind = GPUC_ARGUMENT_UNSIGNED;
-  }
-  return argument;
-}
-
-std::vector<GpucArgument> convertAll(const nb::list &values) {
-  std::vector<GpucArgument> arguments;
-  arguments.reserve(values.size());
-  for (nb::handle value : values)
-    arguments.push_back(convert(value));
-  return arguments;
-}
 
 /// The address and the size of the memory in a capsule, which must be a dense
 /// and writable array on the device of the arrays among `values`.

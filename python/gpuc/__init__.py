@@ -3,6 +3,7 @@
 from gpuc._compile import compile
 from gpuc._errors import CompileError, Error, LaunchError
 from gpuc._function import Function
+from gpuc._interpreter import interpret as _interpret  # noqa: F401
 from gpuc._module import Module, load
 from gpuc._runtime import VERSION as _VERSION
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from gpuc import _arguments, _runtime
+from gpuc import _arguments, _interpreter, _runtime
 from gpuc._arguments import integer_option
 from gpuc._errors import LaunchError
 
@@ -17,7 +17,11 @@ class Function:
 
     __module__ = "gpuc"
 
-    def __init__(self, native: _runtime.Function, entry: dict[str, Any]) -> None:
+    def __init__(
+        self, native: _runtime.Function, entry: dict[str, Any], manifest: dict[str, Any]
+    ) -> None:
+        self._source: str = manifest.get("source") or ""
+        self._source_name: str = manifest.get("source_name") or ""
         self._native = native
         self._entry = entry
         self._parameters: list[str] = [argument["name"] for argument in entry["arguments"]]
@@ -111,6 +115,18 @@ class Function:
             bool(check_races),
             integer_option("max_steps", max_steps, 1, 64),
         )
+
+    def interpret(self, *arguments: object, max_steps: int | None = None) -> None:
+        """Runs the function's source on NumPy arrays and numbers: the reference for its meaning.
+
+        Args:
+            arguments: As for `emulate`.
+            max_steps: The most loop trips and calls in one iteration of a launch.
+        """
+        if not self._source:
+            raise LaunchError(f"{self.name}: the manifest holds no source to interpret")
+        values = self._convert(arguments, _arguments.for_emulator)
+        _interpreter.run(self._source, self._source_name, self.name, values, max_steps)
 
     def __repr__(self) -> str:
         return f"<gpuc.Function {self.name}({', '.join(self._parameters)})>"

@@ -34,7 +34,7 @@ class Module:
             # The runtime's parser is a little more lenient about numbers.
             raise Error(f"the manifest is damaged: {error}") from None
         self._functions = {
-            entry["name"]: Function(self._native.function(entry["name"]), entry)
+            entry["name"]: Function(self._native.function(entry["name"]), entry, self._manifest)
             for entry in self._manifest["functions"]
         }
 

@@ -4,6 +4,7 @@
 #include "Operands.h"
 #include "PtxFunction.h"
 
+#include "gpuc/Compiler/SourceProgram.h"
 #include "gpuc/Runtime/Cuda.h"
 #include "gpuc/Runtime/Emulation.h"
 #include "gpuc/Runtime/Failure.h"
@@ -21,7 +22,7 @@ using namespace runtime;
 
 cl::SubCommand &getRunCommand() {
   static cl::SubCommand command("run",
-                                "Run a function on the GPU or in the emulator");
+                                "Run a function on the GPU or on the CPU");
   return command;
 }
 
@@ -40,6 +41,9 @@ cl::opt<std::string>
               cl::sub(getRunCommand()));
 cl::opt<bool> useEmulator("emulate", cl::desc("Run the PTX on the CPU"),
                           cl::sub(getRunCommand()));
+cl::opt<bool> useInterpreter("interpret",
+                             cl::desc("Run the source program on the CPU"),
+                             cl::sub(getRunCommand()));
 cl::opt<unsigned> smCount("sm-count", cl::value_desc("n"),
                           cl::desc("The SMs of the emulated GPU"),
                           cl::init(emulator::Options().smCount),
@@ -49,7 +53,8 @@ cl::opt<uint64_t> seed("seed", cl::value_desc("n"),
                        cl::sub(getRunCommand()));
 cl::opt<uint64_t>
     maxSteps("max-steps", cl::value_desc("n"),
-             cl::desc("The most warp instructions to emulate for one block"),
+             cl::desc("The most warp instructions to emulate for one block, "
+                      "or loop trips and calls to interpret for one iteration"),
              cl::init(emulator::kDefaultMaxSteps), cl::sub(getRunCommand()));
 cl::opt<bool> checkRaces("check-races",
                          cl::desc("Look for data races (default: true)"),
@@ -190,6 +195,51 @@ Error runModule(bool isCubin) {
   return operands.writeOutputs();
 }
 
+Expected<SourceProgram> loadSource(bool isCubin) {
+  if (!isCubin) {
+    auto text = readFile(programPath);
+    if (!text)
+      return text.takeError();
+    return SourceProgram::parse((*text)->getBuffer(),
+                                programPath == "-" ? "<stdin>"
+                                                   : programPath.getValue());
+  }
+  Expected<Module> module = loadCubin();
+  if (!module)
+    return module.takeError();
+  const Manifest &manifest = module->getManifest();
+  if (manifest.source.empty())
+    return failInFile(programPath, "its manifest holds no source to interpret");
+  return SourceProgram::parse(manifest.source, manifest.sourceName);
+}
+
+Error runSource(bool isCubin) {
+  if (Error error = refusePtxOptions())
+    return error;
+  if (Error error = refuseCompilerOptions())
+    return error;
+  if (Error error =
+          refuseOptions({&useEmulator, &smCount, &seed, &checkRaces, &strict},
+                        "does not go with --interpret"))
+    return error;
+  Expected<SourceProgram> program = loadSource(isCubin);
+  if (!program)
+    return program.takeError();
+  Expected<const Function &> function = findEntry(program->getFunctions());
+  if (!function)
+    return function.takeError();
+  Operands operands(programPath);
+  if (Error error = addOperands(*function, operands))
+    return error;
+  interpreter::Options options;
+  if (maxSteps.getNumOccurrences() != 0)
+    options.maxSteps = maxSteps;
+  if (Error error =
+          program->interpret(*function, operands.getArguments(), options))
+    return error;
+  return operands.writeOutputs();
+}
+
 } // namespace
 
 Error runRunCommand() {
@@ -199,6 +249,10 @@ Error runRunCommand() {
   if (extension == ".json")
     return failInFile(programPath,
                       "name the cubin; its manifest is found beside it");
+  if (useInterpreter && extension == ".ptx")
+    return failInFile(programPath, "PTX can be emulated, but not interpreted");
+  if (useInterpreter)
+    return runSource(extension == ".cubin");
   return extension == ".ptx" ? runPtx() : runModule(extension == ".cubin");
 }
 
