@@ -193,7 +193,7 @@ LogicalResult Execution::run(memref::AllocOp op) {
   if (!view.base)
     return fail(op, Fault::Host) << "cannot allocate scratch memory of shape "
                                  << formatPoint(view.shape);
-  if (!op->hasAttr("tile.zeroed"))
+  if (!op->hasAttr(tile::kZeroedAttr))
     view.scratch->isWritten.resize(count);
   return set(op.getResult(), std::move(view));
 }
