@@ -16,8 +16,6 @@ gpuc_add_c_library(gpuc-runtime
 set_source_files_properties(Support.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")
 
-if(TARGET GpucCompiler)
 gpuc_add_c_library(gpuc-compiler
   Compiler.cpp
   LINK GpucCompiler gpuc-runtime)
-endif()
