@@ -48,6 +48,7 @@ function(gpuc_add_python_module name)
 endfunction()
 
 gpuc_add_python_module(_runtime
+  bindings/Emulator.cpp
   bindings/Functions.cpp
   bindings/RuntimeModule.cpp
   LINK gpuc-runtime)

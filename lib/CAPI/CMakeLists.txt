@@ -10,6 +10,7 @@ endfunction()
 
 # Loading, launching and emulating need neither MLIR nor Z3.
 gpuc_add_c_library(gpuc-runtime
+  Emulator.cpp
   Runtime.cpp
   Support.cpp
   LINK GpucEmulation)

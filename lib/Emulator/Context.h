@@ -15,6 +15,7 @@
 
 #include "llvm/ADT/Twine.h"
 
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -34,8 +35,13 @@ struct RegisterState {
   /// in flight.
   uint32_t writingMma = 0;
   uint32_t readingMma = 0;
-  /// RegisterFile::fences when an ordinary instruction last wrote it.
-  uint32_t writtenAtFence = 0;
+  /// The N of `writingMma`, and RegisterFile::fences when it was issued.
+  uint32_t mmaColumns = 0;
+  uint32_t mmaFence = 0;
+  /// RegisterFile::fences when an ordinary instruction last used the register,
+  /// and when one last computed its value.
+  uint32_t usedAtFence = 0;
+  uint32_t computedAtFence = 0;
 
   static constexpr uint32_t kNeverWritten = ~0U;
 };
@@ -126,6 +132,11 @@ public:
   /// "uninitialised value used as ...".
   bool checkDefined(const Operand &operand, const char *use);
 
+  /// Says that the instruction only copies. ptxas coalesces the copies that
+  /// compilers put between wgmmas, so a copy of an accumulator in flight is not
+  /// a use of it: it is in flight itself.
+  void beginCopy() { isCopy = true; }
+
   /// Reads an operand that steers execution, so must not be garbage.
   template <typename T>
   Lanes<T> readDefined(const Operand &operand, const char *use) {
@@ -163,6 +174,9 @@ private:
   LaneMask allUndefined = kAllLanes;
   LaneMask manuallyUndefined = 0;
   uint32_t origin = RegisterState::kNeverWritten;
+  bool isCopy = false;
+  /// For a copy, the state of the source that a wgmma wrote last.
+  std::optional<RegisterState> copied;
 };
 
 } // namespace gpuc::emulator

@@ -45,6 +45,15 @@ private:
 };
 inline LaneIterator lanesOf(LaneMask mask) { return LaneIterator(mask); }
 
+/// The lanes that hold `value`.
+template <typename T>
+LaneMask findLanes(const Lanes<T> &values, T value) {
+  LaneMask lanes = 0;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    lanes |= values[lane] == value ? laneBit(lane) : 0;
+  return lanes;
+}
+
 struct Operand {
   enum class Kind : uint8_t {
     /// `_`, or an optional operand that is absent. Writes to it are dropped.

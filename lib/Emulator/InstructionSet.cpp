@@ -20,13 +20,25 @@ InstructionSet::lookup(llvm::StringRef name) const {
 const InstructionSet &InstructionSet::get() {
   static const InstructionSet instance = [] {
     InstructionSet set;
+    addAsyncCopyInstructions(set);
+    addBarrierInstructions(set);
     addBitFieldInstructions(set);
+    addBulkInstructions(set);
+    addCallInstructions(set);
+    addCollectiveInstructions(set);
     addCompareInstructions(set);
+    addControlInstructions(set);
     addConvertInstructions(set);
     addFloatInstructions(set);
     addIntegerInstructions(set);
+    addLoadStoreInstructions(set);
     addLogicInstructions(set);
+    addMatrixMoveInstructions(set);
+    addMBarrierInstructions(set);
     addMmaSyncInstructions(set);
+    addMoveInstructions(set);
+    addTensorCopyInstructions(set);
+    addWarpgroupMmaInstructions(set);
     return set;
   }();
   return instance;

@@ -37,13 +37,25 @@ private:
 };
 
 // One for each file in Instructions/.
+void addAsyncCopyInstructions(InstructionSet &set);
+void addBarrierInstructions(InstructionSet &set);
 void addBitFieldInstructions(InstructionSet &set);
+void addBulkInstructions(InstructionSet &set);
+void addCallInstructions(InstructionSet &set);
+void addCollectiveInstructions(InstructionSet &set);
 void addCompareInstructions(InstructionSet &set);
+void addControlInstructions(InstructionSet &set);
 void addConvertInstructions(InstructionSet &set);
 void addFloatInstructions(InstructionSet &set);
 void addIntegerInstructions(InstructionSet &set);
+void addLoadStoreInstructions(InstructionSet &set);
 void addLogicInstructions(InstructionSet &set);
+void addMatrixMoveInstructions(InstructionSet &set);
+void addMBarrierInstructions(InstructionSet &set);
 void addMmaSyncInstructions(InstructionSet &set);
+void addMoveInstructions(InstructionSet &set);
+void addTensorCopyInstructions(InstructionSet &set);
+void addWarpgroupMmaInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator
 

@@ -7,5 +7,6 @@
 NB_MODULE(_runtime, module) {
   module.doc() = "Internal: the binding of libgpuc-runtime.";
   module.attr("VERSION") = gpucGetVersion();
+  gpuc::python::bindEmulator(module);
   gpuc::python::bindFunctions(module);
 }

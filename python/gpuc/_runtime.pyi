@@ -48,3 +48,36 @@ class Function:
 class Module:
     def __init__(self, manifest: bytes, cubin: bytes, /) -> None: ...
     def function(self, name: str, /) -> Function: ...
+
+class Ptx:
+    def __init__(self, text: bytes, file_name: str, /) -> None: ...
+    def parameters(self, entry: str, /) -> list[tuple[str, int, int, int]]:
+        """The name, offset, size and alignment of each."""
+    def launch(
+        self,
+        entry: str,
+        grid: Sequence[int],
+        block: Sequence[int],
+        cluster: Sequence[int],
+        shared_bytes: int,
+        parameters: bytes,
+        ranges: Sequence[tuple[int, int, bool]],
+        check_races: bool,
+        strict: bool,
+        seed: int,
+        max_steps: int,
+        sm_count: int,
+        /,
+    ) -> tuple[int, list[str]]: ...
+
+def encode_tensor_map(
+    type: int,
+    address: int,
+    dimensions: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    element_strides: Sequence[int],
+    swizzle: int,
+    fills_with_nan: bool,
+    /,
+) -> bytes: ...

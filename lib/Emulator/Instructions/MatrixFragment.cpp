@@ -1,4 +1,4 @@
-//===- MatrixFragment.cpp - Matrices spread over a warp's registers -------===//
+//===- MatrixFragment.cpp - Matrices in a warp's registers ----------------===//
 
 #include "MatrixFragment.h"
 

@@ -1,5 +1,4 @@
-//===- MatrixFragment.h - Matrices spread over a warp's registers -----*- C++
-//-*-===//
+//===- MatrixFragment.h - Matrices in a warp's registers --------*- C++ -*-===//
 //
 // What `mma.sync` and `wmma` share. Matrices are indexed in row-major order,
 // with B transposed, so that both multiplicands have K columns.

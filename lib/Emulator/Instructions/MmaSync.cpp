@@ -1,4 +1,4 @@
-//===- MmaSync.cpp - mma.sync and movmatrix -------------------------===//
+//===- MmaSync.cpp - mma.sync and movmatrix -------------------------------===//
 
 #include "MatrixFragment.h"
 

@@ -1,0 +1,154 @@
+//===- Control.cpp - Branches and the control of warps --------------------===//
+
+#include "InstructionSet.h"
+#include "Instructions/Qualifiers.h"
+#include "Machine.h"
+#include "Report.h"
+
+namespace gpuc::emulator {
+
+static Action decodeBranch(Decoder &d) {
+  bool isUniform = d.take("uni");
+  unsigned target = d.branchTarget();
+  return [=](Context &c) {
+    if (isUniform && c.warp.device.options.strict &&
+        c.active != c.warp.getRunning())
+      return c.fail(ErrorKind::Access,
+                    "the lanes disagree at a uniform branch");
+    c.warp.jump(c.active, c.warp.device.kernel.branchTargets[target].front());
+  };
+}
+
+static Action decodeIndexedBranch(Decoder &d) {
+  d.take("uni");
+  Operand index = d.source(Type::U32);
+  unsigned list = d.branchTarget();
+  return [=](Context &c) {
+    llvm::ArrayRef<uint32_t> targets = c.warp.device.kernel.branchTargets[list];
+    Lanes<uint32_t> indices = c.readDefined<uint32_t>(index, "a branch index");
+    for (LaneMask rest = c.active; rest != 0 && !c.failed();) {
+      uint32_t chosen = indices[firstLane(rest)];
+      if (chosen >= targets.size())
+        return c.fail(ErrorKind::Access, "branch to target " +
+                                             llvm::Twine(chosen) + " of " +
+                                             llvm::Twine(targets.size()));
+      LaneMask lanes = findLanes(indices, chosen) & rest;
+      c.warp.jump(lanes, targets[chosen]);
+      rest &= ~lanes;
+    }
+  };
+}
+
+static Action decodeSleep(Decoder &d) {
+  constexpr uint32_t kLongest = 1'000'000;
+  Operand duration = d.source(d.takeType(Type::U32));
+  return [=](Context &c) {
+    c.warp.device.nanosecondsSlept +=
+        std::min(c.read<uint32_t>(duration)[firstLane(c.active)], kLongest);
+    c.warp.yield();
+  };
+}
+
+/// Launches run one after another, so the earlier grid has always finished.
+static Action decodeGridDependency(Decoder &d) {
+  requireArchitecture(d, 90);
+  if (!d.take("wait"))
+    d.require("launch_dependents");
+  return [](Context &) {};
+}
+
+static Action decodePerformanceEvent(Decoder &d) {
+  d.take("mask");
+  d.immediate();
+  return [](Context &) {};
+}
+
+//===----------------------------------------------------------------------===//
+// setmaxnreg
+//===----------------------------------------------------------------------===//
+
+/// Checks that the warps of each warpgroup execute the same instructions.
+static void checkWarpgroupAgrees(Context &c) {
+  Warp &warp = c.warp;
+  unsigned group = warp.index / kWarpsPerWarpgroup;
+  std::vector<uint32_t> &changes = warp.cta.warpgroups[group].registerChanges;
+  if (changes.empty()) {
+    warp.cta.exitChecks.emplace_back(
+        [&cta = warp.cta, &changes, group](const Site &) {
+          for (const std::unique_ptr<Warp> &member : cta.warps)
+            if (member->index / kWarpsPerWarpgroup == group &&
+                member->registerChanges < changes.size())
+              member->device.fail(
+                  ErrorKind::Access,
+                  {member.get(), changes[member->registerChanges], kAllLanes},
+                  "a warp skips its warpgroup's setmaxnreg");
+        });
+  }
+  if (warp.registerChanges == changes.size())
+    changes.push_back(c.pc);
+  if (changes[warp.registerChanges++] != c.pc)
+    c.fail(ErrorKind::Access, "the warps of a warpgroup execute different "
+                              "setmaxnreg instructions");
+}
+
+static Action decodeSetMaxRegisters(Decoder &d) {
+  requireArchitecture(d, 90);
+  if (!d.hasChipFeatures())
+    d.unsupported("needs a target such as sm_90a");
+  bool increases = d.requireOneOf<bool>({{"inc", true}, {"dec", false}});
+  d.requireSyncAligned();
+  d.takeType(Type::U32);
+  int64_t count = d.immediate();
+  if (count < 24 || count > 256 || count % 8 != 0)
+    d.malformed("the count must be a multiple of 8 from 24 to 256");
+
+  return [=](Context &c) {
+    Warp &warp = c.warp;
+    if (warp.device.options.strict) {
+      checkWarpgroupAgrees(c);
+      if (warp.registerLimit == 0)
+        c.fail(ErrorKind::Access,
+               "ptxas ignores setmaxnreg without .maxnreg or .minnctapersm");
+    }
+    if (warp.registerLimit == 0)
+      return;
+    int64_t change = count - warp.registerLimit;
+    if (increases ? change < 0 : change > 0)
+      return c.fail(ErrorKind::Access,
+                    "setmaxnreg goes the wrong way, from " +
+                        countOf(warp.registerLimit, "register") + " to " +
+                        llvm::Twine(count));
+    warp.block(c, {[=, &warp](Context &) {
+                     if (change > warp.cta.freeRegisters)
+                       return false;
+                     warp.cta.freeRegisters -= change;
+                     warp.registerLimit = count;
+                     return true;
+                   },
+                   [=, &warp] {
+                     return countOf(change, "more register") +
+                            " a thread, but the CTA's register pool has " +
+                            std::to_string(warp.cta.freeRegisters) +
+                            " to give: it is oversubscribed unless another "
+                            "warp returns some";
+                   }});
+  };
+}
+
+void addControlInstructions(InstructionSet &set) {
+  set.add("bra", decodeBranch);
+  set.add("brx.idx", decodeIndexedBranch);
+  set.add("exit", [](Decoder &) -> Action {
+    return [](Context &c) { c.warp.exit(c.active); };
+  });
+  for (const char *name : {"trap", "brkpt"})
+    set.add(name, [](Decoder &) -> Action {
+      return [](Context &c) { c.fail(ErrorKind::Trap, "the kernel trapped"); };
+    });
+  set.add("nanosleep", decodeSleep);
+  set.add("griddepcontrol", decodeGridDependency);
+  set.add("pmevent", decodePerformanceEvent);
+  set.add("setmaxnreg", decodeSetMaxRegisters);
+}
+
+} // namespace gpuc::emulator
