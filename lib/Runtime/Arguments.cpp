@@ -8,6 +8,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <charconv>
+
 namespace gpuc::runtime {
 namespace {
 
@@ -202,9 +204,9 @@ Expected<uint64_t> encodeNumber(T value, ScalarType type) {
   } else {
     return fail("is a float, but must be an integer ({0})", getName(type));
   }
-  std::string text;
-  llvm::raw_string_ostream(text) << value;
-  return fail("is {0}, which does not fit in {1}", text, getName(type));
+  std::array<char, 32> text = {};
+  std::to_chars(text.data(), &text.back(), value);
+  return fail("is {0}, which does not fit in {1}", text.data(), getName(type));
 }
 
 } // namespace

@@ -1,5 +1,8 @@
 """Compile tile programs to warp-specialised CUDA kernels, and run or emulate them."""
 
+import importlib as _importlib
+import typing as _typing
+
 from gpuc._compile import compile
 from gpuc._errors import CompileError, Error, LaunchError
 from gpuc._function import Function
@@ -9,3 +12,12 @@ from gpuc._runtime import VERSION as _VERSION
 __version__ = _VERSION
 
 __all__ = ["CompileError", "Error", "Function", "LaunchError", "Module", "compile", "load"]
+
+# Hidden from type checkers, which would otherwise accept any attribute.
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # On first use, so that importing gpuc does not import NumPy.
+        if name == "emulator":
+            return _importlib.import_module("gpuc.emulator")
+        raise AttributeError(f"module 'gpuc' has no attribute {name!r}")

@@ -49,8 +49,9 @@ class Module:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The manifest's JSON, decoded. Changing it does not change the module."""
-        return self._manifest
+        """The manifest's JSON, freshly decoded."""
+        manifest: dict[str, Any] = json.loads(self._json)
+        return manifest
 
     @property
     def report(self) -> Any:

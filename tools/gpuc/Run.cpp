@@ -85,6 +85,15 @@ Expected<const T &> findEntry(llvm::ArrayRef<T> entries) {
                         "; give --entry one of " + llvm::join(names, ", "));
 }
 
+/// Gives the emulator's "file:line: text" the form of a compiler's diagnostic.
+Error asDiagnostic(Error error) {
+  std::string text = llvm::toString(std::move(error));
+  size_t end = text.find(": ", programPath.size());
+  if (text.starts_with(programPath + ":") && end != std::string::npos)
+    text.insert(end, ": error");
+  return llvm::createStringError(text);
+}
+
 Error runPtx() {
   if (Error error = refuseCompilerOptions())
     return error;
@@ -93,7 +102,7 @@ Error runPtx() {
     return text.takeError();
   auto ptx = emulator::Module::parse((*text)->getBuffer(), programPath);
   if (!ptx)
-    return ptx.takeError();
+    return asDiagnostic(ptx.takeError());
   Expected<const emulator::Entry &> entry = findEntry(ptx->getEntries());
   if (!entry)
     return entry.takeError();
@@ -106,7 +115,7 @@ Error runPtx() {
     return error;
   if (Error error = emulate(*ptx, *function, operands.getArguments(),
                             getEmulatorOptions(strict)))
-    return error;
+    return asDiagnostic(std::move(error));
   return operands.writeOutputs();
 }
 
