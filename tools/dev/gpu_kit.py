@@ -15,7 +15,7 @@ from project import BUILD, LLVM_VERSION, ROOT, run
 
 DEFAULT_PYTHON = "3.12"
 SIZE_LIMIT = 50_000_000
-# What every host with PyTorch has. The kit brings any other library that it needs.
+# What every host with PyTorch has.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
 RUN = """\
@@ -63,15 +63,14 @@ def find_python(version: str) -> str | Path:
 
 
 def copy_runtime(package: Path) -> None:
-    """Copies the package without its compiler, and the libraries that a host may lack."""
+    """Copies the package without its compiler, which would need Z3."""
     library = BUILD / "lib/libgpuc-runtime.so"
     ignore = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(ROOT / "python/gpuc", package, ignore=ignore)
     run(f"llvm-strip-{LLVM_VERSION}", library, "-o", package / library.name)
     needed = subprocess.check_output(["ldd", library], text=True)
-    for name, path in re.findall(r"(\S+) => (/\S+)", needed):
-        if not SYSTEM_LIBRARIES.match(name):
-            shutil.copy(path, package / name)
+    if others := [n for n in re.findall(r"(\S+) =>", needed) if not SYSTEM_LIBRARIES.match(n)]:
+        sys.exit(f"error: {library.name} needs {', '.join(others)}, which a GPU host may lack")
 
 
 def build_extension(python: Path, package: Path, folder: Path) -> None:
