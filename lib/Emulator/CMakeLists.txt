@@ -29,7 +29,9 @@ gpuc_add_library(GpucEmulator
   Instructions/Qualifiers.cpp
   Instructions/SystemCall.cpp
   Instructions/TensorCopy.cpp
+  Instructions/Video.cpp
   Instructions/WarpgroupMma.cpp
+  Instructions/Wmma.cpp
   InstructionSet.cpp
   Lexer.cpp
   Linker.cpp

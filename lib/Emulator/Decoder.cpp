@@ -237,6 +237,20 @@ Operands Decoder::sources(Type type, unsigned count, Fit fit) {
   return resolveVector(type, count, fit, false);
 }
 
+VideoOperand Decoder::videoOperand(bool isDestination, bool negatable) {
+  const syntax::Operand *text = next();
+  if (!text)
+    return {};
+  bool negative = negatable && text->kind == Kind::Negative;
+  syntax::Operand whole = negative ? text->elements.front() : *text;
+  const syntax::Symbol *symbol = findRegister(linker, statement.scope, whole);
+  llvm::StringRef selector;
+  if (symbol && symbol->vectorSize == 1)
+    std::swap(selector, whole.component);
+  return {resolve(whole, Type::B32, Fit::Exact, isDestination), selector,
+          negative};
+}
+
 int64_t Decoder::immediate() {
   const syntax::Operand *text = next();
   if (text && text->kind == Kind::Integer)

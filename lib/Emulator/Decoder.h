@@ -65,6 +65,13 @@ struct TensorAddress {
   Operands coordinates;
 };
 
+/// `-name.selector`, where the sign and the selector are optional.
+struct VideoOperand {
+  Operand operand;
+  llvm::StringRef selector;
+  bool negative = false;
+};
+
 class Decoder {
 public:
   /// Spellings without the leading dot, and what each stands for.
@@ -136,6 +143,9 @@ public:
   /// `{a, b, ...}` with `count` elements. One element needs no braces.
   Operands destinations(Type type, unsigned count, Fit fit = Fit::Exact);
   Operands sources(Type type, unsigned count, Fit fit = Fit::Exact);
+  /// A 32-bit operand of a video instruction. Only a `negatable` source may
+  /// have a minus sign.
+  VideoOperand videoOperand(bool isDestination, bool negatable = false);
   /// An integer constant.
   int64_t immediate();
   /// `[base + offset]`, for Context::readAddress.

@@ -38,7 +38,9 @@ const InstructionSet &InstructionSet::get() {
     addMmaSyncInstructions(set);
     addMoveInstructions(set);
     addTensorCopyInstructions(set);
+    addVideoInstructions(set);
     addWarpgroupMmaInstructions(set);
+    addWmmaInstructions(set);
     return set;
   }();
   return instance;

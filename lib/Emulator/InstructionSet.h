@@ -55,7 +55,9 @@ void addMBarrierInstructions(InstructionSet &set);
 void addMmaSyncInstructions(InstructionSet &set);
 void addMoveInstructions(InstructionSet &set);
 void addTensorCopyInstructions(InstructionSet &set);
+void addVideoInstructions(InstructionSet &set);
 void addWarpgroupMmaInstructions(InstructionSet &set);
+void addWmmaInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator
 

@@ -156,7 +156,21 @@ Operand parseList(Lexer &lexer) {
   return parseSequence(lexer, Kind::List, "(", ")");
 }
 
+static bool startsNegativeName(const Lexer &lexer) {
+  if (!lexer.is("-"))
+    return false;
+  Lexer ahead = lexer;
+  ahead.take();
+  return ahead.is(Token::Kind::Identifier) && ahead.peek().text != "WARP_SZ";
+}
+
 Operand parseOperand(Lexer &lexer) {
+  if (startsNegativeName(lexer)) {
+    Operand negative{.kind = Kind::Negative, .position = lexer.getPosition()};
+    lexer.take();
+    negative.elements.push_back(parseName(lexer));
+    return negative;
+  }
   if (lexer.is("["))
     return parseSequence(lexer, Kind::Address, "[", "]");
   Operand first = lexer.is("{") ? parseSequence(lexer, Kind::Vector, "{", "}")

@@ -34,6 +34,8 @@ struct Operand {
     List,
     /// `a|b`
     Pair,
+    /// `-a`
+    Negative,
   };
 
   Kind kind = Kind::Integer;

@@ -108,7 +108,10 @@ void TensorBox::checkShared(const Accessor &accessor, Place shared) const {
 }
 
 void TensorBox::fill(Place place, uint32_t size) const {
-  std::memset(place.getData(), fillsWithNaN ? 0xff : 0, size);
+  std::memset(place.getData(), 0, size);
+  // Repeated, this pattern is a NaN in the wider types too.
+  for (uint32_t offset = 0; fillsWithNaN && offset + 2 <= size; offset += 2)
+    std::memcpy(place.getData() + offset, &kOutOfBoundsNaN16, 2);
   place.setGarbage(size, false);
 }
 

@@ -1,6 +1,6 @@
 //===- BitField.cpp - Counting, finding and moving bits -------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include "llvm/Support/MathExtras.h"
 

@@ -1,6 +1,6 @@
 //===- Compare.cpp - Comparison and selection -----------------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include "llvm/ADT/STLExtras.h"
 

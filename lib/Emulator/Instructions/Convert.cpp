@@ -1,6 +1,6 @@
 //===- Convert.cpp - cvt and cvt.pack -------------------------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include "llvm/ADT/STLExtras.h"
 

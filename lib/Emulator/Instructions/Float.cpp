@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <cmath>
 

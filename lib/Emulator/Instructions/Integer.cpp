@@ -1,6 +1,6 @@
 //===- Integer.cpp - Integer arithmetic -----------------------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

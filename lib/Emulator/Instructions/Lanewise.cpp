@@ -1,6 +1,6 @@
 //===- Lanewise.cpp - Instructions whose lanes are independent ------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 //===- Logic.cpp - Bitwise logic and shifts -------------------------------===//
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 //===- MatrixFragment.cpp - Matrices in a warp's registers ----------------===//
 
-#include "MatrixFragment.h"
+#include "Instructions/MatrixFragment.h"
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
@@ -51,6 +51,21 @@ void MatrixFragment::takeSources(Decoder &d) {
 
 void MatrixFragment::takeDestinations(Decoder &d) {
   registers = d.destinations(getRegisterType(type), numRegisters);
+}
+
+static bool accumulatesInto(Type a, Type sum) {
+  if (!isFloat(a))
+    return sum == Type::S32;
+  if (a == Type::F64)
+    return sum == Type::F64;
+  return sum == Type::F32 ||
+         (sum == Type::F16 && a != Type::BF16 && a != Type::TF32);
+}
+
+void checkAccumulates(Decoder &d, Type a, Type sum) {
+  if (!accumulatesInto(a, sum))
+    d.unsupported("." + getSpelling(a) + " cannot accumulate into ." +
+                  getSpelling(sum));
 }
 
 ProductMode::ProductMode(Decoder &d, Type a) {

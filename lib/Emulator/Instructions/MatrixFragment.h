@@ -8,7 +8,7 @@
 #ifndef GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
 #define GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 
@@ -56,6 +56,9 @@ struct MatrixFragment {
   std::vector<uint16_t> indices;
   Operands registers;
 };
+
+/// Rejects a type of sums that multiplicands of type `a` do not have.
+void checkAccumulates(Decoder &d, Type a, Type sum);
 
 /// The qualifiers that say how products are formed and summed.
 struct ProductMode {

@@ -1,6 +1,6 @@
 //===- MmaSync.cpp - mma.sync and movmatrix -------------------------------===//
 
-#include "MatrixFragment.h"
+#include "Instructions/MatrixFragment.h"
 
 namespace gpuc::emulator {
 namespace {
@@ -62,15 +62,6 @@ Type takePartnerType(Decoder &d, Type a) {
   }
 }
 
-bool accumulatesInto(Type a, Type sum) {
-  if (!isFloat(a))
-    return sum == Type::S32;
-  if (a == Type::F64)
-    return sum == Type::F64;
-  return sum == Type::F32 ||
-         (sum == Type::F16 && a != Type::BF16 && a != Type::TF32);
-}
-
 Action decodeMma(Decoder &d) {
   if (d.has("sp") || d.has("sp::ordered_metadata"))
     d.unsupported("sparse matrix products are not emulated");
@@ -96,9 +87,7 @@ Action decodeMma(Decoder &d) {
   ProductMode mode(d, a);
   if (!hasShape(a, shape))
     d.unsupported("this shape does not take ." + getSpelling(a));
-  if (!accumulatesInto(a, result))
-    d.unsupported("." + getSpelling(a) + " cannot accumulate into ." +
-                  getSpelling(result));
+  checkAccumulates(d, a, result);
   if (d.failed())
     return {};
   if (a == Type::F16 && shape.m == 8)
