@@ -1,4 +1,16 @@
 gpuc_add_library(GpucEmulator
+  Blackwell/Allocate.cpp
+  Blackwell/ByteMatrixMove.cpp
+  Blackwell/Copy.cpp
+  Blackwell/Descriptors.cpp
+  Blackwell/LaunchControl.cpp
+  Blackwell/LoadStore.cpp
+  Blackwell/Mma.cpp
+  Blackwell/Padding.cpp
+  Blackwell/Product.cpp
+  Blackwell/Synchronize.cpp
+  Blackwell/TensorMemory.cpp
+  Blackwell/TensorOrder.cpp
   Clock.cpp
   Cluster.cpp
   Context.cpp

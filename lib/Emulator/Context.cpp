@@ -2,6 +2,7 @@
 
 #include "Context.h"
 
+#include "Blackwell/TensorMemory.h"
 #include "Machine.h"
 #include "Report.h"
 #include "SpecialRegisters.h"
@@ -50,6 +51,8 @@ void Context::noteRead(const Operand &operand) {
   state.usedAtFence = registers.fences;
   if (state.writingMma > registers.retiredMma)
     reportInFlight(*this, state.writingMma, "an accumulator is read");
+  if (state.tensorLoad > registers.retiredTensorLoad)
+    retireTensorLoads(warp, state.tensorLoad);
 }
 
 void Context::noteWrite(const Operand &operand) {
@@ -71,6 +74,7 @@ void Context::noteWrite(const Operand &operand) {
 
   state.usedAtFence = copied ? copied->usedAtFence : registers.fences;
   state.computedAtFence = isCopy ? 0 : registers.fences;
+  state.tensorLoad = copied ? copied->tensorLoad : 0;
   if (copied) {
     state.computedAtFence = copied->computedAtFence;
     state.writingMma = copied->writingMma;

@@ -42,6 +42,8 @@ struct RegisterState {
   /// and when one last computed its value.
   uint32_t usedAtFence = 0;
   uint32_t computedAtFence = 0;
+  /// The number of the `tcgen05.ld` that a use of the register waits for.
+  uint32_t tensorLoad = 0;
 
   static constexpr uint32_t kNeverWritten = ~0U;
 };
@@ -55,6 +57,7 @@ struct RegisterFile {
   /// The condition code of the extended-precision instructions.
   LaneMask carry = 0;
   uint32_t retiredMma = 0;
+  uint32_t retiredTensorLoad = 0;
   /// Counts executions of `wgmma.fence`, from 1.
   uint32_t fences = 1;
 };

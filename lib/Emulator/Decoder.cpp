@@ -135,6 +135,11 @@ unsigned Decoder::peekRegisterBits() const {
   return symbol ? getBits(symbol->type) : 0;
 }
 
+bool Decoder::peekAddress() const {
+  return getNumOperands() != 0 &&
+         statement.operands[position].kind == Kind::Address;
+}
+
 const syntax::Operand *Decoder::next() {
   if (getNumOperands() == 0)
     malformed("too few operands");

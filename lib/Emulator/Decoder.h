@@ -132,6 +132,8 @@ public:
   unsigned peekVectorSize(unsigned skip = 0) const;
   /// The next operand's width if it is a register (1 for a predicate), else 0.
   unsigned peekRegisterBits() const;
+  /// Whether the next operand is `[...]`.
+  bool peekAddress() const;
 
   /// A register, or `_`.
   Operand destination(Type type, Fit fit = Fit::Exact);

@@ -41,6 +41,14 @@ const InstructionSet &InstructionSet::get() {
     addVideoInstructions(set);
     addWarpgroupMmaInstructions(set);
     addWmmaInstructions(set);
+
+    addByteMatrixMoveInstructions(set);
+    addLaunchControlInstructions(set);
+    addTensorAllocationInstructions(set);
+    addTensorLoadStoreInstructions(set);
+    addTensorMmaInstructions(set);
+    addTensorMoveInstructions(set);
+    addTensorSynchronizationInstructions(set);
     return set;
   }();
   return instance;

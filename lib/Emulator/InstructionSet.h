@@ -57,6 +57,15 @@ void addMoveInstructions(InstructionSet &set);
 void addTensorCopyInstructions(InstructionSet &set);
 void addVideoInstructions(InstructionSet &set);
 void addWarpgroupMmaInstructions(InstructionSet &set);
+
+// The same for Blackwell/.
+void addByteMatrixMoveInstructions(InstructionSet &set);
+void addLaunchControlInstructions(InstructionSet &set);
+void addTensorAllocationInstructions(InstructionSet &set);
+void addTensorLoadStoreInstructions(InstructionSet &set);
+void addTensorMmaInstructions(InstructionSet &set);
+void addTensorMoveInstructions(InstructionSet &set);
+void addTensorSynchronizationInstructions(InstructionSet &set);
 void addWmmaInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator

@@ -95,6 +95,10 @@ struct Cta {
   uint32_t freeRegisters = 0;
   /// The tensor maps in global memory as the CTA last acquired them.
   std::map<uint64_t, TensorMapBytes> acquiredTensorMaps;
+  /// Null until a tcgen05 instruction needs it.
+  std::shared_ptr<class TensorMemory> tensorMemory;
+  /// Whether a thread has seen `clusterlaunchcontrol.try_cancel` fail.
+  bool hasFailedToCancel = false;
 
   /// All that the exited threads did and knew.
   Clock exited;

@@ -49,6 +49,22 @@ uint32_t SharedMatrix::getAddress(unsigned row, unsigned byte) const {
   return applySwizzle(swizzle, start + offset, baseOffset);
 }
 
+Place SharedMatrix::readChunk(const Accessor &reader, Cta &cta, unsigned row,
+                              unsigned byte) const {
+  uint32_t address = getAddress(row, byte);
+  if (!cta.shared.contains(address, kChunk)) {
+    reader.warp->device.fail(
+        ErrorKind::Access, {reader.warp, reader.access.pc, kAllLanes},
+        "illegal matrix descriptor: out-of-bounds read at " + toHex(address) +
+            " in shared memory, which spans [" + toHex(cta.shared.base) + ", " +
+            toHex(cta.shared.base + cta.shared.size) + ")");
+    return {};
+  }
+  Place place{&cta.shared, address - cta.shared.base};
+  checkAccess(reader, place, kChunk);
+  return place;
+}
+
 /// Spreads a chunk along M or N over its rows.
 template <unsigned ElementBytes>
 static void scatter(const uint8_t *chunk, OperandRow *rows, unsigned count,
@@ -66,18 +82,9 @@ bool SharedMatrix::read(const Accessor &reader, Cta &cta, unsigned firstRow,
   for (unsigned row = 0; row < rows.size(); row += rowStep) {
     unsigned count = std::min<size_t>(rowStep, rows.size() - row);
     for (unsigned byte = 0; byte < kMmaRowBytes; byte += byteStep) {
-      uint32_t address = getAddress(firstRow + row, byte);
-      if (!cta.shared.contains(address, kChunk)) {
-        reader.warp->device.fail(
-            ErrorKind::Access, {reader.warp, reader.access.pc, kAllLanes},
-            "illegal matrix descriptor: out-of-bounds read at " +
-                toHex(address) + " in shared memory, which spans [" +
-                toHex(cta.shared.base) + ", " +
-                toHex(cta.shared.base + cta.shared.size) + ")");
+      Place place = readChunk(reader, cta, firstRow + row, byte);
+      if (!place)
         return false;
-      }
-      Place place{&cta.shared, address - cta.shared.base};
-      checkAccess(reader, place, kChunk);
       if (!isMnMajor)
         std::memcpy(&rows[row].bytes[byte], place.getData(), kChunk);
       else

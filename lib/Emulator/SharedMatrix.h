@@ -26,6 +26,10 @@ struct SharedMatrix {
 
   /// The shared address of byte `byte` of K in row `row`.
   uint32_t getAddress(unsigned row, unsigned byte) const;
+  /// The 16 bytes from there on, checked as a read. Reports, and returns no
+  /// place, if they are outside the CTA's shared memory.
+  Place readChunk(const Accessor &reader, Cta &cta, unsigned row,
+                  unsigned byte) const;
   /// Reads rows from `firstRow` on out of the CTA's shared memory. Reports, and
   /// returns false, if they are not all inside it.
   bool read(const Accessor &reader, Cta &cta, unsigned firstRow,

@@ -2,6 +2,7 @@
 
 #include "TensorBox.h"
 
+#include "Blackwell/Padding.h"
 #include "Instructions/Bulk.h"
 #include "Numerics.h"
 #include "Report.h"
@@ -16,8 +17,15 @@ static std::string findProblem(const TensorMap &map,
   if (coordinates[0] * bits % 128 != 0)
     return "misaligned tensor copy: the inner coordinate " +
            std::to_string(coordinates[0]) + " is not a multiple of 16 bytes";
+  if (map.getType() >= TensorType::Padded4 && coordinates[0] % 128 != 0)
+    return "misaligned tensor copy: padded elements need an inner coordinate "
+           "that is a multiple of 128";
+  if (coordinates.size() > map.rank && map.box[1] != 1)
+    return "a copy of four rows needs a box of one row";
   if (intent == Intent::Read)
     return "";
+  if (map.getType() == TensorType::Padded4)
+    return "padded 4-bit elements cannot be stored";
   if (*llvm::min_element(coordinates) < 0)
     return "a tensor store cannot have a negative coordinate";
   auto extent = static_cast<int64_t>(map.dimensions[0]);
@@ -38,8 +46,6 @@ TensorBox::locate(const Site &site, const TensorMap &map,
   };
   if (map.interleave != 0)
     return reject(ErrorKind::Unsupported, "the tensor map is interleaved");
-  if (map.getType() >= TensorType::Padded4)
-    return reject(ErrorKind::Unsupported, "the tensor map has padded elements");
   if (std::string problem =
           findProblem(map, coordinates, intent, device.options.strict);
       !problem.empty())
@@ -51,8 +57,10 @@ TensorBox::locate(const Site &site, const TensorMap &map,
   box->fillsWithNaN = map.fillsWithNaN != 0;
   int64_t bits = getGlobalBits(box->type);
   box->rowBytes = map.box[0] * bits / 8;
-  box->pitch = std::max(box->rowBytes, getSpan(box->swizzle));
-  uint64_t numRows = 1;
+  box->pitch = std::max(map.box[0] * getSharedBits(box->type) / 8,
+                        getSpan(box->swizzle));
+  bool namesRows = coordinates.size() > map.rank;
+  uint64_t numRows = namesRows ? coordinates.size() - 1 : 1;
   for (unsigned i = 1; i < map.rank; ++i)
     numRows *= map.getCount(i);
   if (numRows * box->pitch > kMaxSharedBytes)
@@ -68,8 +76,8 @@ TensorBox::locate(const Site &site, const TensorMap &map,
     uint64_t rest = row;
     for (unsigned i = 1; i < map.rank; rest /= map.getCount(i++)) {
       // A negative index wraps to one beyond any extent.
-      uint64_t index =
-          coordinates[i] + rest % map.getCount(i) * map.elementStrides[i];
+      uint64_t index = coordinates[namesRows ? 1 + row : i] +
+                       rest % map.getCount(i) * map.elementStrides[i];
       isInside &= index < map.dimensions[i];
       address += index * map.strides[i - 1];
     }
@@ -87,6 +95,13 @@ void TensorBox::forEachChunk(Place shared, size_t row, uint32_t from,
                              uint32_t to, Visit visit) const {
   uint32_t chunk = swizzle == Swizzle::Bytes128Atom32Flip8 ? 8 : 16;
   uint32_t base = shared.getAddress() + row * pitch;
+  if (type >= TensorType::Padded4) {
+    for (uint32_t size = 2 * getGlobalBits(type); from < to; from += size)
+      visit(
+          Place{shared.region, applySwizzle(swizzle, base + from / size * 16) -
+                                   shared.region->base},
+          from, size);
+  }
   while (from < to) {
     uint32_t next =
         swizzle == Swizzle::None ? to : std::min(to, (from | (chunk - 1)) + 1);
@@ -98,7 +113,7 @@ void TensorBox::forEachChunk(Place shared, size_t row, uint32_t from,
 }
 
 void TensorBox::checkShared(const Accessor &accessor, Place shared) const {
-  if (pitch == rowBytes)
+  if (pitch == rowBytes || type >= TensorType::Padded4)
     return checkAccess(accessor, shared, getSharedBytes());
   for (size_t row = 0; row < rows.size(); ++row)
     forEachChunk(shared, row, 0, rowBytes,
@@ -129,6 +144,10 @@ static void roundToTF32(Place place, uint32_t size, bool flushes) {
 void TensorBox::load(const Accessor &reader, const Accessor &writer,
                      Place shared) const {
   checkShared(writer, shared);
+  if (type >= TensorType::Padded4) {
+    std::memset(shared.getData(), kPoison, getSharedBytes());
+    shared.setGarbage(getSharedBytes(), true);
+  }
   auto pad = [&](Place place, uint32_t, uint32_t size) { fill(place, size); };
   for (auto [row, global] : llvm::enumerate(rows)) {
     if (!global) {
@@ -157,6 +176,8 @@ void TensorBox::store(const Accessor &reader, const Accessor &writer,
       checkAccess(writer, global, end - begin);
     forEachChunk(shared, row, begin, end,
                  [&](Place place, uint32_t offset, uint32_t size) {
+                   if (type == TensorType::Padded6)
+                     return storeSixBits(writer, place, global + offset);
                    if (!reduction)
                      return transfer(writer, place, global + (offset - begin),
                                      size);

@@ -15,6 +15,7 @@ class TensorBox {
 public:
   /// `map` must have no problems. Reports, and returns null, if an element
   /// inside the tensor is not valid memory, or the copy is otherwise illegal.
+  /// Coordinates beyond the map's rank name further rows, as in `gather4`.
   static std::shared_ptr<const TensorBox>
   locate(const Site &site, const TensorMap &map,
          llvm::ArrayRef<int32_t> coordinates, Intent intent);

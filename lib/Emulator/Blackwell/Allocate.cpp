@@ -1,6 +1,7 @@
 //===- Allocate.cpp - tcgen05.alloc, dealloc and relinquish ---------------===//
 
 #include "InstructionSet.h"
+#include "Instructions/Qualifiers.h"
 #include "Report.h"
 #include "TensorMemory.h"
 
@@ -121,8 +122,7 @@ static bool allocate(PairMeeting &meeting) {
 static Action decodeAllocate(Decoder &d) {
   unsigned groupSize = takeGroupSize(d);
   d.requireSyncAligned();
-  Space space = d.takeAny({"shared::cta", "shared"}) ? Space::Shared
-                                                     : Space::Generic;
+  Space space = takeSharedSpace(d, /*mayBeRemote=*/false);
   d.takeType({Type::B32});
   Operand result = d.address();
   Operand count = d.source(Type::U32);
@@ -139,14 +139,15 @@ static Action decodeAllocate(Decoder &d) {
           "tensor memory is allocated after the right to was given up" +
               describe(*memory.relinquishment) + describe(getSite(c)));
     if (columns > memory.lastAllocation && c.warp.device.options.strict)
-      return c.fail(ErrorKind::Access,
-                    "an allocation of " + countOf(columns, "column") +
-                        " cannot follow one of " +
-                        llvm::Twine(memory.lastAllocation));
+      return c.fail(ErrorKind::Access, "an allocation of " +
+                                           countOf(columns, "column") +
+                                           " cannot follow one of " +
+                                           llvm::Twine(memory.lastAllocation));
 
     auto meeting = join(c, groupSize, Purpose::Allocate, columns);
     attend(c, meeting, allocate, [meeting, place](Context &resumed) {
-      Clock clock = resumed.warp.order.snapshot(resumed.active);
+      Clock scratch;
+      const Clock &clock = resumed.warp.order.getJointClock(scratch);
       uint32_t address = meeting->column;
       store(Accessor::forWarp(resumed.warp, resumed.pc, clock, Access::Write),
             place, &address, sizeof address);

@@ -1,7 +1,7 @@
 //===- LaunchControl.cpp - Cluster launch control -------------------------===//
 
-#include "Decoder.h"
 #include "InstructionSet.h"
+#include "Instructions/Qualifiers.h"
 #include "Machine.h"
 
 namespace gpuc::emulator {
@@ -23,11 +23,6 @@ struct Destination {
 
 } // namespace
 
-static void requireLaunchControl(Decoder &d) {
-  if (d.getArchitecture() < 100)
-    d.malformed("needs sm_100 or later");
-}
-
 static void respond(const Site &site, const Clock &issued,
                     llvm::ArrayRef<Destination> destinations) {
   Device &device = site.warp->device;
@@ -35,19 +30,18 @@ static void respond(const Site &site, const Clock &issued,
   if (std::optional<uint32_t> cluster = device.claimCluster())
     response = {device.geometry.getCtaId(*cluster, 0), Response::kCanceled};
   for (auto [place, barrier] : destinations) {
-    store(barrier->getAccessor(site, issued,
-                               Access::Write | Access::AsyncProxy),
-          place, &response, sizeof response);
+    store(
+        barrier->getAccessor(site, issued, Access::Write | Access::AsyncProxy),
+        place, &response, sizeof response);
     barrier->complete(site, issued, sizeof response, /*arrivals=*/0);
   }
 }
 
 static Action decodeTryCancel(Decoder &d) {
-  requireLaunchControl(d);
+  requireArchitecture(d, 100);
   d.require("async");
   d.require("mbarrier::complete_tx::bytes");
-  Space space = d.takeAny({"shared::cta", "shared"}) ? Space::Shared
-                                                     : Space::Generic;
+  Space space = takeSharedSpace(d, /*mayBeRemote=*/false);
   bool isMulticast = d.take("multicast::cluster::all");
   d.takeType({Type::B128});
   Operand response = d.address();
@@ -75,8 +69,7 @@ static Action decodeTryCancel(Decoder &d) {
         if (!c.failed() && (isMulticast || cta.get() == &warp.cta))
           destinations.push_back(
               {mapToRank(site, result, cta->rank),
-               MBarrier::find(site, mapToRank(site, signal, cta->rank),
-                              issued)});
+               MBarrier::find(site, mapToRank(site, signal, cta->rank))});
       if (c.failed())
         return;
       warp.cluster.defer([site, issued = std::move(issued), destinations] {
@@ -109,7 +102,7 @@ static LaneMask findFailures(const Lanes<uint32_t> &statuses) {
 }
 
 static Action decodeIsCanceled(Decoder &d) {
-  requireLaunchControl(d);
+  requireArchitecture(d, 100);
   Operand result = d.destination(d.takeType({Type::Pred}));
   Operand response = d.source(d.takeType({Type::B128}));
   return [=](Context &c) {
@@ -120,7 +113,7 @@ static Action decodeIsCanceled(Decoder &d) {
 }
 
 static Action decodeFirstCta(Decoder &d) {
-  requireLaunchControl(d);
+  requireArchitecture(d, 100);
   std::optional<unsigned> axis =
       d.takeOneOf<unsigned>({{"get_first_ctaid::x", 0},
                              {"get_first_ctaid::y", 1},

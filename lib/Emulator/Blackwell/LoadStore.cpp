@@ -93,8 +93,8 @@ void Pattern::tabulate() {
       auto [lane, column] = locate(r, t);
       lanes = std::max(lanes, lane + 1);
       columns = std::max(columns, (column + 1) * cells);
-      offsets[r][t] = TensorMemory::getOffset(
-          lane, column * cells + t / kBandLanes * split);
+      offsets[r][t] = TensorMemory::getOffset(lane, column * cells +
+                                                        t / kBandLanes * split);
     }
   }
 }
@@ -187,10 +187,10 @@ static Action decodeLoad(Decoder &d) {
       }
       c.setUndefined(undefined);
       c.write(result, values);
+      // The manual says that a use orders nothing else, but CuTe relies on it.
       if (result && !c.warp.device.options.strict)
         c.registers.states[result.index].tensorLoad = state.loads.time;
     }
-    c.registers.tensorLoadAgent = state.loads.agent;
   };
 }
 
@@ -218,7 +218,7 @@ static Action decodeStore(Decoder &d) {
           for (auto [source, offsets] : llvm::zip(sources, pattern->offsets)) {
             for (unsigned t = 0; t < kWarpSize; ++t) {
               writeCells(place.getData() + offsets[t], source.values[t],
-                         pattern->isPacked, kPoison << 8 | kPoison);
+                         pattern->isPacked, kPoisonHalf);
               writeCells(marks + offsets[t],
                          hasLane(source.undefined, t) ? kAllGarbage : 0,
                          pattern->isPacked, kAllGarbage);

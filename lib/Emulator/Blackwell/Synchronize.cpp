@@ -5,16 +5,19 @@
 
 namespace gpuc::emulator {
 
-static Action decodeWait(Decoder &d, TensorStream TensorWarp::*which) {
-  requireTensorMemory(d);
-  d.requireSyncAligned();
-  return [=](Context &c) {
-    TensorWarp &state = TensorMemory::of(c.warp);
-    if (which == &TensorWarp::stores)
-      state.pendingStores.flush();
-    if (const TensorStream &stream = state.*which; stream.agent)
-      c.warp.order.learn(c.active, stream.agent, stream.time);
-  };
+void retireTensorLoads(Warp &warp, uint32_t until) {
+  warp.registers.retiredTensorLoad = until;
+  warp.order.learn(warp.live, TensorMemory::of(warp).loads.agent, until);
+}
+
+static void waitForLoads(Context &c) {
+  retireTensorLoads(c.warp, TensorMemory::of(c.warp).loads.time);
+}
+
+static void waitForStores(Context &c) {
+  TensorWarp &state = TensorMemory::of(c.warp);
+  state.pendingStores.flush();
+  c.warp.order.learn(c.active, state.stores.agent, state.stores.time);
 }
 
 static void fenceBefore(Context &c) {
@@ -34,7 +37,7 @@ static void fenceAfter(Context &c) {
 static void commit(TensorIssue &issue, llvm::ArrayRef<Place> places) {
   llvm::SmallVector<MBarrier *, 2> barriers;
   for (Place place : places) {
-    barriers.push_back(MBarrier::find(issue.site, place, issue.clock));
+    barriers.push_back(MBarrier::find(issue.site, place));
     if (!barriers.back())
       return;
     // Nobody need wait for an arrival, but a peer must outlive it.
@@ -71,8 +74,8 @@ static Action decodeCommit(Decoder &d) {
     TensorIssue::forEachLane(c, groupSize, [&](TensorIssue &issue) {
       // Only the low 32 bits reach the hardware, and Triton gives no more.
       uint64_t address = addresses[issue.lane];
-      bool isOffset =
-          !isGeneric || (address < kWindowSize && !c.warp.device.options.strict);
+      bool isOffset = !isGeneric ||
+                      (address < kWindowSize && !c.warp.device.options.strict);
       Place place = locateShared(
           issue.site, isOffset ? Space::SharedCluster : Space::Generic, address,
           sizeof(uint64_t), sizeof(uint64_t), /*mayBeRemote=*/true);
@@ -90,18 +93,18 @@ static Action decodeCommit(Decoder &d) {
 }
 
 void addTensorSynchronizationInstructions(InstructionSet &set) {
-  set.add("tcgen05.wait::ld",
-          [](Decoder &d) { return decodeWait(d, &TensorWarp::loads); });
-  set.add("tcgen05.wait::st",
-          [](Decoder &d) { return decodeWait(d, &TensorWarp::stores); });
-  set.add("tcgen05.fence::before_thread_sync", [](Decoder &d) -> Action {
-    requireTensorMemory(d);
-    return fenceBefore;
-  });
-  set.add("tcgen05.fence::after_thread_sync", [](Decoder &d) -> Action {
-    requireTensorMemory(d);
-    return fenceAfter;
-  });
+  auto add = [&](const char *name, bool isAligned, void (*action)(Context &)) {
+    set.add(name, [=](Decoder &d) -> Action {
+      requireTensorMemory(d);
+      if (isAligned)
+        d.requireSyncAligned();
+      return action;
+    });
+  };
+  add("tcgen05.wait::ld", true, waitForLoads);
+  add("tcgen05.wait::st", true, waitForStores);
+  add("tcgen05.fence::before_thread_sync", false, fenceBefore);
+  add("tcgen05.fence::after_thread_sync", false, fenceAfter);
   set.add("tcgen05.commit", decodeCommit);
 }
 

@@ -144,7 +144,7 @@ std::string TensorMemory::describeAllocations() const {
 void requireTensorMemory(Decoder &d) {
   unsigned family = d.getArchitecture() / 10;
   if ((family != 10 && family != 11) || !d.hasChipFeatures())
-    d.malformed("needs a target with tensor memory, such as sm_100a");
+    d.unsupported("needs a target with tensor memory, such as sm_100a");
 }
 
 unsigned takeGroupSize(Decoder &d) {
@@ -227,9 +227,16 @@ Accessor TensorIssue::getAccessor(unsigned flags) const {
                             issuer.stream.time, flags);
 }
 
-void TensorIssue::defer(llvm::unique_function<void()> work) const {
-  if (!failed())
-    group.front()->operations.add(std::move(work));
+void TensorIssue::defer(llvm::unique_function<void(const Accessor &)> work) {
+  if (failed())
+    return;
+  Accessor reader = getAccessor(Access::AsyncProxy);
+  group.front()->operations.add(
+      [reader, known = std::move(clock), work = std::move(work)]() mutable {
+        reader.clock = &known;
+        if (!reader.warp->device.hasFailed())
+          work(reader);
+      });
 }
 
 } // namespace gpuc::emulator

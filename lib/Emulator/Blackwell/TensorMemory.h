@@ -16,14 +16,21 @@
 namespace gpuc::emulator {
 
 inline constexpr unsigned kCellBytes = 4;
+/// Each warp of a warpgroup can load and store one quarter of the lanes.
+inline constexpr unsigned kQuarters = kTensorLanes / kWarpSize;
+/// What the high half of a cell holds after its low half is written alone.
+inline constexpr uint32_t kPoisonHalf = kPoison << 8 | kPoison;
+/// A 4-bit element that has a byte of a cell to itself lies this far up in it.
+inline constexpr unsigned kE2M1Shift = 2;
 
 struct TensorMemoryAddress {
-  explicit TensorMemoryAddress(uint32_t bits = 0)
+  TensorMemoryAddress() = default;
+  explicit TensorMemoryAddress(uint32_t bits)
       : lane(bits >> 16), column(bits & 0xffff) {}
   uint32_t getBits() const { return lane << 16 | column; }
 
-  unsigned lane;
-  unsigned column;
+  unsigned lane = 0;
+  unsigned column = 0;
 };
 
 /// Work that is put off, and done in order.
@@ -120,6 +127,9 @@ private:
   unsigned groupSize = 0;
 };
 
+/// The warp learns that its loads up to this one have completed.
+void retireTensorLoads(Warp &warp, uint32_t until);
+
 /// Rejects the instruction unless the target has tensor memory.
 void requireTensorMemory(Decoder &d);
 /// The same, and takes `.cta_group`.
@@ -148,8 +158,9 @@ public:
               uint32_t shape = 0) const;
   /// An access to shared memory that the thread's next commit covers.
   Accessor getAccessor(unsigned flags) const;
-  /// Runs `work` when a commit needs it.
-  void defer(llvm::unique_function<void()> work) const;
+  /// Runs `work` when a commit needs it, and gives up `clock`. `work` is given
+  /// the accessor with which to read shared memory.
+  void defer(llvm::unique_function<void(const Accessor &)> work);
 
   Context &context;
   const unsigned lane;

@@ -37,9 +37,11 @@ static bool isPipelined(const TensorAccess &first, const TensorAccess &second) {
   return false;
 }
 
-/// The further pairs of earlier manuals, and copies that replace scales which
-/// no MMA has read.
+/// The further pairs of earlier manuals; a copy that replaces scales which no
+/// MMA has read; and freeing under a load whose result is never used.
 static bool isPipelinedInPractice(TensorUse first, TensorUse second) {
+  if (first == Load)
+    return second == Free;
   if (first == Copy)
     return second == ReadA || second == Accumulate || second == Copy;
   return (first == Accumulate && second == Shift) ||
@@ -56,14 +58,14 @@ static bool followsInPipeline(const TensorAccess &earlier,
   const Warp &warp = *earlier.site.warp;
   bool strict = warp.device.options.strict;
   bool isSameWarp = &warp == later.site.warp;
-  if (!isSameWarp && (strict || isByWholeWarp(earlier.use)))
-    return false;
   bool isIssuedLater =
       (isSameWarp && earlier.site.lanes == later.site.lanes) ||
       known.getLatest({warp.order.getBlock(), earlier.site.lanes}) >=
           earlier.issuedAt;
+  // Earlier manuals let MMAs, copies and shifts be pipelined across warps.
+  bool sharesPipeline = isSameWarp || (!strict && !isByWholeWarp(earlier.use));
   return isIssuedLater &&
-         (isPipelined(earlier, later) ||
+         ((sharesPipeline && isPipelined(earlier, later)) ||
           (!strict && isPipelinedInPractice(earlier.use, later.use)));
 }
 
@@ -104,9 +106,9 @@ static const char *findProblem(const TensorAccess &earlier,
 
 static std::string describe(const TensorAccess &access) {
   static constexpr std::array kActivities = {
-      " loads it",           " reads it as A",   " reads it as scales",
-      " stores to it",       " accumulates in it", " copies to it",
-      " copies to it",       " shifts it",       " frees it"};
+      " loads it",     " reads it as A",     " reads it as scales",
+      " stores to it", " accumulates in it", " copies to it",
+      " copies to it", " shifts it",         " frees it"};
   return describe(access.site, kActivities[static_cast<size_t>(access.use)]);
 }
 

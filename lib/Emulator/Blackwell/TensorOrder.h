@@ -27,6 +27,8 @@ inline constexpr unsigned kBands = kTensorLanes / kBandLanes;
 /// A range of columns in some bands of lanes.
 struct TensorArea {
   static constexpr unsigned kAllBands = (1U << kBands) - 1;
+  /// The first half of each quarter.
+  static constexpr unsigned kEvenBands = 0x55;
 
   /// Bit i stands for the lanes from `i * kBandLanes`.
   unsigned bands = kAllBands;

@@ -66,6 +66,8 @@ struct TensorCopy {
   void store(Context &c, unsigned lane, Prepared copy) const;
 
   Intent intent = Intent::Read;
+  /// `.tile::gather4` or `.tile::scatter4`
+  bool movesFourRows = false;
   Space sharedSpace = Space::Shared;
   std::optional<AtomicOp> reduction;
   Operand shared;
@@ -97,9 +99,10 @@ Prepared TensorCopy::prepare(Context &c, unsigned lane) const {
   checkMapIsAcquired(site, copy.map);
   TensorMap map = TensorMap::fromBytes(getBytes(copy.map));
   std::string problem = map.findProblem();
-  if (problem.empty() && map.rank != coordinates.size())
+  size_t rank = movesFourRows ? 2 : coordinates.size();
+  if (problem.empty() && map.rank != rank)
     problem = "its rank is " + std::to_string(map.rank) +
-              ", but the copy has " + countOf(coordinates.size(), "coordinate");
+              ", but the copy has " + countOf(rank, "coordinate");
   if (!problem.empty()) {
     c.warp.freeze(site, "illegal tensor map: " + problem);
     return {};
@@ -184,8 +187,15 @@ void TensorCopy::operator()(Context &c) const {
 
 } // namespace
 
-static unsigned takeRank(Decoder &d) {
+/// Returns the number of coordinates. The mode `fourRows` has one for the
+/// column and one for each row.
+static unsigned takeRank(Decoder &d, llvm::StringRef fourRows) {
   requireArchitecture(d, 90);
+  if (d.take(fourRows)) {
+    requireArchitecture(d, 100);
+    d.require("2d");
+    return 5;
+  }
   d.take("tile");
   return d.requireOneOf<unsigned>(
       {{"1d", 1}, {"2d", 2}, {"3d", 3}, {"4d", 4}, {"5d", 5}});
@@ -193,8 +203,11 @@ static unsigned takeRank(Decoder &d) {
 
 static Action decodeTensorCopy(Decoder &d) {
   TensorCopy copy;
-  unsigned rank = takeRank(d);
   Space to = takeSpace(d);
+  const char *fourRows =
+      to == Space::Global ? "tile::scatter4" : "tile::gather4";
+  copy.movesFourRows = d.has(fourRows);
+  unsigned rank = takeRank(d, fourRows);
   Space from = takeSpace(d);
   bool hasCacheHint = d.take("L2::cache_hint");
   bool reduces = d.getName() == "cp.reduce.async.bulk.tensor";
@@ -223,7 +236,7 @@ static Action decodeTensorCopy(Decoder &d) {
 }
 
 static Action decodeTensorPrefetch(Decoder &d) {
-  unsigned rank = takeRank(d);
+  unsigned rank = takeRank(d, "tile::gather4");
   d.require("L2");
   d.require("global");
   bool hasCacheHint = d.take("L2::cache_hint");

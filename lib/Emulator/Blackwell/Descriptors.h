@@ -1,9 +1,9 @@
-//===- InstructionDescriptor.h - What a tcgen05.mma computes ----*- C++ -*-===//
+//===- Descriptors.h - The descriptors of tcgen05 ---------------*- C++ -*-===//
 
-#ifndef GPUC_LIB_EMULATOR_BLACKWELL_INSTRUCTIONDESCRIPTOR_H
-#define GPUC_LIB_EMULATOR_BLACKWELL_INSTRUCTIONDESCRIPTOR_H
+#ifndef GPUC_LIB_EMULATOR_BLACKWELL_DESCRIPTORS_H
+#define GPUC_LIB_EMULATOR_BLACKWELL_DESCRIPTORS_H
 
-#include "Type.h"
+#include "SharedMatrix.h"
 
 namespace gpuc::emulator {
 
@@ -38,6 +38,9 @@ struct InstructionDescriptor {
   decode(const TensorIssue &issue, const MmaForm &form, uint32_t bits);
 
   struct Multiplicand {
+    /// Without padding.
+    unsigned getElementBits() const;
+
     Type type = Type::F16;
     bool isNegated = false;
     /// MN-major.
@@ -56,6 +59,12 @@ struct InstructionDescriptor {
   bool saturates = false;
 };
 
+/// Reads a shared memory descriptor, and reports it if it is not valid.
+SharedMatrix readSharedDescriptor(const TensorIssue &issue,
+                                  const Operand &operand,
+                                  bool isMnMajor = false,
+                                  unsigned elementBytes = 1);
+
 } // namespace gpuc::emulator
 
-#endif // GPUC_LIB_EMULATOR_BLACKWELL_INSTRUCTIONDESCRIPTOR_H
+#endif // GPUC_LIB_EMULATOR_BLACKWELL_DESCRIPTORS_H

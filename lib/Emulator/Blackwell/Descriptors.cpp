@@ -1,11 +1,15 @@
-//===- InstructionDescriptor.cpp - What a tcgen05.mma computes ------------===//
+//===- Descriptors.cpp - The descriptors of tcgen05 -----------------------===//
 
-#include "InstructionDescriptor.h"
+#include "Descriptors.h"
 
 #include "Report.h"
 #include "TensorMemory.h"
 
 namespace gpuc::emulator {
+
+unsigned InstructionDescriptor::Multiplicand::getElementBits() const {
+  return type == Type::E2M3 || type == Type::E3M2 ? 6 : getBits(type);
+}
 
 static std::optional<Type> getInputType(MmaKind kind, unsigned code) {
   using Codes = std::array<std::optional<Type>, 8>;
@@ -40,7 +44,7 @@ static std::optional<Type> getResultType(const InstructionDescriptor &mma,
 
 static uint32_t getReservedBits(const MmaForm &form) {
   if (form.scalesPerRow != 0)
-    return 0x8700'004b;
+    return 0x8000'004b;
   // Only integers saturate, and only floats are negated.
   return 0x2080'0040 | (form.kind == MmaKind::I8 ? 0x6000 : 0x8);
 }
@@ -70,8 +74,7 @@ static std::string checkOperands(const InstructionDescriptor &mma,
     return "an A in tensor memory cannot be transposed";
   for (const auto &operand : {mma.a, mma.b}) {
     // CUTLASS transposes padded types, which the manual does not list.
-    bool isNarrow = operand.type == Type::E2M1 || operand.type == Type::E2M3 ||
-                    operand.type == Type::E3M2;
+    bool isNarrow = operand.getElementBits() < 8;
     if (operand.isTransposed && (form.isDense4Bit() || (strict && isNarrow)))
       return "." + getSpelling(operand.type).str() + " cannot be transposed";
     if (form.scalesPerRow != 0 && operand.scaleByte % form.scalesPerRow != 0)
@@ -132,6 +135,46 @@ InstructionDescriptor::decode(const TensorIssue &issue, const MmaForm &form,
   if (!problem.empty())
     return reject(problem);
   return mma;
+}
+
+SharedMatrix readSharedDescriptor(const TensorIssue &issue,
+                                  const Operand &operand, bool isMnMajor,
+                                  unsigned elementBytes) {
+  constexpr uint64_t kUsedBits = 0xe01f'ffff'3fff'3fff;
+  constexpr std::array<std::optional<Swizzle>, 8> kSwizzles = {
+      Swizzle::None,     Swizzle::Bytes128Atom32,
+      Swizzle::Bytes128, {},
+      Swizzle::Bytes64,  {},
+      Swizzle::Bytes32,  {}};
+  uint64_t bits = issue.read(operand, "a matrix descriptor");
+  std::optional<Swizzle> swizzle = kSwizzles[bits >> 61];
+  bool hasWideAtom = swizzle == Swizzle::Bytes128Atom32;
+  bool needsWideAtom = isMnMajor && elementBytes == sizeof(float);
+  Device &device = issue.site.warp->device;
+
+  const char *problem = nullptr;
+  ErrorKind kind = ErrorKind::Access;
+  if ((bits >> 46 & 7) != 1) {
+    problem = "bits 46-48 must hold 1";
+  } else if (!swizzle) {
+    problem = "there is no such swizzle";
+  } else if ((bits & ~kUsedBits) != 0 && device.options.strict) {
+    problem = "reserved bits are set";
+  } else if ((bits >> 52 & 1) != 0) {
+    kind = ErrorKind::Unsupported;
+    problem = "the absolute leading address of sm_103a is not emulated";
+  } else if (hasWideAtom && !isMnMajor) {
+    kind = ErrorKind::Unsupported;
+    problem = "the manual gives the 32-byte atom no K-major layout";
+  } else if (hasWideAtom != needsWideAtom) {
+    problem = "transposed .tf32, and nothing else, needs the swizzle with "
+              "32-byte atoms";
+  }
+  if (problem && !issue.failed())
+    device.fail(kind, issue.site,
+                "illegal matrix descriptor " + toHex(bits) + ": " + problem);
+  return SharedMatrix::fromDescriptor(bits, swizzle.value_or(Swizzle::None),
+                                      isMnMajor, elementBytes);
 }
 
 } // namespace gpuc::emulator
