@@ -44,15 +44,17 @@ class TritonConfiguration:
     warps: int
     # Fuses the tile loop with the K loop, which hides a tile's first loads under an epilogue.
     flatten: bool = False
+    # Stores a tile in two halves, which leaves shared memory for one more stage.
+    halves: bool = False
 
     def __str__(self) -> str:
         text = f"{'x'.join(map(str, self.tile))}, {self.stages} stages, {self.warps} warps"
-        return text + ", flattened" * self.flatten
+        return text + ", flattened" * self.flatten + ", stored in halves" * self.halves
 
 
 TRITON_CONFIGURATIONS = (
     TritonConfiguration((128, 256, 64), stages=3, warps=8, flatten=True),
-    TritonConfiguration((128, 256, 64), stages=4, warps=8),
+    TritonConfiguration((128, 256, 64), stages=4, warps=8, flatten=True, halves=True),
     TritonConfiguration((128, 128, 64), stages=5, warps=4, flatten=True),
     TritonConfiguration((64, 64, 128), stages=4, warps=4),
 )
@@ -158,7 +160,7 @@ class Gemm(Kernel):
             return None
         # Not flattened: that would count the epilogue as part of the main loop.
         warps = 8 if self.tile[0] * self.tile[1] > 128 * 128 else 4
-        return triton_gemm.compile_offline(self, TritonConfiguration(self.tile, 4, warps))
+        return triton_gemm.compile_offline(self, TritonConfiguration(self.tile, 3, warps))
 
     def _cublas(self, a: Any, b: Any, c: Any) -> Launch:
         import torch

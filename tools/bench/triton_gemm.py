@@ -27,6 +27,7 @@ def matmul(  # type: ignore[no-untyped-def]
     FLIP_A: tl.constexpr,
     FLIP_B: tl.constexpr,
     FLATTEN: tl.constexpr,
+    HALVES: tl.constexpr,
 ):
     rows, columns = tl.cdiv(m, TILE_M), tl.cdiv(n, TILE_N)
     steps = tl.cdiv(k, TILE_K)
@@ -42,18 +43,24 @@ def matmul(  # type: ignore[no-untyped-def]
             x = a.load([p, i]).T if FLIP_A else a.load([i, p])
             y = b.load([j, p]).T if FLIP_B else b.load([p, j])
             total = tl.dot(x, y, total)
-        c.store([i, j], total.to(c.dtype))
+        if HALVES:
+            left, right = total.reshape(TILE_M, 2, TILE_N // 2).permute(0, 2, 1).split()
+            c.store([i, j], left.to(c.dtype))
+            c.store([i, j + TILE_N // 2], right.to(c.dtype))
+        else:
+            c.store([i, j], total.to(c.dtype))
 
 
 def _blocks(gemm: Gemm, configuration: TritonConfiguration) -> list[list[int]]:
     m, n, k = configuration.tile
     flip_a, flip_b = gemm.transposed
-    return [[k, m] if flip_a else [m, k], [n, k] if flip_b else [k, n], [m, n]]
+    stored = [m, n // 2 if configuration.halves else n]
+    return [[k, m] if flip_a else [m, k], [n, k] if flip_b else [k, n], stored]
 
 
 def _constants(gemm: Gemm, configuration: TritonConfiguration) -> dict[str, int]:
-    names = ("TILE_M", "TILE_N", "TILE_K", "FLIP_A", "FLIP_B", "FLATTEN")
-    values = (*configuration.tile, *gemm.transposed, configuration.flatten)
+    names = ("TILE_M", "TILE_N", "TILE_K", "FLIP_A", "FLIP_B", "FLATTEN", "HALVES")
+    values = (*configuration.tile, *gemm.transposed, configuration.flatten, configuration.halves)
     return dict(zip(names, values, strict=True))
 
 
