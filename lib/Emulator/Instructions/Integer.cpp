@@ -191,8 +191,12 @@ Action decodeDotProduct(Decoder &d, unsigned terms) {
 
 enum class CarryOperation : uint8_t { Add, Subtract, MultiplyAdd };
 
+/// Subtraction adds the complement, so it leaves the flag set when it does
+/// *not* borrow. The manual says the opposite, which shows only where `addc`
+/// follows `sub.cc` or `subc` follows `add.cc`, as in nvcc's 128-bit division.
 Action decodeCarry(Decoder &d, CarryOperation operation, bool carriesIn) {
   bool carriesOut = d.take("cc");
+  bool subtracts = operation == CarryOperation::Subtract;
   bool multiplies = operation == CarryOperation::MultiplyAdd;
   bool high = multiplies && requireHighOrLow(d);
   Type type = d.takeType({Type::U32, Type::S32, Type::U64, Type::S64});
@@ -214,10 +218,9 @@ Action decodeCarry(Decoder &d, CarryOperation operation, bool carriesIn) {
     LaneMask &flag = c.registers.carry;
     LaneMask carries = 0;
     for (unsigned lane = 0; lane < kWarpSize; ++lane) {
-      __uint128_t x = a[lane] & lowBits(width);
-      __uint128_t y = b[lane] & lowBits(width);
-      y += carriesIn && hasLane(flag, lane) ? 1 : 0;
-      __uint128_t total = operation == CarryOperation::Subtract ? x - y : x + y;
+      __uint128_t total = a[lane] & lowBits(width);
+      total += (subtracts ? ~b[lane] : b[lane]) & lowBits(width);
+      total += (carriesIn ? hasLane(flag, lane) : subtracts) ? 1 : 0;
       carries |= total >> width != 0 ? laneBit(lane) : 0;
       a[lane] = static_cast<uint64_t>(total);
     }
