@@ -264,6 +264,9 @@ void Warp::freeze(const Site &site, const llvm::Twine &message,
   if (!device.isSuspicious())
     device.suspect(site.pc, message.str() + describe(site) + note.str());
   isFrozen = true;
+  // The missing value may be in a copy that nobody will now wait for.
+  for (const std::unique_ptr<Warp> &warp : cta.warps)
+    warp->copies.flush(kAllLanes, warp->copies.time);
 }
 
 //===----------------------------------------------------------------------===//

@@ -25,7 +25,10 @@ static Action decodePack(Decoder &d, Type type, unsigned count) {
   unsigned bits = getBits(type) / count;
   Operand result = d.destination(type);
   Operands parts = d.sources(getBitsType(d, bits), count);
-  d.setTaint(Taint::All);
+  bool hasConstant = llvm::any_of(parts, [](const Operand &part) {
+    return part.kind != Operand::Kind::Register;
+  });
+  d.setTaint(hasConstant ? Taint::Manual : Taint::All);
   return [=](Context &c) {
     c.beginCopy();
     std::array<Lanes<uint64_t>, 2> words = {};

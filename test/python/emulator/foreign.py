@@ -5,6 +5,7 @@ Compiled PTX is cached outside the checkout.
 
 import functools
 import hashlib
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -34,6 +35,28 @@ class Launch:
         return emulator.launch(ptx or self.ptx, self.entry, **{**self.options, **options})
 
 
+class Case:
+    """A launch, its output, and the values expected there before they are rounded to its type."""
+
+    def __init__(self, launch, output, expected, tolerance=0.0):
+        self.launch, self.output, self.tolerance = launch, output, tolerance
+        self.expected = expected.astype(output.dtype).astype(np.float64)
+        self._before = output.copy()
+
+    def check(self, ptx=None, **options):
+        """Runs the launch afresh, checks its output, and returns its statistics."""
+        self.output[...] = self._before
+        statistics = self.launch(ptx, **options)
+        actual = self.output.astype(np.float64)
+        np.testing.assert_allclose(actual, self.expected, rtol=0, atol=self.tolerance)
+        return statistics
+
+
+def small_integers(shape, dtype, seed):
+    """Values that every type holds, and whose products add up exactly in any order."""
+    return np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float32).astype(dtype)
+
+
 # ---------------------------------------------------------------------------------------------
 # nvcc
 
@@ -49,10 +72,10 @@ def find_cuda_tool(name):
 
 def find_cutlass():
     """The folder of CUTLASS's headers; skips the test without it."""
-    for root in (os.environ.get("CUTLASS_PATH"), CACHE / "cutlass"):
-        if root and (Path(root) / "include/cute/tensor.hpp").exists():
-            return Path(root) / "include"
-    pytest.skip("CUTLASS is not installed; set CUTLASS_PATH")
+    package = importlib.util.find_spec("cutlass_library")
+    if package is None:
+        pytest.skip("the package nvidia-cutlass is not installed")
+    return Path(package.origin).parent / "source/include"
 
 
 @functools.cache
@@ -136,24 +159,25 @@ def aligned(size, alignment=128):
 def compile_triton(kernel, grid, *args, target=HOPPER, **options):
     """A Launch of a Triton or Gluon kernel.
 
-    `args` are its leading arguments: arrays, Descriptors and numbers. `options` are its
-    compile-time constants and Triton's own options, such as `num_warps`.
+    `args` are its leading arguments: arrays, Descriptors and numbers. `options` are the others,
+    its compile-time constants, and Triton's own options, such as `num_warps`.
     """
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.experimental.gluon._runtime import GluonASTSource
 
     as_numpy = {int: np.int32, float: np.float32}
-    args = [as_numpy.get(type(value), lambda same: same)(value) for value in args]
+    leading, args = list(args), []
     signature, attributes, constants = {}, {}, {}
     for index, parameter in enumerate(kernel.params):
-        if index < len(args):
-            signature[parameter.name], divisible = _describe(args[index])
-            if divisible:
-                attributes[index,] = [["tt.divisibility", 16]]
-        else:
-            signature[parameter.name] = "constexpr"
-            constants[parameter.name] = options.pop(parameter.name, parameter.default)
+        value = leading.pop(0) if leading else options.pop(parameter.name, parameter.default)
+        if parameter.is_constexpr:
+            signature[parameter.name], constants[parameter.name] = "constexpr", value
+            continue
+        args.append(as_numpy[type(value)](value) if type(value) in as_numpy else value)
+        signature[parameter.name], divisible = _describe(args[-1])
+        if divisible:
+            attributes[index,] = [["tt.divisibility", 16]]
     source = GluonASTSource if kernel.is_gluon() else triton.compiler.ASTSource
     compiled = triton.compile(
         source(kernel, signature, constants, attributes),

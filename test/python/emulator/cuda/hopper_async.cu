@@ -1,0 +1,124 @@
+// Clusters, bulk copies and system calls, as libcu++ spells them.
+
+#include <cassert>
+#include <cooperative_groups.h>
+#include <cstdio>
+#include <cuda/ptx>
+
+namespace cg = cooperative_groups;
+namespace ptx = cuda::ptx;
+
+constexpr int kWords = 64;
+constexpr int kBytes = kWords * sizeof(int);
+
+static __device__ void await(uint64_t *barrier, int parity) {
+  while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster,
+                                        barrier, parity)) {
+  }
+}
+
+static __device__ void expect(uint64_t *barrier, int bytes) {
+  ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta,
+                                 ptx::space_shared, barrier, uint32_t(bytes));
+}
+
+static __device__ void publishBarriers() {
+  ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
+  ptx::barrier_cluster_arrive(ptx::sem_relaxed);
+  ptx::barrier_cluster_wait();
+}
+
+/// Sums the rows of `in`, in each of two CTAs. The last warp of each CTA
+/// multicasts half of every row into a ring; the two warps before it add.
+extern "C" __global__ void __cluster_dims__(2)
+    multicastRing(const int *in, int rows, int *out) {
+  constexpr int kStages = 2;
+  __shared__ alignas(16) int ring[kStages][kWords];
+  __shared__ alignas(16) int staged[kWords];
+  __shared__ uint64_t full[kStages], empty[kStages];
+  cg::cluster_group cluster = cg::this_cluster();
+  int rank = cluster.block_rank();
+  if (threadIdx.x == 0) {
+#pragma unroll 1
+    for (int slot = 0; slot < kStages; ++slot) {
+      ptx::mbarrier_init(&full[slot], 1);
+      ptx::mbarrier_init(&empty[slot], 4);
+    }
+  }
+  publishBarriers();
+
+  if (threadIdx.x == kWords) {
+#pragma unroll 1
+    for (int row = 0; row < rows + kStages; ++row) {
+      int slot = row % kStages;
+      await(&empty[slot], row / kStages % 2 ^ 1);
+      if (row >= rows)
+        continue;
+      expect(&full[slot], kBytes);
+      int half = rank * kWords / 2;
+      ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global,
+                         &ring[slot][half], in + row * kWords + half,
+                         kBytes / 2, &full[slot], uint16_t{0b11});
+    }
+  } else if (threadIdx.x < kWords) {
+    int sum = 0;
+#pragma unroll 1
+    for (int row = 0; row < rows; ++row) {
+      int slot = row % kStages;
+      await(&full[slot], row / kStages % 2);
+      sum += ring[slot][threadIdx.x];
+      ptx::fence_proxy_async(ptx::space_shared);
+      __syncwarp();
+      if (threadIdx.x % 32 < 2)
+        ptx::mbarrier_arrive(
+            ptx::sem_release, ptx::scope_cluster, ptx::space_cluster,
+            cluster.map_shared_rank(&empty[slot], threadIdx.x % 32));
+    }
+    staged[threadIdx.x] = sum;
+    ptx::fence_proxy_async(ptx::space_shared);
+    __barrier_sync_count(1, kWords);
+    if (threadIdx.x == 0) {
+      ptx::cp_reduce_async_bulk(ptx::space_global, ptx::space_shared,
+                                ptx::op_add, out, staged, kBytes);
+      ptx::cp_async_bulk_commit_group();
+      ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
+    }
+  }
+}
+
+/// Each of four CTAs sends its words to the next in three ways, and writes out
+/// the sum of what it gets.
+extern "C" __global__ void __cluster_dims__(4) passAround(const int *in, int *out) {
+  __shared__ alignas(16) int own[kWords], copied[kWords], stored[kWords],
+      reduced[kWords];
+  __shared__ uint64_t arrived;
+  cg::cluster_group cluster = cg::this_cluster();
+  int next = (cluster.block_rank() + 1) % 4;
+  int t = threadIdx.x;
+  int value = in[blockIdx.x * kWords + t];
+  own[t] = value;
+  reduced[t] = 1000;
+  if (t == 0)
+    ptx::mbarrier_init(&arrived, 1);
+  ptx::fence_proxy_async(ptx::space_shared);
+  cluster.sync();
+
+  uint64_t *theirs = cluster.map_shared_rank(&arrived, next);
+  if (t == 0) {
+    expect(&arrived, 3 * kBytes);
+    ptx::cp_async_bulk(ptx::space_cluster, ptx::space_shared,
+                       cluster.map_shared_rank(copied, next), own, kBytes, theirs);
+  }
+  ptx::st_async(cluster.map_shared_rank(&stored[t], next), 10 * value, theirs);
+  ptx::red_async(ptx::op_add, cluster.map_shared_rank(&reduced[t], next),
+                 100 * value, theirs);
+  await(&arrived, 0);
+  out[blockIdx.x * kWords + t] = copied[t] + stored[t] + reduced[t];
+  cluster.sync();
+}
+
+extern "C" __global__ void report(int limit) {
+  printf("%d: %5.2f %-4s| %llx %c 100%%\n", threadIdx.x, threadIdx.x / 4.0, "ok",
+         1ULL << 40, 'a' + threadIdx.x);
+  assert(threadIdx.x < limit);
+}
