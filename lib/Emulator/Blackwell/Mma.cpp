@@ -95,7 +95,9 @@ void Operation::checkLanes(const TensorIssue &issue) const {
   if (form.hasTensorA && tensorA.lane != d.lane)
     issue.fail("A begins at lane " + llvm::Twine(tensorA.lane) +
                ", but the accumulator at lane " + llvm::Twine(d.lane));
-  if (scalesA.lane != 0 || scalesB.lane != 0)
+  // CuTe leaves the byte of the cell in the top two bits of these addresses.
+  unsigned laneBits = site.warp->device.options.strict ? 0xffff : 0x3fff;
+  if (((scalesA.lane | scalesB.lane) & laneBits) != 0)
     issue.fail("scales must begin at lane 0");
 }
 
