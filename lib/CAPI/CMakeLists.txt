@@ -11,16 +11,15 @@ endfunction()
 # Loading, launching and emulating need neither MLIR nor Z3.
 gpuc_add_c_library(gpuc-runtime
   Arguments.cpp
+  Emulator.cpp
   Runtime.cpp
   Support.cpp
   LINK GpucEmulation)
 set_source_files_properties(Support.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")
 
-if(TARGET GpucCompiler)
 gpuc_add_c_library(gpuc-compiler
   Arguments.cpp
   Compiler.cpp
   Interpreter.cpp
   LINK GpucCompiler gpuc-runtime)
-endif()

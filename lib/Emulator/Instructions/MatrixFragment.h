@@ -1,5 +1,4 @@
-//===- MatrixFragment.h - Matrices spread over a warp's registers -----*- C++
-//-*-===//
+//===- MatrixFragment.h - Matrices in a warp's registers --------*- C++ -*-===//
 //
 // What `mma.sync` and `wmma` share. Matrices are indexed in row-major order,
 // with B transposed, so that both multiplicands have K columns.
@@ -9,7 +8,7 @@
 #ifndef GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
 #define GPUC_LIB_EMULATOR_INSTRUCTIONS_MATRIXFRAGMENT_H
 
-#include "Lanewise.h"
+#include "Instructions/Lanewise.h"
 
 #include "llvm/ADT/STLFunctionalExtras.h"
 
@@ -57,6 +56,9 @@ struct MatrixFragment {
   std::vector<uint16_t> indices;
   Operands registers;
 };
+
+/// Rejects a type of sums that multiplicands of type `a` do not have.
+void checkAccumulates(Decoder &d, Type a, Type sum);
 
 /// The qualifiers that say how products are formed and summed.
 struct ProductMode {
