@@ -1,4 +1,5 @@
 gpuc_add_unit_test(LayoutTests
   AlgebraTest.cpp
+  DistributionTest.cpp
   LayoutTest.cpp
   LINK GpucLayout)

@@ -1,5 +1,6 @@
 gpuc_add_unit_test(TargetTests
   MachineTest.cpp
+  MoveTest.cpp
   SharedAccessTest.cpp
   TensorCopyTest.cpp
   WgmmaTest.cpp
