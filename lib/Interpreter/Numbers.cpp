@@ -15,6 +15,8 @@ using llvm::APFloat;
 
 constexpr unsigned kDoublePrecision = 53;
 constexpr int kDoubleBias = 1023;
+/// The NaN of `f8E8M0FNU`.
+constexpr int kPowerNaN = 0xFF;
 
 Format::Format(Type scalarOrTile) {
   Type element = getElementTypeOrSelf(scalarOrTile);
@@ -48,18 +50,19 @@ double Format::decode(Bits bits) const {
     return std::bit_cast<double>(bits);
   if (width == 32)
     return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  if (isSigned()) {
-    Bits magnitude = bits & llvm::maskTrailingOnes<Bits>(width - 1);
-    double sign = magnitude == bits ? 1 : -1;
-    if (magnitude == 0)
-      return sign * 0.0;
-    // A normal number has a double's fields, only shorter.
-    auto value = std::bit_cast<double>(
-        (magnitude << (kDoublePrecision - precision)) +
-        (static_cast<Bits>(kDoubleBias - bias) << (kDoublePrecision - 1)));
-    if (value >= smallestNormal && value <= largest)
-      return sign * value;
-  }
+  if (!isSigned())
+    return bits == kPowerNaN ? NAN
+                             : std::ldexp(1.0, static_cast<int>(bits) - bias);
+  Bits magnitude = bits & llvm::maskTrailingOnes<Bits>(width - 1);
+  double sign = magnitude == bits ? 1 : -1;
+  if (magnitude == 0)
+    return sign * 0.0;
+  // A normal number has a double's fields, only shorter.
+  auto value = std::bit_cast<double>(
+      (magnitude << (kDoublePrecision - precision)) +
+      (static_cast<Bits>(kDoubleBias - bias) << (kDoublePrecision - 1)));
+  if (value >= smallestNormal && value <= largest)
+    return sign * value;
   return APFloat(*semantics, APInt(width, bits)).convertToDouble();
 }
 
@@ -84,9 +87,8 @@ Bits Format::encode(double value, RoundingMode mode) const {
 
 /// `f8E8M0FNU` has no sign and no zero, and its ties go up.
 static Bits encodePowerOfTwo(double value, int bias, RoundingMode mode) {
-  constexpr int kNaN = 0xFF;
   if (!std::isfinite(value) || value < 0)
-    return kNaN;
+    return kPowerNaN;
   if (value == 0)
     return 0;
   int exponent = std::ilogb(value);
@@ -96,7 +98,7 @@ static Bits encodePowerOfTwo(double value, int bias, RoundingMode mode) {
   if (!isInward)
     exponent += mode == RoundingMode::TowardPositive ? significand > 1
                                                      : significand >= 1.5;
-  return std::clamp(exponent + bias, 0, isInward ? kNaN - 1 : kNaN);
+  return std::clamp(exponent + bias, 0, isInward ? kPowerNaN - 1 : kPowerNaN);
 }
 
 Bits Format::encodeSlowly(double value, RoundingMode mode) const {

@@ -94,7 +94,7 @@ def Tile_GatherOp : Tile_Op<"gather", [
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $memref `[` $indices `]` (`mask` $mask^)? (`pad` $padding^)? attr-dict `:`
-    type($memref) `[` type($indices) `]`
+    type($memref) `` custom<IndexTypes>(type($indices))
     `` custom<MaskType>(ref($mask), ref(type($indices)), type($mask))
     `` custom<PaddingType>(ref($padding), ref(type($memref)), type($padding))
     `->` type($result)
@@ -124,7 +124,7 @@ def Tile_ScatterOp : Tile_Op<"scatter", [
                        Optional<Tile_Value>:$mask);
   let assemblyFormat = [{
     $value `,` $memref `[` $indices `]` (`mask` $mask^)? attr-dict `:`
-    type($value) `->` type($memref) `[` type($indices) `]`
+    type($value) `->` type($memref) `` custom<IndexTypes>(type($indices))
     `` custom<MaskType>(ref($mask), ref(type($indices)), type($mask))
   }];
   let hasVerifier = 1;
@@ -179,7 +179,7 @@ def Tile_AtomicOp : Tile_Op<"atomic", [
     (`mask` $mask^)? (`order` $order^)? (`scope` $scope^)? attr-dict `:`
     type($value)
     `` custom<CompareType>(ref($compare), ref(type($value)), type($compare))
-    `,` type($memref) `[` type($indices) `]`
+    `,` type($memref) `` custom<IndexTypes>(type($indices))
     `` custom<MaskType>(ref($mask), ref(type($indices)), type($mask))
     (`->` type($result)^)?
   }];

@@ -16,6 +16,19 @@ using namespace gpuc::tile;
 
 using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
 
+/// A bracketed list, which is empty for a memref of rank 0.
+static ParseResult parseIndexTypes(OpAsmParser &parser,
+                                   SmallVectorImpl<Type> &types) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+    return parser.parseType(types.emplace_back());
+  });
+}
+
+static void printIndexTypes(OpAsmPrinter &printer, Operation * /*op*/,
+                            TypeRange types) {
+  printer << '[' << types << ']';
+}
+
 /// The padding has the memref's element type.
 static ParseResult parsePaddingType(OpAsmParser & /*parser*/,
                                     const OptionalOperand &padding, Type memref,
