@@ -8,6 +8,8 @@
 #include "gpuc/Compiler/SourceProgram.h"
 #include "gpuc/Runtime/Failure.h"
 
+#include <cstdio>
+
 using namespace gpuc;
 using namespace gpuc::capi;
 using interpreter::Fault;
@@ -67,6 +69,10 @@ GpucError *gpucInterpret(GpucString source, GpucString name,
     chosen.maxSteps = given.maxSteps;
   if (given.interrupted)
     chosen.interrupted = [&] { return given.interrupted(given.context); };
-  return report(program->interpret(*function, converted, chosen),
-                GPUC_ERROR_LAUNCH);
+  // Threads cannot share a stream, and a closed one must not end the process.
+  llvm::raw_fd_ostream output(fileno(stdout), /*shouldClose=*/false);
+  chosen.output = &output;
+  llvm::Error error = program->interpret(*function, converted, chosen);
+  output.clear_error();
+  return report(std::move(error), GPUC_ERROR_LAUNCH);
 }

@@ -14,10 +14,10 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::interpreter;
 
-/// These bound the interpreter's own stack and memory, and lie far beyond what
-/// can be compiled.
+/// These bound the interpreter's stack, its memory and the time between
+/// polls. They lie far beyond what can be compiled.
 constexpr unsigned kMaxDepth = 512;
-constexpr int64_t kMaxElements = int64_t{1} << 24;
+constexpr int64_t kMaxElements = int64_t{1} << 20;
 
 constexpr int64_t kWorkBetweenPolls = 1 << 14;
 constexpr std::chrono::milliseconds kTimeBetweenPolls(10);

@@ -63,7 +63,7 @@ class Array:
     @property
     def start(self) -> int:
         """The position of its first element in its memory."""
-        return GUARD_BYTES // np.dtype(DTYPES[self.element]).itemsize + self.offset
+        return GUARD_BYTES // int(np.dtype(DTYPES[self.element]).itemsize) + self.offset
 
     def allocate(self, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
         """The memory, in which every other element is NaN or 85, and the view into it."""

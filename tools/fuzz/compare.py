@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpuc
+from gpuc._interpreter import interpret as interpret_source
 from tools.fuzz.program import Program
 
 
@@ -24,7 +25,7 @@ def _call(program: Program, function: Callable[..., None]) -> list[NDArray[Any]]
 
 
 def interpret(program: Program) -> list[NDArray[Any]]:
-    return _call(program, partial(gpuc._interpret, program.source, "f"))
+    return _call(program, partial(interpret_source, program.source, "f"))
 
 
 def compare(program: Program) -> None:
