@@ -98,7 +98,8 @@ bool BarrierAction::resume(Context &c, const NamedBarrier::Round &round) const {
 
 void BarrierAction::operator()(Context &c) const {
   if (isAligned && c.warp.device.options.strict &&
-      c.warp.getMeeting(c).size() > 1)
+      llvm::any_of(c.warp.getMeeting(c),
+                   [&](const Fragment &part) { return part.pc != c.pc; }))
     return c.fail(ErrorKind::Access,
                   "the lanes of a warp reach different aligned barriers");
   Fragment first = c.warp.getMeeting(c).front();
