@@ -12,6 +12,8 @@ using namespace gpuc;
 static constexpr unsigned granule = 8;
 /// With fewer, ptxas spills the 64-bit indices of a helper's nested loops.
 static constexpr unsigned minHelperRegisters = 32;
+/// Likewise for the addresses and bounds of a copy by threads.
+static constexpr unsigned minCopierRegisters = 72;
 /// What ptxas needs beside the accumulator of one MMA.
 static constexpr unsigned scalarRegisters = 26;
 
@@ -23,12 +25,12 @@ unsigned gpuc::entryRegisters(const Machine &machine, unsigned groups) {
 }
 
 RegisterBudget gpuc::splitRegisters(const Machine &machine,
-                                    unsigned computeGroups) {
+                                    unsigned computeGroups, bool threadsCopy) {
   unsigned entry = entryRegisters(machine, computeGroups + 1);
   if (entry == machine.maxRegistersPerThread)
     return {entry, entry, entry - scalarRegisters};
   unsigned pool = entry * (computeGroups + 1);
-  unsigned compute =
-      llvm::alignDown((pool - minHelperRegisters) / computeGroups, granule);
+  unsigned helper = threadsCopy ? minCopierRegisters : minHelperRegisters;
+  unsigned compute = llvm::alignDown((pool - helper) / computeGroups, granule);
   return {pool - compute * computeGroups, compute, compute - scalarRegisters};
 }

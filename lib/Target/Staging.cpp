@@ -206,12 +206,14 @@ Staging planStaging(const Move &move, ArrayRef<int64_t> box) {
     for (int64_t width = widestAccess; width >= std::max(bytes, bankBytes);
          width /= 2) {
       int64_t limit = std::min(width / bytes, box[axis]);
+      // A read must not run on into padding that nothing wrote.
+      int64_t readLimit = std::gcd(limit, move.shape()[axis]);
       Staging staging{Coordinates(box),
                       getStrides(box, axis, bytes),
                       {},
                       axis,
                       findVector(move.from, axis, limit),
-                      findVector(move.to, axis, limit)};
+                      findVector(move.to, axis, readLimit)};
       Traffic writes(move.from, staging, staging.writeVector, bytes);
       Traffic reads(move.to, staging, staging.readVector, bytes);
       std::pair cost(int64_t{0},

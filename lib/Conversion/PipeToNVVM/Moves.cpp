@@ -162,10 +162,13 @@ Value StagedSide::getOffset(int64_t constant) {
   return b.add(flipped, after);
 }
 
-StagedSide::Groups StagedSide::place(ArrayRef<int64_t> start) {
+StagedSide::Groups StagedSide::place(ArrayRef<int64_t> start, bool isWrite) {
   Coordinates used;
   for (auto [extent, first, size] : llvm::zip_equal(shape, start, staging.box))
     used.push_back(std::min(size, extent - first));
+  // The part of a box beyond the space may be written, but is never read, so
+  // that dead slots too hold defined values.
+  ArrayRef<int64_t> harmless = isWrite ? staging.box : used;
 
   Groups groups;
   for (const StagedAccess &access : accesses) {
@@ -174,12 +177,11 @@ StagedSide::Groups StagedSide::place(ArrayRef<int64_t> start) {
       coordinate -= first;
     if (!origin.getReach().anyInside(point, used))
       continue;
-    // The part of a box beyond the space is padding, and harmless to access.
     bool hasOwnOffset = !values.registerOffsets.empty();
     SmallVector<unsigned> checked;
     for (auto [axis, coordinate] : llvm::enumerate(point))
       if (!origin.getReach().all(axis, -coordinate,
-                                 staging.box[axis] - coordinate) &&
+                                 harmless[axis] - coordinate) &&
           !(hasOwnOffset && axis == dynamicAxes.front()))
         checked.push_back(axis);
     Value condition = origin.isInside(point, used, checked);
@@ -212,7 +214,7 @@ Value StagedSide::getAddress(const Placed &placed, size_t plane, Type bits) {
 void StagedSide::write(ArrayRef<int64_t> start,
                        ArrayRef<TileRegisters> planes) {
   Type bits = planes.front().front().getType();
-  for (const auto &[inside, group] : place(start)) {
+  for (const auto &[inside, group] : place(start, /*isWrite=*/true)) {
     auto store = [&] {
       for (const Placed &placed : group) {
         for (auto [index, plane] : llvm::enumerate(planes)) {
@@ -237,7 +239,7 @@ void StagedSide::read(ArrayRef<int64_t> start,
                       MutableArrayRef<TileRegisters> planes) {
   Type bits = planes.front().front().getType();
   Type type = vector == 1 ? bits : VectorType::get(vector, bits);
-  for (const auto &[inside, group] : place(start)) {
+  for (const auto &[inside, group] : place(start, /*isWrite=*/false)) {
     // Visits the registers of the group, with the index of each one's element.
     auto forEachRegister = [&](function_ref<void(Value &, size_t)> visit) {
       size_t first = 0;

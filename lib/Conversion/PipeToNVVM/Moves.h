@@ -81,7 +81,7 @@ private:
   /// By the condition under which they happen.
   using Groups = llvm::MapVector<mlir::Value, llvm::SmallVector<Placed>>;
 
-  Groups place(llvm::ArrayRef<int64_t> start);
+  Groups place(llvm::ArrayRef<int64_t> start, bool isWrite);
   mlir::Value swizzle(mlir::Value offset);
   mlir::Value getOffset(int64_t constant);
   mlir::Value getAddress(const Placed &placed, size_t plane, mlir::Type bits);

@@ -3,7 +3,6 @@
 import ml_dtypes
 import numpy as np
 import pytest
-
 from kernels import Guarded, aligned, build, wide
 
 BF16 = ml_dtypes.bfloat16
