@@ -10,6 +10,8 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -76,6 +78,22 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &backend) {
       .run(module, modules);
 }
 
+/// The backend converts a signed i1 to bf16 as if it were unsigned, and the
+/// optimiser makes such conversions out of wider ones.
+static void avoidSignedBits(llvm::Module &module) {
+  for (llvm::Function &function : module) {
+    for (llvm::Instruction &op : make_early_inc_range(instructions(function))) {
+      if (!isa<llvm::SIToFPInst>(op) ||
+          !op.getOperand(0)->getType()->isIntOrIntVectorTy(1))
+        continue;
+      op.replaceAllUsesWith(llvm::IRBuilder<>(&op).CreateSelect(
+          op.getOperand(0), llvm::ConstantFP::get(op.getType(), -1.0),
+          llvm::ConstantFP::getZero(op.getType())));
+      op.eraseFromParent();
+    }
+  }
+}
+
 /// LLVM's own handler would end the process.
 static void recordError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -121,6 +139,7 @@ gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
       return emitError(*user, llvm::toString(std::move(error)));
   }
   optimize(*module, *backend);
+  avoidSignedBits(*module);
 
   SmallString<0> text;
   llvm::raw_svector_ostream os(text);

@@ -369,9 +369,7 @@ static Rounding getRounding(Operation *op) {
 /// Applies `Op` to `values` and their scales, in the type of the former.
 template <typename Op>
 static Scalars scale(Emitter &b, ValueRange values, ValueRange scales) {
-  Scalars factors = scales;
-  if (scales.front().getType().getIntOrFloatBitWidth() >= 16)
-    factors = convertFloats(b, factors, b.getType<Float8E8M0FNUType>());
+  Scalars factors = convertFloats(b, scales, b.getType<Float8E8M0FNUType>());
   factors = convertFloats(b, factors, values.front().getType());
   for (auto [value, factor] : llvm::zip(values, factors))
     factor = Op::create(b, value, factor);

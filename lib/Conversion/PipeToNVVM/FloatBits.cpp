@@ -144,6 +144,10 @@ Value lowering::roundBits(Emitter &b, Value value, FloatType type,
   else
     result = result.atMost(bits.of(largest + 1).unless(inwards, largest))
                  .unless(magnitude.is(infinity), largest + 1);
+  // Not -0, which is no more negative than 0 is.
+  if (isScale && !rounding.saturates)
+    result =
+        result.unless(bits.exceeds(uint64_t{1} << (width - 1)), largest + 1);
   return (result | sign << (type.getWidth() - 1))
       .unless(magnitude.exceeds(infinity),
               hasNaN ? encode(APFloat::getNaN(to)) : largest)

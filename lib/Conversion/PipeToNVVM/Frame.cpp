@@ -20,11 +20,9 @@ static constexpr unsigned tensorMapBytes = 128, tensorMapAlignment = 64;
 Type lowering::getParameterType(Type type) {
   if (isa<pipe::TensorMapType>(type))
     return LLVM::LLVMPointerType::get(type.getContext());
-  if (type.isIndex())
-    return IntegerType::get(type.getContext(), 64);
-  if (type.isInteger(1))
-    return IntegerType::get(type.getContext(), 8);
-  return type.isIntOrFloat() ? type : Type();
+  if (!tile::isElementType(type))
+    return {};
+  return IntegerType::get(type.getContext(), tile::getStorageBits(type));
 }
 
 /// The host function's name, made into an identifier that is unused so far.
@@ -85,14 +83,10 @@ static void bindArguments(Emitter &b, tile::LaunchOp launch,
   for (auto [parameter, argument] :
        llvm::zip(launch.getParameters(), function.getArguments())) {
     Type type = parameter.getType();
-    Value value = argument;
-    if (type.isIndex())
-      value = arith::IndexCastOp::create(b, type, value);
-    else if (type.isInteger(1))
-      value = arith::TruncIOp::create(b, type, value);
-    else if (isa<pipe::TensorMapType>(type))
-      value = UnrealizedConversionCastOp::create(b, type, value).getResult(0);
-    parameter.replaceAllUsesWith(value);
+    parameter.replaceAllUsesWith(
+        isa<pipe::TensorMapType>(type)
+            ? UnrealizedConversionCastOp::create(b, type, argument).getResult(0)
+            : b.fromBits(argument, type));
   }
 }
 

@@ -136,6 +136,15 @@ static Scalars widenFloats(Emitter &b, Operation *op) {
 // Integers
 //===----------------------------------------------------------------------===//
 
+/// Upstream's lowering leaves the type of the sum as it is.
+static Scalars addIndices(Emitter &b, Operation *op) {
+  if (!isa<arith::AddUIExtendedOp>(op) || !op->getResult(0).getType().isIndex())
+    return {};
+  Value sum = b.add(op->getOperand(0), op->getOperand(1));
+  return {sum, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, sum,
+                                     op->getOperand(0))};
+}
+
 /// Dead slots and masked elements divide by anything. The hardware does not
 /// mind, but LLVM would take the code around an undefined division to be dead.
 static Scalars guardDivision(Emitter &b, Operation *op) {
@@ -184,7 +193,8 @@ static Scalars guardDivision(Emitter &b, Operation *op) {
 
 LogicalResult lowering::lowerScalarOps(LLVM::LLVMFuncOp function) {
   // Each step may emit ops that only later ones take care of.
-  for (auto step : {expandConversion, widenFloats, emitFunction, guardDivision})
+  for (auto step :
+       {expandConversion, widenFloats, emitFunction, addIndices, guardDivision})
     rewriteEach(function, step);
 
   MLIRContext *context = function.getContext();

@@ -75,12 +75,30 @@ struct LowerPick : OpConversionPattern<pipe::PickOp> {
 struct LowerConstant : KernelPattern<arith::ConstantOp> {
   using KernelPattern::KernelPattern;
 
+  void initialize() { setHasBoundedRewriteRecursion(); }
+
+  /// Canonicalisation lifts constants out of the roles that know the threads.
+  static LogicalResult sink(arith::ConstantOp op,
+                            ConversionPatternRewriter &rewriter) {
+    for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
+      if (!use.getOwner()->getParentOfType<pipe::RoleOp>())
+        return op.emitOpError("must be used in a role");
+      rewriter.setInsertionPoint(use.getOwner());
+      Value copy = rewriter.clone(*op)->getResult(0);
+      rewriter.modifyOpInPlace(use.getOwner(), [&] { use.set(copy); });
+    }
+    rewriter.eraseOp(op);
+    return success();
+  }
+
   LogicalResult
   matchAndRewrite(arith::ConstantOp op, OpAdaptor,
                   ConversionPatternRewriter &rewriter) const override {
     if (!tile::isInRegisters(op.getType()) ||
         isa<SplatElementsAttr>(op.getValue()))
       return failure();
+    if (!op->getParentOfType<pipe::RoleOp>())
+      return sink(op, rewriter);
     auto elements = cast<ElementsAttr>(op.getValue());
     Emitter b(op.getLoc(), rewriter);
     unsigned width = tile::getStorageBits(op.getType());

@@ -172,3 +172,86 @@ def test_compiled_gemm(examples, tmp_path, monkeypatch):
     )
     gpuc.load(tmp_path / "gemm.cubin")["gemm"](a, b, c)
     np.testing.assert_array_equal(c.array.astype(int), a.array.astype(int) @ b.array.astype(int))
+
+
+@pytest.fixture
+def count(tmp_path, monkeypatch):
+    """Adds its argument to zeroed scratch memory, and then copies that back."""
+    gpuc.compile("""
+        func.func @count(%x: memref<?xf32>) {
+          %c0 = arith.constant 0 : index
+          %n = memref.dim %x, %c0 : memref<?xf32>
+          %sums = memref.alloc(%n) {tile.zeroed} : memref<?xf32>
+          scf.forall (%i) in (%n) {
+            %v = tile.load %x[%i] : memref<?xf32> -> f32
+            %old = tile.atomic add %v, %sums[%i] : f32, memref<?xf32>[index] -> f32
+            %new = tile.atomic add %v, %sums[%i] : f32, memref<?xf32>[index] -> f32
+            tile.store %new, %x[%i] : f32 -> memref<?xf32>
+          }
+          return
+        }""").save(tmp_path / "count.cubin")
+    monkeypatch.setenv("GPUC_MOCK_CUDA_MODULES", str(tmp_path))
+    return gpuc.load(tmp_path / "count.cubin")["count"]
+
+
+def test_scratch_memory_is_ordered_by_the_stream(count):
+    for stream, size in [(5, 3), (6, 70), (5, 3)]:
+        x = DeviceArray(np.ones(size, np.float32))
+        take_log()
+        count(x, stream=stream)
+        calls = [line for line in take_log().splitlines() if f"stream={stream}" in line]
+        names = ["cuMemAllocAsync", "cuMemsetD8Async", "cuLaunchKernelEx", "cuMemFreeAsync"]
+        assert [line.split()[0] for line in calls] == names
+        assert calls[0].endswith(f"bytes={count.workspace_size(x)}") and (x.array == 1).all()
+
+
+def test_scratch_memory_is_freed_after_a_failure(count, monkeypatch):
+    monkeypatch.setenv("GPUC_MOCK_CUDA_FAIL", "cuLaunchKernelEx:400")
+    with pytest.raises(gpuc.LaunchError, match="cannot launch"):
+        count(ones())
+    assert "cuMemFreeAsync" in take_log()
+
+
+def test_workspace(count):
+    x, workspace = ones(), DeviceArray(np.full(1024, 0xFF, np.uint8))
+    assert count.workspace_size(x) == 1024
+    take_log()
+    count(x, workspace=workspace)
+    assert "cuMemAlloc" not in take_log() and (x.array == 1).all()
+
+    whole = workspace.array
+    for array, message in [
+        (whole[:1000], "has 1000 bytes, but this call needs 1024"),
+        (whole[16:], "must be aligned to 256 bytes"),
+        (whole[::2], "must be a writable, contiguous"),
+        (whole.view(np.float32), "array of bytes"),
+        (x.array.view(np.uint8), "argument 'x' overlaps the workspace"),
+    ]:
+        workspace.array = array
+        with pytest.raises(gpuc.LaunchError, match=message):
+            count(x, workspace=workspace)
+    with pytest.raises(gpuc.LaunchError, match="on the device of the arguments"):
+        count(x, workspace=DeviceArray(whole, device=1))
+
+
+def test_tensors_get_scratch_memory_from_pytorch(count, monkeypatch):
+    class Tensor(DeviceArray):
+        is_cuda = True
+
+        def is_neg(self):
+            return False
+
+    memory, calls = ctypes.addressof(allocate(1024)), []
+    torch = SimpleNamespace(Tensor=Tensor, utils=SimpleNamespace())
+    torch.utils.dlpack = SimpleNamespace(to_dlpack=lambda tensor: tensor.__dlpack__(stream=None))
+    torch.cuda = SimpleNamespace(
+        current_stream=lambda _: SimpleNamespace(cuda_stream=55),
+        caching_allocator_alloc=lambda *arguments: calls.append(arguments) or memory,
+        caching_allocator_delete=calls.append,
+    )
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    x = ones(Tensor)
+    take_log()
+    count(x)
+    assert calls == [(1024, 0, 55), memory]
+    assert "cuMemAlloc" not in take_log() and (x.array == 1).all()

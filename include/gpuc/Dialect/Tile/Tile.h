@@ -32,6 +32,8 @@ namespace gpuc::tile {
 inline constexpr llvm::StringLiteral kAlignAttr = "tile.align";
 /// On a memref argument: it may share written elements with others so marked.
 inline constexpr llvm::StringLiteral kMayAliasAttr = "tile.may_alias";
+/// On a `memref.alloc`: each call finds the memory filled with zeros.
+inline constexpr llvm::StringLiteral kZeroedAttr = "tile.zeroed";
 /// Internal, on an argument: its name in the source.
 inline constexpr llvm::StringLiteral kNameAttr = "tile.name";
 /// Internal, on a memref argument: that some launch reads or writes it.

@@ -4,6 +4,7 @@
 #include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -71,6 +72,12 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attr) {
   if (attr.getName() == kIndependentAttr)
     return success();
+  if (attr.getName() == kZeroedAttr) {
+    if (isa<memref::AllocOp>(op) && isa<UnitAttr>(attr.getValue()))
+      return success();
+    return op->emitError() << attr.getName()
+                           << " is for a 'memref.alloc', and takes no value";
+  }
   if (attr.getName() != kTargetAttr)
     return op->emitError() << "unknown attribute " << attr.getName();
   auto name = dyn_cast<StringAttr>(attr.getValue());
