@@ -31,7 +31,9 @@ struct RegisterBudget {
 };
 
 /// Divides an SM's registers among `computeGroups` warpgroups and one helper.
-RegisterBudget splitRegisters(const Machine &machine, unsigned computeGroups);
+/// With `threadsCopy`, the helper computes addresses itself and gets more.
+RegisterBudget splitRegisters(const Machine &machine, unsigned computeGroups,
+                              bool threadsCopy = false);
 
 } // namespace gpuc
 

@@ -13,6 +13,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Memory.cpp
   Mma.cpp
   Moves.cpp
+  PackPairs.cpp
   PipeToNVVM.cpp
   Product.cpp
   Reductions.cpp

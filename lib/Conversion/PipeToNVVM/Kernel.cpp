@@ -113,7 +113,9 @@ Value Emitter::pack(ValueRange scalars) {
   Value vector = LLVM::PoisonOp::create(
       *this, VectorType::get(std::ssize(scalars), scalars.front().getType()));
   for (auto [index, scalar] : llvm::enumerate(scalars))
-    vector = LLVM::InsertElementOp::create(*this, vector, scalar, i32(index));
+    vector = LLVM::InsertElementOp::create(
+        *this, vector, scalar,
+        LLVM::ConstantOp::create(*this, getI32Type(), index));
   return vector;
 }
 
@@ -123,7 +125,8 @@ SmallVector<Value> Emitter::unpack(Value value) {
     return {value};
   return llvm::map_to_vector(
       llvm::seq(type.getNumElements()), [&](int64_t index) -> Value {
-        return LLVM::ExtractElementOp::create(*this, value, i32(index));
+        return LLVM::ExtractElementOp::create(
+            *this, value, LLVM::ConstantOp::create(*this, getI32Type(), index));
       });
 }
 

@@ -9,6 +9,7 @@
 #include "Collectives.h"
 #include "Frame.h"
 #include "Mma.h"
+#include "PackPairs.h"
 #include "Scalars.h"
 #include "gpuc/Conversion/Passes.h"
 
@@ -166,9 +167,11 @@ struct ConvertPipeToNVVM
     Kernel kernel;
     LLVM::LLVMFuncOp function =
         buildFrame(launch, kernels, *machine, *channels, kernel);
-    return success(
-        succeeded(lowerPipeOps(function, kernel, *channels, pending)) &&
-        succeeded(lowerScalarOps(function)));
+    if (failed(lowerPipeOps(function, kernel, *channels, pending)) ||
+        failed(lowerScalarOps(function)))
+      return failure();
+    packCarriedPairs(function);
+    return success();
   }
 
   void runOnOperation() override {

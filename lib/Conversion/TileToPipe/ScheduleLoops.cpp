@@ -60,9 +60,25 @@ constexpr unsigned computeRole = 0;
 
 } // namespace
 
+/// Threads that copy get the registers they need, if the tiles can spare them.
+static RegisterBudget chooseBudget(tile::LaunchOp launch,
+                                   const Machine &machine) {
+  bool threadsCopy = false;
+  unsigned needed = 0;
+  launch.walk([&](Operation *op) {
+    threadsCopy |= isa<pipe::FetchOp, pipe::FlushOp>(op);
+    needed =
+        std::max(needed, llvm::sum_of(llvm::map_range(op->getResultTypes(),
+                                                      tile::countRegisters),
+                                      0U));
+  });
+  unsigned groups = *launch.getTileWarps() / warpsPerGroup;
+  RegisterBudget budget = splitRegisters(machine, groups, threadsCopy);
+  return needed <= budget.tiles ? budget : splitRegisters(machine, groups);
+}
+
 LaunchScheduler::LaunchScheduler(tile::LaunchOp launch, const Machine &machine)
-    : launch(launch), machine(machine),
-      budget(splitRegisters(machine, *launch.getTileWarps() / warpsPerGroup)) {
+    : launch(launch), machine(machine), budget(chooseBudget(launch, machine)) {
   roles.push_back({"compute", *launch.getTileWarps(), budget.tiles});
   llvm::SmallDenseSet<unsigned> streams;
   launch.walk([&](Operation *op) {
