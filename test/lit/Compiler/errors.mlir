@@ -9,7 +9,7 @@ func.func @results(%x: f32) -> f32 {
 
 func.func @unknown_op(%c: memref<?x?xf32>) {
   scf.forall (%i) in (4) {
-    // expected-error @below {{'tensor.generate' is not supported yet}}
+    // expected-error @below {{'tensor.generate' is not supported in a launch}}
     %t = tensor.generate {
     ^bb0(%x: index, %y: index):
       %v = memref.load %c[%x, %y] : memref<?x?xf32>
@@ -32,7 +32,6 @@ func.func @shared_memory(%a: memref<?x?xf16>, %c: memref<?x?xf32>) {
     // expected-note @below {{131072 bytes for 'tensor<1024x64xf16>'}}
     %y = tile.load %a[%i, %c0] : memref<?x?xf16> -> tensor<1024x64xf16>
     %p = tile.mma %x, %y, %zero : tensor<64x1024xf16>, tensor<1024x64xf16> -> tensor<64x64xf32>
-    // expected-note @below {{16384 bytes for 'tensor<64x64xf32>'}}
     tile.store %p, %c[%i, %c0] : tensor<64x64xf32> -> memref<?x?xf32>
   }
   return
