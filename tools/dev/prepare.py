@@ -25,7 +25,7 @@ def site_packages(venv: Path) -> Path:
     return next(venv.glob("lib/python3*/site-packages"))
 
 
-def make_venv(python: str | Path, venv: Path, groups: Iterable[str]) -> None:
+def make_venv(python: str | Path, venv: Path, groups: Iterable[str], *pip_options: str) -> None:
     """Gives `venv` the pinned versions of these dependency groups of pyproject.toml."""
     # pip comes last, so a creation that was interrupted is repeated.
     if not (venv / "bin/python").exists() or not (venv / "bin/pip").exists():
@@ -39,7 +39,7 @@ def make_venv(python: str | Path, venv: Path, groups: Iterable[str]) -> None:
     if missing := [pin for pin in wanted if pin.replace("_", "-") not in installed]:
         print("Installing", *missing)
         pip = [venv / "bin/python", "-m", "pip", "--disable-pip-version-check"]
-        run(*pip, "install", "--quiet", *missing)
+        run(*pip, "install", "--quiet", *pip_options, *missing)
 
 
 def has_cuda_toolkit() -> bool:
@@ -77,6 +77,8 @@ def main() -> None:
     args = parser.parse_args()
     groups = ["build"] + ["dev"] * args.dev + ["cuda"] * (not has_cuda_toolkit())
     make_venv(sys.executable, VENV, groups)
+    if args.dev:
+        make_venv(sys.executable, VENV, ["headers"], "--no-deps")
     (site_packages(VENV) / "gpuc.pth").write_text(f"{ROOT / 'python'}\n")
     expose_cuda_programs()
     build()
