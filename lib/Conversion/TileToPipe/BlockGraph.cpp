@@ -156,6 +156,15 @@ static pipe::MmaOp getChainHead(pipe::MmaOp mma) {
   return mma;
 }
 
+SmallVector<std::pair<unsigned, unsigned>> BlockGraph::getReadMmas() const {
+  SmallVector<std::pair<unsigned, unsigned>> pairs;
+  for (auto await : block.getOps<pipe::AwaitOp>())
+    if (auto mma = await.getSource().getDefiningOp<pipe::MmaOp>();
+        mma && !await->use_empty())
+      pairs.emplace_back(nodeOf.at(getChainHead(mma)), nodeOf.at(await));
+  return pairs;
+}
+
 void BlockGraph::addValueEdges(schedule::Problem &problem,
                                Operation *user) const {
   auto loop = cast<scf::ForOp>(block.getParentOp());

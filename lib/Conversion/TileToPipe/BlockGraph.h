@@ -25,6 +25,9 @@ public:
   /// The same nodes, bound to the order in which they stand.
   schedule::Problem getSequentialProblem() const;
 
+  /// The nodes of each MMA whose result is read, and of its await.
+  llvm::SmallVector<std::pair<unsigned, unsigned>> getReadMmas() const;
+
   using Node = llvm::SmallVector<mlir::Operation *>;
   llvm::ArrayRef<Node> getNodes() const { return nodes; }
 

@@ -137,6 +137,40 @@ static StringRef getName(Solution::Quality quality) {
   llvm_unreachable("unknown quality");
 }
 
+/// Moves the point at which the compute role's loop starts over, which changes
+/// no order in time. ptxas serialises all MMAs if one whose result is read is
+/// in flight there. Fails if every point has one.
+static LogicalResult chooseBackEdge(const BlockGraph &graph,
+                                    schedule::Schedule &schedule) {
+  auto nodes = llvm::filter_to_vector(
+      llvm::seq<unsigned>(schedule.start.size()),
+      [&](unsigned node) { return schedule.role[node] == computeRole; });
+  std::optional<schedule::Schedule> best;
+  unsigned fewestStages = pipe::kMaxStages + 1;
+  for (unsigned first : nodes) {
+    schedule::Schedule shifted = schedule;
+    for (unsigned node : nodes)
+      shifted.start[node] +=
+          schedule.interval - schedule.start[first] % schedule.interval;
+    auto stages = llvm::map_to_vector(
+        nodes, [&](unsigned node) { return shifted.stage(node); });
+    unsigned count =
+        *llvm::max_element(stages) - *llvm::min_element(stages) + 1;
+    if (count < fewestStages && llvm::all_of(
+                                    graph.getReadMmas(),
+                                    [&](auto pair) {
+                                      return shifted.stage(pair.first) ==
+                                             shifted.stage(pair.second);
+                                    })) {
+      best = std::move(shifted);
+      fewestStages = count;
+    }
+  }
+  if (best)
+    schedule = std::move(*best);
+  return success(best || nodes.empty());
+}
+
 void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
                                const Solution &solution) {
   const schedule::Schedule &schedule = solution.schedule;
@@ -175,11 +209,14 @@ LogicalResult LaunchScheduler::scheduleBlock(Block &block) {
   if (graph.canPipeline()) {
     llvm::Expected<Solution> solution =
         solve(graph.getPipelinedProblem(), graph, block);
-    if (solution) {
+    if (solution && succeeded(chooseBackEdge(graph, solution->schedule))) {
       pipeline(block, graph, *solution);
       return success();
     }
-    obstacle = llvm::toString(solution.takeError());
+    obstacle =
+        solution
+            ? "its schedule always has an MMA in flight whose result is read"
+            : llvm::toString(solution.takeError());
   }
   if (isa<scf::ForOp>(block.getParentOp())) {
     Builder b(launch);
