@@ -33,6 +33,9 @@ inline constexpr uint64_t kParamWindow = uint64_t{0x73} << 56;
 inline constexpr uint64_t kConstWindow = uint64_t{0x74} << 56;
 inline constexpr uint64_t kVariableWindow = uint64_t{0x75} << 56;
 inline constexpr uint64_t kFunctionWindow = uint64_t{0x76} << 56;
+/// The global memory in which `grid.sync()` counts, as in a cooperative launch.
+inline constexpr uint64_t kGridWorkspace = uint64_t{0x77} << 56;
+inline constexpr uint64_t kGridWorkspaceBytes = 8;
 
 /// As on the hardware, a shared address carries its CTA's rank in the cluster
 /// from this bit up, and the first kilobyte is reserved.

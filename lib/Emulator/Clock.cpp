@@ -161,11 +161,24 @@ void WarpOrder::synchronize(LaneMask lanes) {
     groups.front().clock.advance({block, lanes}, time++);
     return;
   }
-  Clock merged = snapshot(lanes);
+  assign(lanes, snapshot(lanes));
+}
+
+void WarpOrder::share(LaneMask lanes) {
+  if (groups.size() == 1)
+    return;
+  Clock merged;
+  for (const Group &group : groups)
+    if ((group.lanes & lanes) != 0)
+      merged.join(group.clock);
+  assign(lanes, std::move(merged));
+}
+
+void WarpOrder::assign(LaneMask lanes, Clock clock) {
   for (Group &group : groups)
     group.lanes &= ~lanes;
   llvm::erase_if(groups, [](const Group &group) { return group.lanes == 0; });
-  groups.push_back({lanes, std::move(merged)});
+  groups.push_back({lanes, std::move(clock)});
 }
 
 void WarpOrder::fenceProxy(LaneMask lanes, bool shared, bool global) {

@@ -101,6 +101,9 @@ public:
              Conveys conveys = Conveys::Visibility);
   /// `bar.warp.sync`
   void synchronize(LaneMask lanes);
+  /// Each of the lanes learns what the others have acquired, but not what they
+  /// have done.
+  void share(LaneMask lanes);
   /// Notes that the whole warp executes one instruction together.
   void converge() { convergedAt = ++time; }
   void fenceProxy(LaneMask lanes, bool shared, bool global);
@@ -121,6 +124,9 @@ private:
   /// Applies `change` to the clocks of these lanes and no others.
   template <typename Change>
   void update(LaneMask lanes, Change change);
+
+  /// Gives these lanes one clock.
+  void assign(LaneMask lanes, Clock clock);
 
   llvm::SmallVector<Group, 2> groups;
   uint32_t time = 1;

@@ -88,6 +88,8 @@ struct Cta {
   uint64_t steps = 0;
 
   Region shared;
+  /// Shared memory for CUDA's own libraries; empty until they ask where it is.
+  Region reserved;
   /// By offset in `shared`.
   std::map<uint64_t, MBarrier> mbarriers;
   std::array<NamedBarrier, 16> barriers;

@@ -27,6 +27,10 @@ uint64_t Place::getGenericAddress() const {
   return getWindow(region->space) + (rank << kRankShift) + getAddress();
 }
 
+bool Place::equals(Place other, uint64_t size) const {
+  return std::memcmp(getData(), other.getData(), size) == 0;
+}
+
 bool Place::isGarbage(uint64_t size) const {
   if (region->garbage.empty())
     return false;
@@ -94,6 +98,7 @@ DeviceMemory::DeviceMemory(const Program &program, const Launch &launch,
       std::memcpy(region.data + scalar.offset, &scalar.bits,
                   variable.scalarBytes);
   }
+  global.emplace_back(Space::Global, kGridWorkspace, kGridWorkspaceBytes, true);
   for (Region &region : global)
     if (checkRaces && !region.writable.empty())
       region.shadow = std::make_unique<Shadow>(Space::Global, region.base);
@@ -161,8 +166,10 @@ Place locate(const Site &site, Space space, uint64_t address, uint64_t size,
     if (space == Space::Shared && rank != warp.cta.rank)
       return reject(site, "the .shared::cta address " + toHex(address) +
                               " belongs to another CTA");
-    region = &warp.cluster.ctas[rank]->shared;
+    Cta &owner = *warp.cluster.ctas[rank];
     address &= kSharedOffsetMask;
+    region =
+        owner.reserved.contains(address, 1) ? &owner.reserved : &owner.shared;
   } else if (space == Space::Local) {
     region = &warp.getThread(firstLane(site.lanes)).stack;
   } else {
@@ -245,8 +252,9 @@ void transfer(const Accessor &writer, Place from, Place to, uint64_t size) {
     reportGarbageCopy(writer, from);
 }
 
-void copy(const Accessor &reader, Place from, const Accessor &writer, Place to,
+void copy(const Accessor &reader, Place from, Accessor writer, Place to,
           uint64_t size) {
+  writer.keepsValue = from.equals(to, size);
   checkAccess(reader, from, size);
   checkAccess(writer, to, size);
   transfer(writer, from, to, size);

@@ -18,6 +18,19 @@ struct View {
     return warp.device.steps + warp.device.nanosecondsSlept;
   }
   uint64_t getSharedBytes() const { return warp.cta.shared.size; }
+
+  /// Cooperative groups keep the state of tiles larger than a warp here.
+  uint64_t reserveShared() const {
+    constexpr uint64_t kBytes = 512;
+    Region &region = warp.cta.reserved;
+    if (region.size == 0) {
+      region = {Space::Shared, kSharedBase - kBytes, kBytes, true};
+      region.cta = &warp.cta;
+      if (warp.device.options.checkRaces)
+        region.shadow = std::make_unique<Shadow>(Space::Shared, region.base);
+    }
+    return region.base;
+  }
 };
 
 struct SpecialRegister {
@@ -69,9 +82,9 @@ constexpr SpecialRegister kRegisters[] = {
      GPUC_READ(llvm::alignTo(v.getSharedBytes(), 128))},
     {"%aggr_smem_size", false, GPUC_READ(v.getSharedBytes() + kSharedBase)},
     {"%current_graph_exec", false, GPUC_READ(0)},
-    // The driver sets these only for cooperative launches.
-    {"%envreg1", false, GPUC_READ(0)},
-    {"%envreg2", false, GPUC_READ(0)},
+    {"%reserved_smem_offset_1", false, GPUC_READ(v.reserveShared())},
+    {"%envreg1", false, GPUC_READ(kGridWorkspace >> 32)},
+    {"%envreg2", false, GPUC_READ(kGridWorkspace & UINT32_MAX)},
 };
 #undef GPUC_READ
 

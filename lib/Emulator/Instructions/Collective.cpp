@@ -77,6 +77,10 @@ static Action decodeShuffle(Decoder &d) {
     }
     m.write(Result, results, undefined);
     m.writePredicate(InRange, inRange, 0);
+    // A shuffle orders no memory, yet cooperative groups let one lane acquire
+    // and tell the others with one.
+    if (mode == Mode::Index && !c.warp.device.options.strict)
+      c.warp.order.share(members[firstLane(c.active)] & c.active);
   };
 }
 

@@ -128,6 +128,19 @@ def test_tiled_partitions(collective, rng):
     assert_array_equal(sums, x.sum(1))
 
 
+def test_tiles_of_two_warps(collective, rng):
+    x, scans = rng.integers(-99, 99, (2, 2, 64), np.int32)
+    collective("twoWarpScans", 1, 128, x, scans)
+    assert_array_equal(scans, x.cumsum(1))
+
+
+def test_grid_synchronisation(collective):
+    values = np.arange(7 * 64, dtype=np.int32)
+    expected = np.roll(values, 3 * 64)
+    collective("rotateAcrossGrid", 7, 64, values, 3)
+    assert_array_equal(values, expected)
+
+
 def test_coalesced_groups(collective, rng):
     x = rng.integers(-99, 99, 192, np.int32)
     out, count = np.zeros_like(x), np.zeros(1, np.int32)

@@ -22,6 +22,23 @@ extern "C" __global__ void tileScans(const int *in, int *scans, float *sums) {
     sums[i / 8] = sum;
 }
 
+extern "C" __global__ void twoWarpScans(const int *in, int *scans) {
+  __shared__ cg::block_tile_memory<128> memory;
+  auto tile = cg::tiled_partition<64>(cg::this_thread_block(memory));
+  scans[threadIdx.x] = cg::inclusive_scan(tile, in[threadIdx.x]);
+}
+
+// Each round moves every value to the next block.
+extern "C" __global__ void rotateAcrossGrid(int *values, int rounds) {
+  auto grid = cg::this_grid();
+  for (int round = 0; round < rounds; ++round) {
+    int value = values[grid.thread_rank()];
+    grid.sync();
+    values[(grid.thread_rank() + blockDim.x) % grid.size()] = value;
+    grid.sync();
+  }
+}
+
 // One atomic per group of converged lanes reserves room for the whole group.
 extern "C" __global__ void compactPositive(const int *in, int *out,
                                            int *count) {
