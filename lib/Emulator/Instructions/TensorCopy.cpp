@@ -62,7 +62,6 @@ struct Prepared {
 
 struct TensorCopy {
   void operator()(Context &c) const;
-  LaneMask getIssuers(Context &c) const;
   Prepared prepare(Context &c, unsigned lane) const;
   void store(Context &c, unsigned lane, Prepared copy) const;
 
@@ -169,25 +168,8 @@ void TensorCopy::store(Context &c, unsigned lane, Prepared copy) const {
                    });
 }
 
-/// CUTLASS's epilogues have a whole warp issue the same store, which counts as
-/// one but for strict mode.
-LaneMask TensorCopy::getIssuers(Context &c) const {
-  if (intent == Intent::Read || reduction || c.warp.device.options.strict)
-    return c.active;
-  unsigned first = firstLane(c.active);
-  LaneMask repeats = ~laneBit(first);
-  auto compare = [&](const Operand &operand) {
-    Lanes<uint64_t> values = c.read<uint64_t>(operand);
-    repeats &= findLanes(values, values[first]);
-  };
-  compare(tensor.map);
-  compare(shared);
-  llvm::for_each(tensor.coordinates, compare);
-  return c.active & ~repeats;
-}
-
 void TensorCopy::operator()(Context &c) const {
-  for (unsigned lane : lanesOf(getIssuers(c))) {
+  for (unsigned lane : lanesOf(c.active)) {
     Prepared copy = prepare(c, lane);
     if (c.failed())
       return;
