@@ -85,6 +85,8 @@ Action decodeMma(Decoder &d) {
                        Type::B1});
   Type b = takePartnerType(d, a);
   ProductMode mode(d, a);
+  if (isFloat(a) && shape.k == 32 && d.take("kind::f8f6f4"))
+    requireArchitecture(d, 100, ".kind::f8f6f4");
   if (!hasShape(a, shape))
     d.unsupported("this shape does not take ." + getSpelling(a));
   checkAccumulates(d, a, result);

@@ -55,6 +55,7 @@ def random_matrix(rng, t, shape):
 
 
 def dense_forms():
+    yield 16, 32, "f32", "e5m2", "e4m3", ".kind::f8f6f4"
     for k, d in itertools.product([8, 16], ["f16", "f32"]):
         yield 16, k, d, "f16", "f16", ""
         yield 16, 2 * k, d, "e4m3", "e5m2", ""

@@ -9,6 +9,8 @@ import triton_scalar_kernels as kernels
 from foreign import BLACKWELL, HOPPER, run_triton
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gpuc import emulator
+
 pytestmark = pytest.mark.parametrize("target", [HOPPER, BLACKWELL])
 
 
@@ -101,6 +103,15 @@ def test_lock(target, rng):
     total, lock = np.zeros(256, np.int32), np.zeros(1, np.int32)
     run_triton(kernels.add_under_lock, 12, x, total, lock, BLOCK=256, target=target)
     assert_array_equal(total, x.sum(0))
+
+
+def test_updating_a_replicated_tile_in_place_is_a_race(target):
+    """Spare warps load copies of the tile, with nothing to order that before the store."""
+    x = np.zeros(32, np.int32)
+    run_triton(kernels.increment, 1, x, BLOCK=32, num_warps=1, target=target)
+    assert_array_equal(x, 1)
+    with pytest.raises(emulator.RaceError, match=r"read by warp [1-3]"):
+        run_triton(kernels.increment, 1, x, BLOCK=32, num_warps=4, target=target)
 
 
 def philox_4x32(counter, seed):

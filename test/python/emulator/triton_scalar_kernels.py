@@ -116,6 +116,12 @@ def add_under_lock(x_ptr, total_ptr, lock_ptr, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def increment(x_ptr, BLOCK: tl.constexpr):
+    pointers = x_ptr + tl.arange(0, BLOCK)
+    tl.store(pointers, tl.load(pointers) + 1)
+
+
+@triton.jit
 def philox(out_ptr, seed, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
     tl.store(out_ptr + i, tl.randint(seed, i))
