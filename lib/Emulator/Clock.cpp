@@ -69,16 +69,16 @@ void Clock::meet(const Clock &other) {
             std::min(mine.globalFenced, theirs.globalFenced)};
 }
 
-void Clock::fenceProxy(Actors own, uint32_t time, bool shared, bool global) {
-  auto fence = [&](Knowledge &entry, uint32_t until) {
+void Clock::fenceProxy(const Clock &also, bool shared, bool global) {
+  if (entries.size() < also.entries.size())
+    entries.resize(also.entries.size());
+  for (auto [index, entry] : llvm::enumerate(entries)) {
+    uint32_t until = entry.executed;
+    if (index < also.entries.size())
+      until = std::max(until, also.entries[index].executed);
     entry.sharedFenced = std::max(entry.sharedFenced, shared ? until : 0);
     entry.globalFenced = std::max(entry.globalFenced, global ? until : 0);
-  };
-  for (Knowledge &entry : entries)
-    fence(entry, entry.executed);
-  Knowledge *block = getBlock(own.block);
-  for (unsigned lane : lanesOf(own.lanes))
-    fence(block[lane], time);
+  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -123,13 +123,24 @@ uint32_t WarpOrder::getLatest(LaneMask lanes, Actors actors) const {
   return latest;
 }
 
+/// Adds what each of the lanes alone knows.
+void WarpOrder::addOwn(LaneMask lanes, Clock &into, Conveys conveys) const {
+  into.advance({block, lanes}, time, conveys);
+  for (LaneMask rest = ownBlock != 0 ? lanes : 0; rest != 0;) {
+    uint32_t until = ownTimes[firstLane(rest)];
+    LaneMask alike = findLanes(ownTimes, until) & rest;
+    into.advance({ownBlock, alike}, until, conveys);
+    rest &= ~alike;
+  }
+}
+
 void WarpOrder::release(LaneMask lanes, Clock &into, Conveys conveys) {
   if (!enabled)
     return;
   for (const Group &group : groups)
     if ((group.lanes & lanes) != 0)
       into.join(group.clock, conveys);
-  into.advance({block, lanes}, time, conveys);
+  addOwn(lanes, into, conveys);
   // Much code lets one lane signal that the whole warp has finished reading,
   // and relies on the lanes running together. Strict mode wants proof of that.
   into.advance({block, ~lanes}, strict ? convergedAt - 1 : time,
@@ -154,11 +165,25 @@ void WarpOrder::learn(LaneMask lanes, Actors actors, uint32_t until,
          [&](Group &group) { group.clock.advance(actors, until, conveys); });
 }
 
+void WarpOrder::learnOwn(Actors agents, uint32_t until) {
+  ownBlock = agents.block;
+  for (unsigned lane : lanesOf(agents.lanes))
+    ownTimes[lane] = std::max(ownTimes[lane], until);
+}
+
+LaneMask WarpOrder::getOwnKnown(uint16_t agentBlock, uint32_t until) const {
+  LaneMask lanes = 0;
+  for (unsigned lane = 0; agentBlock == ownBlock && lane < kWarpSize; ++lane)
+    lanes |= ownTimes[lane] >= until ? laneBit(lane) : 0;
+  return lanes;
+}
+
 void WarpOrder::synchronize(LaneMask lanes) {
   if (!enabled)
     return;
   if (groups.size() == 1 && lanes == kAllLanes) {
-    groups.front().clock.advance({block, lanes}, time++);
+    addOwn(lanes, groups.front().clock, Conveys::Visibility);
+    ++time;
     return;
   }
   assign(lanes, snapshot(lanes));
@@ -183,7 +208,9 @@ void WarpOrder::assign(LaneMask lanes, Clock clock) {
 
 void WarpOrder::fenceProxy(LaneMask lanes, bool shared, bool global) {
   update(lanes, [&](Group &group) {
-    group.clock.fenceProxy({block, group.lanes}, time, shared, global);
+    Clock own;
+    addOwn(group.lanes, own, Conveys::Execution);
+    group.clock.fenceProxy(own, shared, global);
   });
   ++time;
 }

@@ -60,8 +60,8 @@ public:
   void join(const Clock &other, Conveys conveys = Conveys::Visibility);
   /// Keeps only what both clocks know.
   void meet(const Clock &other);
-  /// Marks all that has executed as fenced, and `own` up to `time`.
-  void fenceProxy(Actors own, uint32_t time, bool shared, bool global);
+  /// Marks as fenced all that this clock or `also` knows to have executed.
+  void fenceProxy(const Clock &also, bool shared, bool global);
 
 private:
   Knowledge *getBlock(unsigned block);
@@ -99,6 +99,12 @@ public:
   /// The lanes learn that `actors` have reached `until`.
   void learn(LaneMask lanes, Actors actors, uint32_t until,
              Conveys conveys = Conveys::Visibility);
+  /// Each lane learns that its own agent in `agents` has reached `until`. This
+  /// keeps the lanes' clocks together, which `learn` could not.
+  void learnOwn(Actors agents, uint32_t until);
+  /// The lanes whose own agent in `agentBlock` is known to have reached
+  /// `until`.
+  LaneMask getOwnKnown(uint16_t agentBlock, uint32_t until) const;
   /// `bar.warp.sync`
   void synchronize(LaneMask lanes);
   /// Each of the lanes learns what the others have acquired, but not what they
@@ -128,7 +134,12 @@ private:
   /// Gives these lanes one clock.
   void assign(LaneMask lanes, Clock clock);
 
+  void addOwn(LaneMask lanes, Clock &into, Conveys conveys) const;
+
   llvm::SmallVector<Group, 2> groups;
+  /// What `learnOwn` was told; block 0 before that.
+  uint16_t ownBlock = 0;
+  Lanes<uint32_t> ownTimes = {};
   uint32_t time = 1;
   uint32_t convergedAt = 1;
   uint16_t block;

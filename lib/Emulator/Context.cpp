@@ -25,18 +25,6 @@ bool Context::failed() const {
 // Checks on registers
 //===----------------------------------------------------------------------===//
 
-[[gnu::cold]] static void reportInFlight(Context &context, uint32_t mma,
-                                         const char *what) {
-  Warp &warp = context.warp;
-  std::string text = std::string(what) + " while its wgmma may be in flight" +
-                     describe(getSite(context));
-  for (const MmaGroups::Issue &issue : warp.mmas.pending)
-    if (issue.time == mma)
-      text += describe(Site{&warp, issue.pc, kAllLanes}, " has not waited for");
-  if (warp.device.options.checkRaces)
-    warp.device.fail(ErrorKind::Race, context.pc, text);
-}
-
 void Context::noteRead(const Operand &operand) {
   RegisterState &state = registers.states[operand.index];
   anyUndefined |= state.undefined;
@@ -50,7 +38,7 @@ void Context::noteRead(const Operand &operand) {
   }
   state.usedAtFence = registers.fences;
   if (state.writingMma > registers.retiredMma)
-    reportInFlight(*this, state.writingMma, "an accumulator is read");
+    reportInFlight(getSite(*this), state.writingMma, "an accumulator is read");
   if (state.tensorLoad > registers.retiredTensorLoad)
     retireTensorLoads(warp, state.tensorLoad);
 }
@@ -68,9 +56,19 @@ void Context::noteWrite(const Operand &operand) {
 
   uint32_t retired = registers.retiredMma;
   if (state.writingMma > retired && !(copied && copied->writingMma > retired))
-    reportInFlight(*this, state.writingMma, "an accumulator is overwritten");
-  if (state.readingMma > retired)
-    reportInFlight(*this, state.readingMma, "an operand is overwritten");
+    reportInFlight(getSite(*this), state.writingMma,
+                   "an accumulator is overwritten");
+  if (state.readingMma > retired) {
+    // A loop may compute its next operand early, and leave it to ptxas to sink
+    // that below a later wait. The next wgmma to read it checks for that wait.
+    bool startsIteration =
+        copied || pc < warp.mmas.pending[state.readingMma - retired - 1].pc;
+    if (startsIteration && !warp.device.options.strict)
+      state.redefinedAt = pc;
+    else
+      reportInFlight(getSite(*this), state.readingMma,
+                     "an operand is overwritten");
+  }
 
   state.usedAtFence = copied ? copied->usedAtFence : registers.fences;
   state.computedAtFence = isCopy ? 0 : registers.fences;

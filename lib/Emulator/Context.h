@@ -38,6 +38,9 @@ struct RegisterState {
   /// The N of `writingMma`, and RegisterFile::fences when it was issued.
   uint32_t mmaColumns = 0;
   uint32_t mmaFence = 0;
+  /// An instruction that has already given the register its next value while
+  /// `readingMma` was in flight, or 0.
+  uint32_t redefinedAt = 0;
   /// RegisterFile::fences when an ordinary instruction last used the register,
   /// and when one last computed its value.
   uint32_t usedAtFence = 0;

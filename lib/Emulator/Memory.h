@@ -57,6 +57,7 @@ struct Place {
   uint64_t getGenericAddress() const;
   Place operator+(uint64_t bytes) const { return {region, offset + bytes}; }
 
+  bool equals(Place other, uint64_t size) const;
   /// Whether all, or any, of the next `size` bytes are garbage.
   bool isGarbage(uint64_t size) const;
   bool hasGarbage(uint64_t size) const;
@@ -109,7 +110,7 @@ void store(Accessor accessor, Place place, const void *bytes, uint64_t size);
 /// Moves bytes with their garbage marks, without checking for races. `writer`
 /// is blamed if garbage reaches memory that the caller will see.
 void transfer(const Accessor &writer, Place from, Place to, uint64_t size);
-void copy(const Accessor &reader, Place from, const Accessor &writer, Place to,
+void copy(const Accessor &reader, Place from, Accessor writer, Place to,
           uint64_t size);
 
 } // namespace gpuc::emulator

@@ -138,6 +138,18 @@ void reportRace(const Accessor &accessor, Region &region,
                  {conflict.earlier, accessor.access});
 }
 
+void reportInFlight(const Site &site, uint32_t mma, const char *what) {
+  Warp &warp = *site.warp;
+  if (!warp.device.options.checkRaces || warp.device.hasFailed())
+    return;
+  std::string text =
+      std::string(what) + " while its wgmma may be in flight" + describe(site);
+  for (const MmaGroups::Issue &issue : warp.mmas.pending)
+    if (issue.time == mma)
+      text += describe(Site{&warp, issue.pc, kAllLanes}, " has not waited for");
+  warp.device.fail(ErrorKind::Race, site.pc, text);
+}
+
 void reportGarbageCopy(const Accessor &writer, Place from) {
   Device &device = writer.warp->device;
   if (!device.options.checkRaces || device.isSuspicious())

@@ -33,6 +33,9 @@ void reportAccesses(Device &device, ErrorKind kind, const llvm::Twine &message,
                     llvm::ArrayRef<Access> accesses);
 void reportRace(const Accessor &accessor, Region &region,
                 const Conflict &conflict);
+/// Reports that the site touches a register of its warp's wgmma number `mma`.
+[[gnu::cold]] void reportInFlight(const Site &site, uint32_t mma,
+                                  const char *what);
 /// Reports that the first garbage from `from` on reached the caller's memory.
 void reportGarbageCopy(const Accessor &writer, Place from);
 

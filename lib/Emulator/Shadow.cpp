@@ -57,6 +57,13 @@ Hazard findHazard(const Access &earlier, const Accessor &later, Space space,
       return Hazard::None;
   }
 
+  if (earlier.is(Access::Agent) && !later.access.is(Access::Agent)) {
+    lanes &= ~(later.access.lanes &
+               later.warp->order.getOwnKnown(earlier.block, earlier.time));
+    if (anyLaneWillDo && lanes != earlier.lanes)
+      return Hazard::None;
+  }
+
   Hazard best = Hazard::Unordered;
   for (unsigned lane : lanesOf(lanes)) {
     Knowledge known = later.clock->get(earlier.block, lane);
@@ -193,14 +200,16 @@ Conflict Shadow::read(Cell &cell, const Accessor &accessor) const {
 /// Threads that hold copies of one value often all store it, which is harmless.
 bool Shadow::isDuplicate(const Cell &cell, const Accessor &accessor) const {
   const Access &self = accessor.access;
-  if (!accessor.keepsValue || self.is(Access::Strong | Access::AsyncProxy) ||
-      !cell.write || cell.write.is(Access::AsyncProxy) ||
+  if (!accessor.keepsValue || self.is(Access::Strong) || !cell.write ||
       !areInSameCta(cell.write, accessor))
     return false;
   bool isSameInstruction = cell.write.pc == self.pc;
-  if (accessor.warp->device.options.strict)
-    return isSameInstruction && cell.write.warp == self.warp &&
-           cell.write.time == self.time;
+  bool isSameIssue = isSameInstruction && cell.write.warp == self.warp &&
+                     cell.write.time == self.time;
+  // CUTLASS has all 32 lanes of a warp issue the same tensor store.
+  if (accessor.warp->device.options.strict ||
+      ((cell.write.flags | self.flags) & Access::AsyncProxy) != 0)
+    return isSameIssue;
   return isSameInstruction || space != Space::Global;
 }
 

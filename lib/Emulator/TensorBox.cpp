@@ -172,8 +172,17 @@ void TensorBox::store(const Accessor &reader, const Accessor &writer,
   for (auto [row, global] : llvm::enumerate(rows)) {
     if (!global)
       continue;
-    if (!reduction)
-      checkAccess(writer, global, end - begin);
+    if (!reduction) {
+      Accessor rowWriter = writer;
+      rowWriter.keepsValue = type != TensorType::Padded6;
+      forEachChunk(shared, row, begin, end,
+                   [&](Place place, uint32_t offset, uint32_t size) {
+                     rowWriter.keepsValue =
+                         rowWriter.keepsValue &&
+                         place.equals(global + (offset - begin), size);
+                   });
+      checkAccess(rowWriter, global, end - begin);
+    }
     forEachChunk(shared, row, begin, end,
                  [&](Place place, uint32_t offset, uint32_t size) {
                    if (type == TensorType::Padded6)

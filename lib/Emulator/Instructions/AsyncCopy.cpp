@@ -117,7 +117,7 @@ static void wait(Context &c, uint64_t pending) {
     uint32_t until = times[firstLane(rest)];
     LaneMask lanes = findLanes(times, until) & rest;
     copies.flush(lanes, until);
-    c.warp.order.learn(lanes, {copies.block, lanes}, until);
+    c.warp.order.learnOwn({copies.block, lanes}, until);
     rest &= ~lanes;
   }
 }

@@ -156,14 +156,13 @@ struct BulkCopy {
 
 void BulkCopy::move(const Accessor &reader, Place from, const Accessor &writer,
                     Place to, uint32_t bytes, uint32_t byteMask) const {
+  if (!reduction && byteMask == UINT16_MAX)
+    return copy(reader, from, writer, to, bytes);
   checkAccess(reader, from, bytes);
   if (reduction) {
     if (from.hasGarbage(bytes))
       reportGarbageCopy(writer, from);
     reduce(writer, to, from.getData(), bytes, reduction, elementBytes);
-  } else if (byteMask == UINT16_MAX) {
-    checkAccess(writer, to, bytes);
-    transfer(writer, from, to, bytes);
   } else {
     for (uint32_t offset = 0; offset < bytes; ++offset) {
       if (hasLane(byteMask, offset % 16)) {

@@ -164,7 +164,25 @@ static Action decodePendingCount(Decoder &d) {
   return [=](Context &c) { c.write(result, c.read<uint32_t>(state)); };
 }
 
-/// The arrival follows the thread's earlier `cp.async` operations.
+/// Arrives for each of the site's lanes, whose copies up to `until` are done.
+static void arriveAfterCopies(const Site &site, MBarrier &barrier, Clock known,
+                              uint32_t until) {
+  AsyncGroups &copies = site.warp->copies;
+  copies.flush(site.lanes, until);
+  // A phase learns only of the lanes that arrive in it.
+  for (LaneMask rest = site.lanes; rest != 0;) {
+    LaneMask lanes = 0;
+    unsigned count =
+        std::clamp<unsigned>(barrier.getPending(), 1, std::popcount(rest));
+    for (unsigned i = 0; i < count; ++i)
+      lanes |= laneBit(firstLane(rest & ~lanes));
+    if (until != 0)
+      known.advance({copies.block, lanes}, until);
+    barrier.complete(site, known, 0, count);
+    rest &= ~lanes;
+  }
+}
+
 static Action decodeArriveAfterCopies(Decoder &d) {
   bool addsPending = !d.take("noinc");
   Space space = takeSharedSpace(d, /*mayBeRemote=*/false);
@@ -173,18 +191,12 @@ static Action decodeArriveAfterCopies(Decoder &d) {
   return [=](Context &c) {
     forEachBarrier(
         c, space, address, false, [&](const Site &site, MBarrier &barrier) {
-          unsigned count = std::popcount(site.lanes);
           if (addsPending)
-            barrier.addPending(site, count);
-          Warp &warp = c.warp;
-          warp.cluster.defer(
-              [site, count, &barrier, &warp, until = warp.copies.time,
-               known = warp.order.snapshot(site.lanes)]() mutable {
-                warp.copies.flush(site.lanes, until);
-                if (until != 0)
-                  known.advance({warp.copies.block, site.lanes}, until);
-                for (unsigned i = 0; i < count; ++i)
-                  barrier.complete(site, i == 0 ? known : Clock(), 0, 1);
+            barrier.addPending(site, std::popcount(site.lanes));
+          c.warp.cluster.defer(
+              [site, &barrier, until = c.warp.copies.time,
+               known = c.warp.order.snapshot(site.lanes)]() mutable {
+                arriveAfterCopies(site, barrier, std::move(known), until);
               });
         });
   };

@@ -170,8 +170,13 @@ void Mma::claimRegisters(Context &c) const {
                   (state.computedAtFence == registers.fences && options.strict);
   };
   for (const Operand &operand : registersA) {
-    check(registers.states[operand.index]);
-    registers.states[operand.index].readingMma = mmas.time;
+    RegisterState &state = registers.states[operand.index];
+    check(state);
+    if (uint32_t pc = std::exchange(state.redefinedAt, 0);
+        pc != 0 && state.readingMma > registers.retiredMma)
+      reportInFlight({&c.warp, pc, kAllLanes}, state.readingMma,
+                     "an operand is overwritten");
+    state.readingMma = mmas.time;
   }
   for (const Operand &operand : d) {
     RegisterState &state = registers.states[operand.index];

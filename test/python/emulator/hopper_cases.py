@@ -97,6 +97,18 @@ def split_gemm():
 add(split_gemm, "device-maps")
 
 
+def converting_gemm(dtype):
+    a, b, product = operands(64, 64, 320, dtype)
+    c = np.zeros((64, 64), np.float32)
+    return Case(
+        compile_triton(kernels.converting_gemm, 1, a.astype(np.int8), b, c, 320), c, product
+    )
+
+
+add(converting_gemm, "f16", np.float16)
+add(converting_gemm, "bf16", bfloat16)
+
+
 def specialised_gemm():
     a, b, product = operands(128, 64, 448, np.float16)
     c = np.zeros((128, 64), np.float16)
@@ -141,11 +153,18 @@ def _attention_operands(queries, keys, causal):
 _ATTENTION_ERROR = 2 * 4 * 2.0**-11
 
 
-def attention(queries=256, keys=320):
+def attention(queries=256, keys=320, **options):
     *arrays, expected = _attention_operands(queries, keys, causal=False)
     maps = [Descriptor(x, (rows, 64)) for x, rows in zip(arrays, (128, 64, 64, 128), strict=True)]
     launch = compile_triton(
-        portable.attention, queries // 128, *maps, keys, 0.125, SPECIALIZE=False, num_warps=8
+        portable.attention,
+        queries // 128,
+        *maps,
+        keys,
+        0.125,
+        SPECIALIZE=False,
+        num_warps=8,
+        **options,
     )
     return Case(launch, arrays[3], expected, _ATTENTION_ERROR)
 
@@ -208,5 +227,26 @@ def pass_around():
     return Case(Launch(compile_cuda("hopper_async.cu"), "passAround", options), out, expected)
 
 
+def index_arithmetic(entry, dtype):
+    """Both operands are positive, so NumPy's division rounds as C's does."""
+    a, b = np.random.default_rng(7).integers(
+        1, 2 ** (8 * np.dtype(dtype).itemsize - 1), (2, 32), dtype
+    )
+    b[:16] >>= 20
+    b[:4] = a[:4]
+    signed = a * np.resize([1, -1, 1], 32).astype(dtype)
+    out = np.zeros((16, 32), dtype)
+    results = [a // b, a % b, signed * b, signed - b, signed >> 3, signed << 5, signed ^ b, ~signed]
+    results += [np.minimum(signed, b), np.maximum(signed, b)]
+    results += [signed < b, signed <= b, signed > b, signed >= b, signed == b, signed != b]
+    launch = Launch(
+        compile_cuda("index_arithmetic.cu"), entry, {"block": 32, "args": [a, signed, b, out]}
+    )
+    # In halves, which f64 holds exactly.
+    return Case(launch, out.view(np.uint32), np.array(results, dtype).view(np.uint32))
+
+
+for dtype in (np.int32, np.uint32, np.int64, np.uint64):
+    add(index_arithmetic, np.dtype(dtype).name, f"index_{np.dtype(dtype)}", dtype)
 add(multicast_ring, "nvcc")
 add(pass_around, "nvcc")

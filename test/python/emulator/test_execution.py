@@ -188,7 +188,8 @@ def test_matrix_moves(count, load, store):
         ldmatrix.sync.aligned.m8n8.x{count}{load}.shared.b16 {registers}, [%y];
         st.global.u32 [%result+2048], %r{count - 1};
         stmatrix.sync.aligned.m8n8.x{count}{store}.shared.b16 [%y], {registers}; bar.sync 0;
-        ld.shared.v4.u32 {{%r0, %r1, %r2, %r3}}, [%y]; st.global.v4.u32 [%d0], {{%r0, %r1, %r2, %r3}};"""
+        ld.shared.v4.u32 {{%r0, %r1, %r2, %r3}}, [%y];
+        st.global.v4.u32 [%d0], {{%r0, %r1, %r2, %r3}};"""
     result = run(body, out=out).view(np.uint16).reshape(-1, 8, 8)
     np.testing.assert_array_equal(result[16], matrices[-1].T if load else matrices[-1])
     np.testing.assert_array_equal(result[:count], matrices if load == store else matrices.mT)

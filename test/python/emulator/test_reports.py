@@ -188,6 +188,17 @@ RACES = {
         f"""cp.async.ca.shared.global [%mine], [%result+2048], 4; <<|{SYNC}>> cp.async.wait_all;
         <<{SYNC}|>> {READ_OTHER}""",
     ),
+    "cp.async read by another lane": Fault(
+        RaceError, "race on shared",
+        """cp.async.ca.shared.global [%mine], [%result+2048], 4; cp.async.wait_all;
+        <<bar.warp.sync -1;|>> xor.b32 %y, %mine, 4; ld.shared.u32 %x, [%y];""",
+    ),
+    "every lane issues one store": Fault(
+        RaceError, "race on global",
+        f"""{WRITE_MINE} {PROXY} {SYNC} mad.lo.u32 %y, %t, <<0|16>>, %smem;
+        cp.async.bulk.global.shared::cta.bulk_group [%out], [%y], 16;
+        cp.async.bulk.commit_group; {DRAIN}""", {"block": 16},
+    ),
     "bulk load not waited for": Fault(
         RaceError, "asynchronous write",
         f"{init(1)} {SYNC} {expect(256)} {LOAD} {wait('<<0|1>>')} {READ_MINE} {wait()}",
@@ -259,6 +270,12 @@ MMA_FAULTS = {
         RaceError, "operand is overwritten",
         f"""{READY} mov.b32 %x, 0; {FENCE} {mma(0, "{%x, %x, %x, %x}")} <<{FINISH}|>>
         mov.b32 %x, 1; {FINISH}""", WARPGROUP,
+    ),
+    "register operand reloaded in a loop": Fault(
+        RaceError, "operand is overwritten",
+        f"""{READY} mov.b32 %y, 0; again: add.u32 %x, %y, 0; {FENCE} {mma(0, "{%x, %x, %x, %x}")}
+        {COMMIT} wgmma.wait_group.sync.aligned <<0|1>>;
+        add.u32 %y, %y, 1; setp.lt.u32 %p, %y, 2; @%p bra again; {FINISH}""", WARPGROUP,
     ),
     "shared operand written in flight": Fault(
         RaceError, "may still be in flight",

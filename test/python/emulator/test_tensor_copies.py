@@ -23,8 +23,8 @@ def address(coordinates):
 def load_text(coordinates, size, offset=0):
     return f"""@%first mbarrier.init.shared.b64 [%bar], 1; bar.sync 0;
         @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], {size};
-        @%first cp.async.bulk.tensor.{len(coordinates)}d.shared::cta.global.mbarrier::complete_tx::bytes
-            [%smem+{offset}], {address(coordinates)}, [%bar];
+        @%first cp.async.bulk.tensor.{len(coordinates)}d.shared::cta.global
+            .mbarrier::complete_tx::bytes [%smem+{offset}], {address(coordinates)}, [%bar];
         {wait()} {EACH_WORD} ld.shared.u32 %x, [%y+{offset}]; st.global.u32 [%d1], %x;
         {NEXT_WORD.format(size // 4)}"""
 
@@ -132,7 +132,7 @@ def test_illegal_copies():
         load(tensor_map, (0, 0, 0), 128)
     with pytest.raises(AccessError, match="negative coordinate"):
         store(tensor_map, (-1, 0), np.ones(128, np.uint8))
-    with pytest.raises(AccessError, match="does not apply to .u8"):
+    with pytest.raises(AccessError, match=r"does not apply to \.u8"):
         store(tensor_map, (0, 0), np.ones(128, np.uint8), ".add")
     with pytest.raises(AccessError, match="illegal tensor map"):
         load(bytes(128), (0, 0), 128)

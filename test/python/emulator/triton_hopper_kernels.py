@@ -39,6 +39,18 @@ def split_gemm(a, b, c, M, N, K, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def converting_gemm(a, b, c, K):
+    """A passes through registers, which the loop redefines while earlier wgmmas are in flight."""
+    m = tl.arange(0, 64)[:, None]
+    n = tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, K, 64):
+        y = tl.load(b + (k + m) * 64 + n)
+        total = tl.dot(tl.load(a + m * K + k + n).to(y.dtype), y, total)
+    tl.store(c + m * 64 + n, total)
+
+
+@triton.jit
 def causal_attention(q, k, v, out, length, scale, BLOCK: tl.constexpr, D: tl.constexpr):
     m = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[:, None]
     d = tl.arange(0, D)[None, :]

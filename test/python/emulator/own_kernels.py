@@ -1,0 +1,89 @@
+"""gpuc's example kernels as plain launches, so that tests can alter and observe their PTX."""
+
+import operator
+
+import ml_dtypes
+import numpy as np
+from foreign import Launch, aligned, small_integers
+
+import gpuc
+from gpuc import emulator
+
+_DTYPES = {
+    "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
+    "index": np.int64, "f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu, "f16": np.float16, "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32, "f64": np.float64,
+}  # fmt: skip
+
+# No value here is negative or overflows, so the signed and unsigned operations agree.
+_OPERATIONS = {
+    "add": operator.add, "sub": operator.sub, "mul": operator.mul, "and": operator.and_,
+    "or": operator.or_, "xor": operator.xor, "div": operator.floordiv, "rem": operator.mod,
+    "floordiv": operator.floordiv, "ceildiv": lambda a, b: -(-a // b), "min": min, "max": max,
+    "shl": operator.lshift, "shr": operator.rshift, "eq": operator.eq, "ne": operator.ne,
+    "lt": operator.lt, "le": operator.le, "ext": lambda a: a,
+    "select": lambda condition, a, b: a if condition else b,
+}  # fmt: skip
+
+
+def _make_argument(argument, extent):
+    dtype = np.dtype(_DTYPES[argument["type"]])
+    if argument["kind"] == "scalar":
+        return dtype.type(1)
+    shape = [n or extent for n in argument["shape"]]
+    array = aligned(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
+    array[...] = abs(small_integers(shape, np.int8, 0))
+    return array
+
+
+def _evaluate(value, earlier, arguments):
+    op = value["op"]
+    argument = arguments[value["argument"]] if "argument" in value else None
+    match op:
+        case "constant":
+            return value["value"]
+        case "sm_count":
+            return 1
+        case "scalar":
+            return int.from_bytes(argument.tobytes(), "little")
+        case "address":
+            return argument.ctypes.data
+        case "extent":
+            return argument.shape[value["dimension"]]
+        case "stride":
+            return argument.strides[value["dimension"]] // argument.itemsize
+    function = _OPERATIONS.get(op) or _OPERATIONS[op[:-1]]
+    return int(function(*(earlier[i] for i in value["operands"])))
+
+
+def _make_parameter(parameter, values, arguments):
+    address = values[parameter.get("address", parameter.get("value"))]
+    array = next((x for x in arguments if x.ndim and x.ctypes.data == address), None)
+    if parameter["kind"] == "value":
+        size = parameter["bytes"]
+        return (address % 256**size).to_bytes(size, "little") if array is None else array
+    shape = [values[i] for i in reversed(parameter["extents"])]
+    strides = [*(values[i] for i in reversed(parameter["strides"])), array.itemsize]
+    view = np.lib.stride_tricks.as_strided(array, shape, strides)
+    return emulator.TensorMap(view, parameter["box"][::-1], parameter["swizzle"])
+
+
+def launches(path, extent):
+    """The launches of each function in an MLIR file, on one SM. Dynamic extents are `extent`."""
+    module = gpuc.compile(path)
+    for function in module.manifest["functions"]:
+        arguments = [_make_argument(argument, extent) for argument in function["arguments"]]
+        values = []
+        for value in function["values"]:
+            values.append(_evaluate(value, values, arguments))
+        for launch in function["launches"]:
+            variant = next(
+                variant
+                for variant in launch["variants"]
+                if all(values[needed["condition"]] for needed in variant["requirements"])
+            )
+            options = {key: variant[key] for key in ("block", "cluster", "shared_bytes")}
+            options["grid"] = [values[i] for i in variant["grid"]]
+            options["args"] = [_make_parameter(p, values, arguments) for p in variant["parameters"]]
+            yield Launch(module.ptx, variant["kernel"], {"strict": True, **options})

@@ -1,0 +1,105 @@
+"""Breaking any wait, arrival, fence, parity or count of a correct kernel draws a report.
+
+A wrong result does not count. The mutants that survive are listed, with why they are harmless.
+"""
+
+import re
+
+import blackwell
+import hopper_cases
+import own_kernels
+import pytest
+from mutants import mutate
+
+from gpuc import emulator
+
+WARPGROUP_WIDE = "a wgmma completes only once all four warps have issued it"
+SAME_THREAD = "the same thread is on both sides of it"
+SPARE = "it separates accesses to different buffers"
+
+# For each kernel: whether it passes in strict mode, and patterns for the names of survivors.
+FOREIGN = {
+    "multicast_ring-nvcc": (True, {}),
+    "pass_around-nvcc": (True, {}),
+    "steal-clusters": (True, {}),
+    "transpose_after_copies-mbarrier": (
+        False,
+        {"remove bar.sync #2": "the wait that follows orders the copies"},
+    ),
+    "ragged_gemm-aligned": (
+        False,
+        {
+            "remove cp.async.commit_group #1": "the next group is waited for at the same time",
+            "remove bar.sync #1": SPARE,
+            "remove bar.sync #3": WARPGROUP_WIDE,
+            "loosen cp.async.wait_group #2": "the last group fills a slot that is never used again",
+        },
+    ),
+    "specialised_gemm-ring": (
+        False,
+        {
+            "remove bar.sync #1": SAME_THREAD,
+            "remove bar.sync #2": "the barrier that ends the previous iteration does its work",
+            "remove bar.sync #3": WARPGROUP_WIDE,
+            "remove bar.sync #4": SPARE,
+            "remove bar.sync #6": "a barrier for the whole CTA follows at once",
+            "remove barrier.sync #4": "the warps exit next, which releases the barrier too",
+            "remove bar.warp.sync #[123]": SAME_THREAD,
+        },
+    ),
+    "copied-accumulator": (
+        False,
+        {
+            "remove bar.sync #2": "later barriers separate the read of the address from its reuse",
+            "remove bar.sync #3": "another barrier follows before the MMA",
+            "remove tcgen05.wait::ld #1": "using the loaded registers waits for them too",
+        },
+    ),
+}
+
+# gpuc's code changes with the compiler, so these patterns name kinds and not places.
+OWN = {
+    "remove fence.proxy.async #1": "copies reach a new mbarrier through the generic proxy",
+    r"remove bar.warp.sync #\d+": "stmatrix and elect.sync already involve the whole warp",
+    r"remove wgmma.fence #\d+": "only wgmmas have touched the accumulator since the last fence",
+}
+
+
+def is_reported(launch, ptx, strict):
+    try:
+        # The second schedule is rarely needed: most reports follow from the order that is missing.
+        for seed in range(2):
+            launch(ptx, strict=strict, seed=seed)
+    except (emulator.RaceError, emulator.DeadlockError, emulator.AccessError, emulator.TrapError):
+        return True
+    return False
+
+
+def find_survivors(launch, strict):
+    """The mutants that draw no report, although their instruction runs."""
+    launch(strict=strict)
+    mutants = list(mutate(launch.ptx, launch.entry))
+    assert len(mutants) >= 6
+    return [
+        mutant.name
+        for mutant in mutants
+        if not is_reported(launch, mutant.ptx, strict) and is_reported(launch, mutant.probe, strict)
+    ]
+
+
+def unexplained(survivors, harmless):
+    return [name for name in survivors if not any(re.fullmatch(p, name) for p in harmless)]
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_foreign_kernel(name):
+    strict, harmless = FOREIGN[name]
+    survivors = find_survivors((hopper_cases.CASES | blackwell.CASES)[name]().launch, strict)
+    assert unexplained(survivors, harmless) == []
+    assert [p for p in harmless if not any(re.fullmatch(p, name) for name in survivors)] == []
+
+
+def test_own_gemm(examples):
+    # Several tiles on one SM, each of more steps than the ring has slots.
+    (launch,) = own_kernels.launches(examples / "gemm.mlir", extent=328)
+    assert unexplained(find_survivors(launch, strict=True), OWN) == []
