@@ -58,7 +58,7 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
         });
     return failure();
   }
-  if (failed(checkAssembly(module, machine, *assembly)))
+  if (failed(checkAssembly(module, *assembly)))
     return failure();
   return std::move(*assembly);
 }
@@ -122,6 +122,14 @@ llvm::Expected<CompileResult> gpuc::compile(const CompileRequest &request) {
   std::string diagnostics;
   llvm::raw_string_ostream os(diagnostics);
   SourceMgrDiagnosticHandler handler(sources, &context, os);
+  // A missing tool is no fault of any line.
+  ScopedDiagnosticHandler unlocated(&context, [&](Diagnostic &diagnostic) {
+    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
+        diagnostic.getSeverity() != DiagnosticSeverity::Error)
+      return failure();
+    os << "error: " << diagnostic << '\n';
+    return success();
+  });
 
   OwningOpRef<ModuleOp> module = parseSource(sources, context);
   FailureOr<CompileResult> result;

@@ -54,8 +54,7 @@ json::Value gpuc::makeReport(ModuleOp module, const Assembly &assembly) {
   return json::Object{{"kernels", std::move(kernels)}};
 }
 
-LogicalResult gpuc::checkAssembly(ModuleOp module, const Machine &machine,
-                                  const Assembly &assembly) {
+LogicalResult gpuc::checkAssembly(ModuleOp module, const Assembly &assembly) {
   WalkResult result = module.walk([&](pipe::DispatchOp dispatch) -> WalkResult {
     auto found = assembly.kernels.find(dispatch.getKernel());
     if (found == assembly.kernels.end())

@@ -4,7 +4,6 @@
 #define GPUC_LIB_COMPILER_REPORT_H
 
 #include "Ptxas.h"
-#include "gpuc/Target/Machine.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/Support/JSON.h"
@@ -16,7 +15,7 @@ llvm::json::Value makeReport(mlir::ModuleOp module, const Assembly &assembly);
 
 /// Warns of kernels that ptxas made slow, and fails on one that it made unable
 /// to run.
-mlir::LogicalResult checkAssembly(mlir::ModuleOp module, const Machine &machine,
+mlir::LogicalResult checkAssembly(mlir::ModuleOp module,
                                   const Assembly &assembly);
 
 } // namespace gpuc

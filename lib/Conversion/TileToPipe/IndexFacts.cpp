@@ -12,18 +12,23 @@
 using namespace mlir;
 using namespace gpuc;
 
-bool IndexFacts::isInvariant(Value value) {
+/// A proof that looks at more values than this is given up.
+static constexpr unsigned maxSteps = 256;
+
+bool IndexFacts::isInvariant(Value value, unsigned depth) {
   if (launch.getHostValue(value))
     return isa<IntegerType, IndexType, MemRefType>(value.getType());
   if (auto known = invariant.find(value); known != invariant.end())
     return known->second;
   // A division that might trap has to stay behind the conditions that guard it.
   Operation *op = value.getDefiningOp();
-  bool result =
-      op && value.getType().isIntOrIndex() && op->getNumResults() == 1 &&
-      (isa<memref::DimOp>(op) ||
-       (isa<arith::ArithDialect>(op->getDialect()) && isPure(op))) &&
-      llvm::all_of(op->getOperands(), [&](Value v) { return isInvariant(v); });
+  bool result = op && depth < maxSteps && value.getType().isIntOrIndex() &&
+                op->getNumResults() == 1 &&
+                (isa<memref::DimOp>(op) ||
+                 (isa<arith::ArithDialect>(op->getDialect()) && isPure(op))) &&
+                llvm::all_of(
+                    op->getOperands(),
+                    [&](Value v) { return isInvariant(v, depth + 1); });
   return invariant[value] = result;
 }
 
@@ -132,7 +137,7 @@ Value IndexFacts::prove(Fact goal) {
     if (divisor == 1)
       continue;
     if (!isInvariant(value)) {
-      if (failed(reduce(facts[next], facts)))
+      if (next > maxSteps || failed(reduce(facts[next], facts)))
         return {};
       continue;
     }

@@ -25,12 +25,12 @@ public:
   mlir::Value proveMultiple(mlir::Value index, int64_t divisor);
   mlir::Value proveNonNegative(mlir::Value index);
 
+private:
   /// Whether the host can compute `value`.
-  bool isInvariant(mlir::Value value);
+  bool isInvariant(mlir::Value value, unsigned depth = 0);
   /// An invariant value, computed in front of the launch.
   mlir::Value hoist(mlir::Value value);
 
-private:
   /// "The value is a multiple of this", or for 0, "it is not negative".
   using Fact = std::pair<mlir::Value, int64_t>;
 

@@ -27,6 +27,10 @@ using schedule::Solution;
 /// Deeper rings hide no more of the latency of memory.
 static constexpr unsigned maxDepth = 8;
 
+/// What Z3 may spend on one loop, which comes to about a second, and on a block
+/// whose order is fixed.
+static constexpr uint64_t loopBudget = 2'000'000, blockBudget = 100'000;
+
 namespace {
 
 class LaunchScheduler {
@@ -133,7 +137,8 @@ llvm::Expected<Solution> LaunchScheduler::solve(schedule::Problem problem,
           node.roles.push_back(role);
   }
 
-  llvm::Expected<Solution> solution = schedule::solve(problem);
+  llvm::Expected<Solution> solution = schedule::solve(
+      problem, {problem.maxStages > 1 ? loopBudget : blockBudget});
   if (!solution)
     return solution;
   for (auto [node, ops, role] :
@@ -201,11 +206,11 @@ void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
                                const Solution &solution) {
   const schedule::Schedule &schedule = solution.schedule;
   auto order = llvm::to_vector(llvm::seq<unsigned>(graph.getNodes().size()));
-  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
-    return std::pair(schedule.start[a] % schedule.interval,
-                     -schedule.start[a]) <
-           std::pair(schedule.start[b] % schedule.interval, -schedule.start[b]);
-  });
+  auto rank = [&](unsigned node) {
+    return std::tuple(schedule.start[node] % schedule.interval,
+                      -schedule.start[node], node);
+  };
+  llvm::sort(order, [&](unsigned a, unsigned b) { return rank(a) < rank(b); });
   for (auto [position, node] : llvm::enumerate(order)) {
     for (Operation *op : graph.getNodes()[node]) {
       pipe::setMark(op, pipe::kStageAttr, schedule.stage(node));

@@ -1,4 +1,4 @@
-// RUN: gpuc-opt %s --allow-unregistered-dialect --split-input-file --pipe-expand-loops --canonicalize | FileCheck %s
+// RUN: gpuc-opt %s --allow-unregistered-dialect --split-input-file --verify-diagnostics --pipe-expand-loops --canonicalize | FileCheck %s
 
 // CHECK-LABEL: @two_stages(
 // CHECK: scf.if
@@ -43,4 +43,15 @@ func.func @three_stages(%n: index, %zero: f32) -> f32 {
     scf.yield %next : f32
   }
   return %r : f32
+}
+
+// -----
+
+func.func @use_before_definition(%n: index) {
+  scf.for %i = %n to %n step %n {
+    %x = "test.make"() {pipe.stage = 0, pipe.order = 1} : () -> f32
+    // expected-error @below {{is scheduled before the op that makes its operand}}
+    "test.use"(%x) {pipe.stage = 0, pipe.order = 0} : (f32) -> ()
+  }
+  return
 }

@@ -13,14 +13,23 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::pipe;
 
+/// The ops of one kind by falling `key`, and otherwise as they stand.
+template <typename Op>
+static SmallVector<Op> sortDescending(tile::LaunchOp launch,
+                                      function_ref<int64_t(Op)> key) {
+  auto ops = llvm::to_vector(launch.getOps<Op>());
+  llvm::sort(ops, [&](Op a, Op b) {
+    return key(a) != key(b) ? key(a) > key(b) : a->isBeforeInBlock(b);
+  });
+  return ops;
+}
+
 /// Every size is a multiple of its alignment, so in this order nothing is lost
 /// to padding, and the scheduler's sum of sizes is exact.
 static LogicalResult allocateMemory(tile::LaunchOp launch,
                                     const Machine &machine) {
-  auto rings = llvm::to_vector(launch.getOps<RingOp>());
-  llvm::stable_sort(rings, [](RingOp a, RingOp b) {
-    return a.getType().getAlignment() > b.getType().getAlignment();
-  });
+  auto rings = sortDescending<RingOp>(
+      launch, [](RingOp ring) { return ring.getType().getAlignment(); });
   int64_t bytes = 0;
   for (RingOp ring : rings) {
     ring.setOffset(bytes);
@@ -41,9 +50,8 @@ static LogicalResult allocateMemory(tile::LaunchOp launch,
 /// Larger roles come first, which keeps those of whole warpgroups aligned.
 static LogicalResult allocateWarps(tile::LaunchOp launch,
                                    const Machine &machine) {
-  auto roles = llvm::to_vector(launch.getOps<RoleOp>());
-  llvm::stable_sort(
-      roles, [](RoleOp a, RoleOp b) { return a.getWarps() > b.getWarps(); });
+  auto roles = sortDescending<RoleOp>(
+      launch, [](RoleOp role) { return role.getWarps(); });
   int64_t warps = 0;
   for (RoleOp role : roles) {
     role.setFirstWarp(warps);

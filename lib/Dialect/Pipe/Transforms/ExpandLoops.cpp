@@ -39,7 +39,7 @@ public:
   /// Takes the marks off the ops of `loop`.
   explicit Expansion(scf::ForOp loop);
 
-  void run();
+  LogicalResult run();
 
 private:
   /// A value of the loop's body, and an age.
@@ -52,6 +52,8 @@ private:
   Value getYielded(BlockArgument argument) {
     return loop.getTiedLoopYieldedValue(argument)->get();
   }
+  /// Checks the marks, which hand-written input may have got wrong.
+  LogicalResult verify();
   void findState();
 
   /// Null if the instance belongs to an iteration that does not exist.
@@ -86,13 +88,16 @@ Expansion::Expansion(scf::ForOp loop) : loop(loop) {
   for (Operation &op : *loop.getBody())
     first = std::min(first, getMark(&op, kStageAttr).value_or(first));
   for (Operation &op : loop.getBody()->without_terminator()) {
-    int stage = getMark(&op, kStageAttr).value_or(first) - first;
+    int stage =
+        std::min(getMark(&op, kStageAttr).value_or(first) - first, kMaxStages);
     stages[&op] = stage;
     lastStage = std::max(lastStage, stage);
     ops.push_back(&op);
   }
-  llvm::stable_sort(ops, [](Operation *a, Operation *b) {
-    return getMark(a, kOrderAttr) < getMark(b, kOrderAttr);
+  llvm::sort(ops, [](Operation *a, Operation *b) {
+    std::optional<unsigned> x = getMark(a, kOrderAttr),
+                            y = getMark(b, kOrderAttr);
+    return x != y ? x < y : a->isBeforeInBlock(b);
   });
   for (Operation *op : ops) {
     op->removeAttr(kStageAttr);
@@ -109,6 +114,28 @@ int Expansion::getBirth(Value value, unsigned hops) {
   return std::max(getBirth(getYielded(cast<BlockArgument>(value)), hops + 1),
                   0) -
          1;
+}
+
+LogicalResult Expansion::verify() {
+  if (std::cmp_greater_equal(lastStage, kMaxStages))
+    return loop.emitError() << "a loop has at most " << kMaxStages << " stages";
+  DenseSet<Operation *> issued;
+  for (Operation *op : ops) {
+    for (Value input : getInputs(op)) {
+      int age = stages[op];
+      for (; llvm::is_contained(loop.getRegionIterArgs(), input) &&
+             age <= lastStage;
+           ++age)
+        input = getYielded(cast<BlockArgument>(input));
+      auto source = stages.find(input.getDefiningOp());
+      if (source != stages.end() &&
+          source->second + !issued.contains(source->first) > age)
+        return op->emitError(
+            "is scheduled before the op that makes its operand");
+    }
+    issued.insert(op);
+  }
+  return success();
 }
 
 void Expansion::findState() {
@@ -228,11 +255,13 @@ SmallVector<Value> Expansion::emitShort(OpBuilder &b) {
   return serial.getResults();
 }
 
-void Expansion::run() {
+LogicalResult Expansion::run() {
+  if (failed(verify()))
+    return failure();
   if (lastStage == 0) {
     for (Operation *op : ops)
       op->moveBefore(loop.getBody()->getTerminator());
-    return;
+    return success();
   }
   findState();
 
@@ -255,12 +284,18 @@ void Expansion::run() {
       });
   loop.replaceAllUsesWith(choice);
   loop.erase();
+  return success();
 }
 
 namespace {
 struct ExpandLoops : pipe::impl::ExpandLoopsBase<ExpandLoops> {
   void runOnOperation() override {
-    getOperation().walk([](scf::ForOp loop) { Expansion(loop).run(); });
+    if (getOperation()
+            .walk([](scf::ForOp loop) -> WalkResult {
+              return Expansion(loop).run();
+            })
+            .wasInterrupted())
+      signalPassFailure();
   }
 };
 } // namespace

@@ -361,13 +361,13 @@ void Propagation::run(const llvm::MapVector<Value, Layout> &accumulators) {
   spread(seeds, /*fromAccumulator=*/true);
 
   seeds = llvm::to_vector(llvm::make_pointer_range(classes));
-  llvm::stable_sort(seeds, [](const Class *a, const Class *b) {
+  llvm::sort(seeds, [](const Class *a, const Class *b) {
     auto weigh = [](const Class *tiles) {
       ArrayRef<int64_t> shape = getShape(tiles->member.getType());
       return std::tuple(ShapedType::getNumElements(shape),
                         !tiles->accesses.empty(), shape.size());
     };
-    return weigh(a) > weigh(b);
+    return std::pair(weigh(b), a) < std::pair(weigh(a), b);
   });
   for (Class *seed : seeds) {
     if (seed->layout)
