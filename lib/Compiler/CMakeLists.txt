@@ -3,6 +3,7 @@ gpuc_add_mlir_library(GpucCompiler
   Compiler.cpp
   HostCode.cpp
   Libdevice.cpp
+  Peepholes.cpp
   Pipeline.cpp
   Ptxas.cpp
   Report.cpp

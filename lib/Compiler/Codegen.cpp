@@ -3,6 +3,7 @@
 #include "Codegen.h"
 
 #include "Libdevice.h"
+#include "Peepholes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
@@ -10,8 +11,6 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -78,22 +77,6 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &backend) {
       .run(module, modules);
 }
 
-/// The backend converts a signed i1 to bf16 as if it were unsigned, and the
-/// optimiser makes such conversions out of wider ones.
-static void avoidSignedBits(llvm::Module &module) {
-  for (llvm::Function &function : module) {
-    for (llvm::Instruction &op : make_early_inc_range(instructions(function))) {
-      if (!isa<llvm::SIToFPInst>(op) ||
-          !op.getOperand(0)->getType()->isIntOrIntVectorTy(1))
-        continue;
-      op.replaceAllUsesWith(llvm::IRBuilder<>(&op).CreateSelect(
-          op.getOperand(0), llvm::ConstantFP::get(op.getType(), -1.0),
-          llvm::ConstantFP::getZero(op.getType())));
-      op.eraseFromParent();
-    }
-  }
-}
-
 /// LLVM's own handler would end the process.
 static void recordError(const llvm::DiagnosticInfo *info, void *errors) {
   if (info->getSeverity() != llvm::DS_Error)
@@ -138,8 +121,9 @@ gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
             path ? linkLibdevice(*module, *path) : path.takeError())
       return emitError(*user, llvm::toString(std::move(error)));
   }
+  llvm::for_each(*module, keepBytePairs);
   optimize(*module, *backend);
-  avoidSignedBits(*module);
+  llvm::for_each(*module, avoidSignedBits);
 
   SmallString<0> text;
   llvm::raw_svector_ostream os(text);

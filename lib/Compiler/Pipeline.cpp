@@ -32,13 +32,15 @@ void gpuc::registerDialects(DialectRegistry &registry) {
 
 static void addCleanup(OpPassManager &pm) {
   // These patterns change what a program means: two round once where it rounds
-  // twice, and one drops `tile.zeroed`.
+  // twice, two forget that an index was truncated, and one drops `tile.zeroed`.
   pm.addPass(createCanonicalizerPass(
       GreedyRewriteConfig()
           .setUseTopDownTraversal()
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal),
       {"(anonymous namespace)::TruncFSIToFPToSIToFP",
        "(anonymous namespace)::TruncFUIToFPToUIToFP",
+       "(anonymous namespace)::IndexCastOfIndexCast",
+       "(anonymous namespace)::IndexCastUIOfIndexCastUI",
        "(anonymous namespace)::SimplifyAllocConst<mlir::memref::AllocOp>"}));
   pm.addPass(createCSEPass());
 }

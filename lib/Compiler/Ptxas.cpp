@@ -65,8 +65,9 @@ static StringMap<KernelStatistics> parseLog(StringRef log) {
       messages.push_back(match[0]);
     else if (current && registers.match(line, &match))
       to_integer(match[1], current->registers);
-    else if (current && spills.match(line, &match))
-      to_integer(match[1], current->spillBytes);
+    else if (unsigned bytes = 0; current && spills.match(line, &match) &&
+                                 to_integer(match[1], bytes))
+      current->spillBytes += bytes; // The functions that it calls follow it.
   }
 
   for (StringRef text : messages) {
@@ -131,11 +132,15 @@ Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
       }))
     return error;
 
+  // Kernels are optimised side by side. The cubin records the flags, so the
+  // number of threads must not depend on the machine.
   std::string problem;
-  int status = sys::ExecuteAndWait(
-      ptxas, {ptxas, "-v", "--gpu-name", target, input, "-o", output},
-      /*Env=*/std::nullopt, {"", log, log}, /*SecondsToWait=*/0,
-      /*MemoryLimit=*/0, &problem);
+  int status = sys::ExecuteAndWait(ptxas,
+                                   {ptxas, "-v", "--split-compile=4",
+                                    "--gpu-name", target, input, "-o", output},
+                                   /*Env=*/std::nullopt, {"", log, log},
+                                   /*SecondsToWait=*/0,
+                                   /*MemoryLimit=*/0, &problem);
   std::string text = readOrEmpty(log);
   Assembly assembly{readOrEmpty(output), parseLog(text)};
   if (status != 0)

@@ -131,16 +131,17 @@ static Scalars roundToFp8(Emitter &b, ValueRange values, Type type,
             ? callIntrinsic(b, "nvvm.f16x2" + target, b.getI16Type(),
                             b.pack({low, high}))
             : callIntrinsic(b, "nvvm.ff" + target, b.getI16Type(), {high, low});
-    return LLVM::BitcastOp::create(b, VectorType::get(2, b.getI8Type()), pair);
-  });
-  for (auto [bits, value] : llvm::zip(results, values)) {
     // The instruction saturates. Infinity, or else NaN, is the next encoding.
     if (!saturates)
-      bits = b.add(bits, resizeInteger(b, overflows(b, value, type), 8,
-                                       /*isSigned=*/false));
-    bits = b.fromBits(bits, type);
-  }
-  return results;
+      for (auto [value, step] : {std::pair(low, 1), std::pair(high, 1 << 8)})
+        pair = b.add(
+            pair, arith::SelectOp::create(
+                      b, LLVM::FreezeOp::create(b, overflows(b, value, type)),
+                      arith::ConstantIntOp::create(b, step, 16),
+                      arith::ConstantIntOp::create(b, 0, 16)));
+    return LLVM::BitcastOp::create(b, VectorType::get(2, b.getI8Type()), pair);
+  });
+  return mapEach(results, [&](Value bits) { return b.fromBits(bits, type); });
 }
 
 /// Rounds f32 to nearest or towards zero.

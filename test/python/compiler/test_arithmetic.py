@@ -460,6 +460,11 @@ def test_one_meaning():
         real = cases.emit(f"arith.sitofp {n} : {tile('i32')} to {tile('f32')}")
         text = f"arith.truncf {real} : {tile('f32')} to {tile('bf16')}"
         cases.expect(text, "bf16", np.array([2.0**30]))
+    for (n,) in operands("index", 456):
+        for cast, expected in [("index_cast", -56), ("index_castui", 200)]:
+            byte = cases.emit(f"arith.{cast} {n} : {tile('index')} to {tile('i8')}")
+            text = f"arith.{cast} {byte} : {tile('i8')} to {tile('index')}"
+            cases.expect(text, "index", np.array([expected]))
     cases.check()
 
 
