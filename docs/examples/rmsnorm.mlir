@@ -22,13 +22,13 @@ func.func private @sum_squares(%x: !Narrow) -> f32 {
   return %sum : f32
 }
 
-// scales = 1 / sqrt(mean(x^2) + epsilon) and y = x * scales * w. The first 4096
+// scales = 1 / sqrt(mean(x^2) + 1e-6) and y = x * scales * w. The first 4096
 // columns stay in registers, so a row no longer than that is read once.
-func.func @rmsnorm(%x: !Rows, %w: memref<?xbf16>, %epsilon: f32, %y: !Rows,
-                   %scales: memref<?xf32>) {
+func.func @rmsnorm(%x: !Rows, %w: memref<?xbf16>, %y: !Rows, %scales: memref<?xf32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %width = arith.constant 4096 : index
+  %epsilon = arith.constant 1.0e-6 : f32
   %m = memref.dim %x, %c0 : !Rows
   %n = memref.dim %x, %c1 : !Rows
   scf.forall (%i) in (%m) {

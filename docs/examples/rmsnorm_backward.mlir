@@ -1,9 +1,9 @@
 // The gradients of rmsnorm.mlir. With u = x * scales and g = dy * w,
 //
-//   dx = (g - u * mean(g * u)) * scales        dw += sum over rows of dy * u
+//   dx = (g - u * mean(g * u)) * scales        dw = sum over rows of dy * u
 //
 // An iteration takes 8 rows, in two passes; the second finds them in the cache.
-// dw is added to atomically, so its last bits may differ from run to run.
+// It adds to dw atomically, so the last bits may differ from run to run.
 
 !Rows = memref<?x?xbf16>
 !Block = tensor<8x512xf32>
@@ -28,6 +28,10 @@ func.func @rmsnorm_backward(%x: !Rows, %w: memref<?xbf16>, %scales: memref<?xf32
   %width = arith.constant 512 : index
   %m = memref.dim %x, %c0 : !Rows
   %n = memref.dim %x, %c1 : !Rows
+  scf.forall (%j) = (0) to (%n) step (512) {
+    %zero = arith.constant dense<0.0> : tensor<512xf32>
+    tile.store %zero, %dw[%j] : tensor<512xf32> -> memref<?xf32>
+  }
   scf.forall (%i) = (0) to (%m) step (8) {
     %column = tile.load %scales[%i] : memref<?xf32> -> tensor<8xf32>
     %scale = tile.broadcast %column [1] : tensor<8xf32> -> !Block

@@ -80,6 +80,21 @@ static void spreadOverLanes(Mode &mode, Modes &lanes) {
   lanes = spread;
 }
 
+/// Makes the replicating warps of `levels` divide its registers among them.
+static void shareAmongWarps(Levels &levels) {
+  Modes shared;
+  for (Mode warp : levels.warps) {
+    for (Mode &reg : reverse(levels.registers)) {
+      int64_t taken = warp.stride == 0 ? std::gcd(warp.extent, reg.extent) : 1;
+      reg.extent /= taken;
+      warp.extent /= taken;
+      shared.push_back({taken, reg.extent * reg.stride, reg.axis});
+    }
+    shared.push_back(warp);
+  }
+  levels.warps = shared;
+}
+
 std::optional<Move> planWarpGather(const Layout &layout,
                                    ArrayRef<unsigned> axes,
                                    unsigned elementBytes, unsigned planes) {
@@ -101,13 +116,16 @@ std::optional<Move> planWarpGather(const Layout &layout,
   }
 
   // A thread reads a few partial results faster than a warp shuffles them.
-  constexpr int64_t fewPerResult = 8, fewInAll = 32;
+  constexpr int64_t fewPerResult = 8, fewInAll = 32, manyInAll = 64;
   Levels to = from;
   replicate(to.warps);
   if (int64_t count = domainSize(partials);
       count > fewPerResult || count * domainSize(to.registers) > fewInAll)
     for (Mode &mode : partials)
       spreadOverLanes(mode, to.lanes);
+  // Rather than all repeat much work, warps then exchange their results.
+  if (domainSize(partials) * domainSize(to.registers) > manyInAll)
+    shareAmongWarps(to);
   to.registers.insert(to.registers.begin(), partials.begin(), partials.end());
   return Move{from.toSide(shape), to.toSide(shape), elementBytes, planes};
 }

@@ -120,7 +120,7 @@ class Gemm(Kernel):
         product = (x.T if flip_a else x) @ (y.T if flip_b else y)
         return [a, b, Operand.output("c", self.element, product, slack)]
 
-    def flop(self, shape: Shape) -> int:
+    def work(self, shape: Shape) -> int:
         m, n, k = shape
         return 2 * m * n * k
 

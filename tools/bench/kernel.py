@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Peer:
 class Kernel(ABC):
     """A source program with one function, and how to judge it. Instances are pickled."""
 
+    unit: ClassVar[str] = "TFLOP/s"
+
     @property
     @abstractmethod
     def name(self) -> str:
@@ -40,7 +42,8 @@ class Kernel(ABC):
         """Random arguments in order, with the values that the outputs must take."""
 
     @abstractmethod
-    def flop(self, shape: Shape) -> int: ...
+    def work(self, shape: Shape) -> int:
+        """What `unit` counts: operations or bytes."""
 
     @abstractmethod
     def cases(self) -> Sequence["Case"]:

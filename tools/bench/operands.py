@@ -1,6 +1,7 @@
 """Operands as raw bytes between guard bands, and the checks on them. Needs only NumPy."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +20,13 @@ class WrongResultError(Exception):
 
 @dataclass(frozen=True)
 class Element:
-    """A 16-bit float type, by its name in MLIR and in NumPy and PyTorch."""
+    """An element type, by its name in MLIR and in NumPy and PyTorch."""
 
     mlir: str
     name: str
     # The largest relative error of rounding to nearest.
     roundoff: float
+    size: int = 2
 
     def encode(self, values: NDArray[np.float32]) -> Bytes:
         """Rounds finite values to nearest, ties to even."""
@@ -43,6 +45,8 @@ class Element:
 
 BF16 = Element("bf16", "bfloat16", 2.0**-8)
 F16 = Element("f16", "float16", 2.0**-11)
+F32 = Element("f32", "float32", 2.0**-24, size=4)
+I32 = Element("i32", "int32", 0.0, size=4)
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,17 @@ class Operand:
     def random(
         name: str, element: Element, shape: tuple[int, ...], rng: np.random.Generator
     ) -> "Operand":
-        data = element.encode(rng.standard_normal(shape, dtype=np.float32).ravel())
-        return Operand(name, element, shape, np.pad(data, GUARD_BYTES, constant_values=POISON))
+        return Operand.given(name, element, rng.standard_normal(shape, dtype=np.float32))
+
+    @staticmethod
+    def given(name: str, element: Element, values: NDArray[Any]) -> "Operand":
+        data = element.encode(values.astype(np.float32, copy=False).ravel())
+        memory = np.pad(data, GUARD_BYTES, constant_values=POISON)
+        return Operand(name, element, values.shape, memory)
 
     @staticmethod
     def output(name: str, element: Element, expected: Values, slack: float) -> "Operand":
-        memory = np.full(2 * expected.size + 2 * GUARD_BYTES, POISON, np.uint8)
+        memory = np.full(element.size * expected.size + 2 * GUARD_BYTES, POISON, np.uint8)
         return Operand(name, element, expected.shape, memory, expected, slack)
 
     def values(self, memory: Bytes | None = None) -> Values:
@@ -96,5 +105,6 @@ class Operand:
         """Checks a peer, which may round partial sums, by the norm of its error."""
         if self.expected is not None:
             error = np.linalg.norm(self.values(memory) - self.expected)
-            if not error <= 4 * self.element.roundoff * np.linalg.norm(self.expected):
+            bound = 4 * self.element.roundoff * np.linalg.norm(self.expected)
+            if not error <= max(bound, self.slack * self.expected.size**0.5):
                 raise WrongResultError(f"{self.name} is off by {error:.3g} in norm")

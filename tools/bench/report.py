@@ -18,6 +18,8 @@ from .worker import OURS, Settings, Timing
 
 Json = dict[str, Any]
 
+_RATE_KEYS = {"TFLOP/s": "tflops", "TB/s": "terabytes_per_second"}
+
 
 def versions() -> Json:
     found: Json = {"gpuc": gpuc.__version__, "python": platform.python_version()}
@@ -92,26 +94,29 @@ class Report:
         if timings:
             document["emulator_timings" if self.emulated else "timings"] = [*map(asdict, timings)]
         if timings and not self.emulated:
-            flop = row.kernel.flop(row.cases[0].shape)
-            document["tflops"] = {name: flop / ms / 1e9 for name, ms in _fastest(timings).items()}
+            work, key = row.kernel.work(row.cases[0].shape), _RATE_KEYS[row.kernel.unit]
+            document[key] = {name: work / ms / 1e9 for name, ms in _fastest(timings).items()}
         return document
 
-    def _benchmark_table(self, results: Sequence[Result]) -> str:
+    def _benchmark_table(self, results: Sequence[Result], unit: str) -> str:
+        digits = 1 if unit == "TFLOP/s" else 2
         names = dict.fromkeys(t.name for result in results for t in result.measurements.timings)
         peers = [] if self.emulated else [name for name in names if name != OURS]
-        ours = ["emulator ms"] if self.emulated else ["ms", "TFLOP/s"]
+        ours = ["emulator ms"] if self.emulated else ["ms", unit]
         header = ["kernel", "size", "status", *ours]
-        header += [heading for peer in peers for heading in (f"{peer} TFLOP/s", f"x {peer}")]
+        header += [heading for peer in peers for heading in (f"{peer} {unit}", f"x {peer}")]
         lines = [header]
         for result in results:
             kernel, case = result.row.kernel, result.row.cases[0]
-            best, gflop = _fastest(result.measurements.timings), kernel.flop(case.shape) / 1e9
+            best, work = _fastest(result.measurements.timings), kernel.work(case.shape) / 1e9
             line = [kernel.name, str(case), result.status]
             if best:
                 line.append(f"{best[OURS]:.4f}")
-                line += [] if self.emulated else [f"{gflop / best[OURS]:.1f}"]
+                line += [] if self.emulated else [f"{work / best[OURS]:.{digits}f}"]
                 for ms in map(best.get, peers):
-                    line += [f"{gflop / ms:.1f}", f"{ms / best[OURS]:.2f}"] if ms else ["-", "-"]
+                    line += (
+                        [f"{work / ms:.{digits}f}", f"{ms / best[OURS]:.2f}"] if ms else ["-", "-"]
+                    )
             lines.append(line + ["-"] * (len(header) - len(line)))
         return format_table(lines)
 
@@ -129,8 +134,9 @@ class Report:
             if self.emulated
             else f"Measured on {self.device['name']}. Medians; above 1.00 x, gpuc is faster."
         )
-        if benchmarks := [result for result in self.results if result.row.timed]:
-            lines.append(self._benchmark_table(benchmarks))
+        for unit in _RATE_KEYS:
+            if benchmarks := [r for r in self.results if r.row.timed and r.row.kernel.unit == unit]:
+                lines.append(self._benchmark_table(benchmarks, unit))
         for title, timed in (("tests", False), ("benchmarks", True)):
             if counts := Counter(r.status for r in self.results if r.row.timed == timed):
                 lines.append(f"{title}: " + ", ".join(f"{n} {s}" for s, n in counts.items()))

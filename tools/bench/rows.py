@@ -2,6 +2,7 @@
 
 import itertools
 
+from . import streaming
 from .gemm import Gemm
 from .kernel import Case, Kernel, Row
 from .operands import BF16, F16
@@ -23,6 +24,7 @@ BENCHMARKS = [
         (GEMM_NT, (128, 8192, 8192)),
         (GEMM, (512, 512, 512)),
         (Gemm(tile=(64, 64, 32)), (512, 512, 512)),
+        *((kernel, kernel.timed_shape) for kernel in streaming.KERNELS),
         # Last, since its reference takes the host longest.
         (GEMM, (8192, 8192, 8192)),
     ]

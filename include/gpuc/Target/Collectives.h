@@ -12,9 +12,10 @@
 
 namespace gpuc {
 
-/// Once each warp has reduced its part of `axes`, the move that gives every
-/// warp all the partial results. They form a tile of the same rank, to be
-/// reduced along the same axes. None if the warps do not divide those axes.
+/// Once each warp has reduced its part of `axes`, the move that brings the
+/// partial results together in single warps. They form a tile of the same rank,
+/// to be reduced along the same axes. None if the warps do not divide those
+/// axes.
 std::optional<Move> planWarpGather(const Layout &layout,
                                    llvm::ArrayRef<unsigned> axes,
                                    unsigned elementBytes, unsigned planes);

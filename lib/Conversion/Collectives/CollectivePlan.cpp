@@ -201,9 +201,11 @@ static CollectivePlan planAround(Operation *op, const Layout &from,
 static CollectivePlan plan(tile::ReduceOp op) {
   const Layout &layout = layoutOf(op.getSources().front());
   auto axes = llvm::to_vector_of<unsigned>(op.getDims());
-  CollectivePlan result = planAround(op, layout, dropAxes(layout, axes));
-  result.warpGather = planWarpGather(
+  std::optional<Move> gather = planWarpGather(
       layout, axes, getWidestElement(op.getSources()), op.getNumResults());
+  CollectivePlan result = planAround(
+      op, layout, dropAxes(gather ? gather->to.layout : layout, axes));
+  result.warpGather = std::move(gather);
   return result;
 }
 

@@ -145,6 +145,7 @@ def test_reductions(p):
         ("minimumf", np.min, "f8E4M3FN", (9, 11), [0, 1]),
         ("maxsi", np.max, "i64", (1, 300), [1]),
         ("minsi", np.min, "i16", (5, 1), [1]),
+        ("add", np.sum, "f32", (12, 768), [0]),
         ("xor", np.bitwise_xor.reduce, "i32", (37, 6), [0]),
     ]:
         x = p.random(element, shape)

@@ -73,18 +73,17 @@ def test_rmsnorm_and_its_gradients(kernel, rng, shape):
     m, n = shape
     x, dy, w = (aligned(rng.standard_normal(s), BF16) for s in (shape, shape, (n,)))
     y, scales = Guarded(shape, BF16), Guarded((m,), np.float32)
-    kernel("rmsnorm").emulate(x, w, 1e-3, y.array, scales.array)
-    scale = (np.mean(wide(x) ** 2, 1, keepdims=True) + 1e-3) ** -0.5
+    kernel("rmsnorm").emulate(x, w, y.array, scales.array)
+    scale = (np.mean(wide(x) ** 2, 1, keepdims=True) + 1e-6) ** -0.5
     u, g = wide(x) * scale, wide(dy) * wide(w)
     np.testing.assert_allclose(scales.result(), scale[:, 0], rtol=1e-6)
     np.testing.assert_allclose(y.result(), u * wide(w), rtol=BF16_ROUNDOFF)
 
     dx, dw = Guarded(shape, BF16), Guarded((n,), np.float32)
-    dw.array[...] = 1
     kernel("rmsnorm_backward").emulate(x, w, scales.array, dy, dx.array, dw.array)
     expected = (g - u * np.mean(g * u, 1, keepdims=True)) * scale
     np.testing.assert_allclose(dx.result(), expected, rtol=BF16_ROUNDOFF, atol=1e-5)
-    np.testing.assert_allclose(dw.result(), 1 + (wide(dy) * u).sum(0), atol=1e-5)
+    np.testing.assert_allclose(dw.result(), (wide(dy) * u).sum(0), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(3, 1, 2), (2, 20, 128), (2, 3, 150)])
