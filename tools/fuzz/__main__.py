@@ -8,6 +8,7 @@ from collections import Counter
 from multiprocessing.connection import Connection
 
 import gpuc
+import gpuc._compiler  # Loaded once, for all the forked processes.
 from tools.fuzz.compare import MismatchError, compare
 from tools.fuzz.program import Program, generate
 

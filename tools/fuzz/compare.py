@@ -1,5 +1,6 @@
 """Runs a program in the interpreter and in the emulator."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,7 +32,9 @@ def interpret(program: Program) -> list[NDArray[Any]]:
 def compare(program: Program) -> None:
     """Raises a `gpuc.Error` or a `MismatchError` unless the compiled program is right."""
     expected = interpret(program)
-    function = gpuc.compile(program.source)["f"]
+    # Random programs may well spill.
+    with warnings.catch_warnings(action="ignore"):
+        function = gpuc.compile(program.source)["f"]
     # With few SMs, a CTA runs several iterations.
     actual = _call(program, partial(function.emulate, seed=program.seed, sm_count=2))
     for array, want, got in zip(program.arrays, expected, actual, strict=True):

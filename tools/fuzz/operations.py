@@ -24,7 +24,7 @@ def operand(b: Builder, shape: Shape, element: str, bound: int | None = None) ->
         tile = _broadcast(b, tile, shape, [d for d in range(len(shape)) if d != dim])
     else:
         read = accesses.gather if shape and b.chance(0.1) else accesses.load
-        tile = read(b, shape, element, min(bound or 8, 8))
+        tile = read(b, shape, element, min(bound or 2000, b.random.choice([8, 120, 2000])))
     return b.convert(tile, element, bound)
 
 
@@ -163,6 +163,9 @@ def _choose_kind(b: Builder, x: Tile, count: int) -> tuple[str, Tile, int]:
     """A kind, a source of which it combines `count` elements exactly, and the results' bound."""
     if is_integer(x.element):
         kind = b.random.choice(INTEGER_KINDS)
+        if kind == "mul" and x.element != "i1":
+            # A product of odd numbers does not end up as zero.
+            x = b.binary("ori", x, 1, x.bound + 1)
         return kind, x, LIMITS[x.element] + 1
     if b.chance(0.5):
         return b.random.choice(["minnumf", "maxnumf", "minimumf", "maximumf"]), x, x.bound

@@ -144,8 +144,13 @@ def _while(b: Builder, x: Tile, nesting: int) -> Tile:
 
 
 def _multiply(b: Builder, left: Tile, right: Tile, acc: Tile) -> Tile:
-    text = f"tile.mma {left}, {right}, {acc} : {left.type}, {right.type} ->"
+    types = ", ".join(
+        "unsigned " * (is_integer(acc.element) and b.chance(0.3)) + x.type for x in (left, right)
+    )
+    text = f"tile.mma {left}, {right}, {acc} : {types} ->"
     bound = acc.bound + left.shape[-1] * left.bound * right.bound
+    if is_integer(acc.element):
+        bound = LIMITS[acc.element] + 1
     return b.tile(text, acc.shape, acc.element, bound)
 
 
@@ -189,15 +194,18 @@ def _mma_loop(b: Builder, nesting: int) -> Tile:
         n = b.extent(8192 // m)
         k = b.extent(min(128, 4096 // max(m, n)))
     first = _accumulator(b, (m, n), element)
-    total = first.bound + MAX_TRIPS * k * FACTOR_BOUND**2
+    total = first.bound + MAX_TRIPS * k * (255 if is_integer(element) else FACTOR_BOUND) ** 2
     with _loop(b, replace(first, bound=total), k, MAX_TRIPS) as (result, acc, variable, trips):
         outer, depth = len(b.tiles), accesses.ragged(b, max(trips, 1) * k)
         left = _factor(b, (m, k), left_type, (1, variable, depth))
         right = _factor(b, (k, n), right_type, (0, variable, depth))
         product = replace(_multiply(b, left, right, acc), bound=total)
-        if b.chance(0.25):
+        if b.chance(0.35):
             b.keep(b.random.choice([left, right, product]))
             _statement(b, nesting)
+        elif b.chance(0.2):
+            # As in attention, one product feeds another.
+            b.keep(_mma(b, product))
         _store_unused(b, outer)
         b.line(f"scf.yield {product} : {product.type}")
     return result

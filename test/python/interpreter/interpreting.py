@@ -2,25 +2,11 @@
 
 import re
 
-import ml_dtypes
 import numpy as np
 
 import gpuc
+from tools.fuzz.arrays import DTYPES
 
-DTYPES = {
-    "i1": np.bool_,
-    "i8": np.int8,
-    "i16": np.int16,
-    "i32": np.int32,
-    "i64": np.int64,
-    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
-    "f8E5M2": ml_dtypes.float8_e5m2,
-    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-}
 NAMES = {np.dtype(dtype).name: name for name, dtype in DTYPES.items()}
 
 # The line of the source on which a fragment starts.

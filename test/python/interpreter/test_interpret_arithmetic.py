@@ -7,7 +7,9 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from interpreting import DTYPES, assert_same, check, evaluate
+from interpreting import assert_same, check, evaluate
+
+from tools.fuzz.arrays import DTYPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
