@@ -40,7 +40,6 @@ def Pipe_RequireOp : Pipe_Op<"require"> {
   let summary = "States a condition under which the next launch is right";
   let arguments = (ins I1:$condition, StrAttr:$reason);
   let assemblyFormat = "$condition `,` $reason attr-dict";
-  let hasCanonicalizeMethod = 1;
 }
 
 def Pipe_DispatchOp : Pipe_Op<"dispatch"> {

@@ -5,9 +5,7 @@
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/IR/Builders.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/IR/OpImplementation.h"
-#include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -15,13 +13,6 @@ using namespace gpuc::pipe;
 
 #define GET_OP_CLASSES
 #include "gpuc/Dialect/Pipe/PipeOps.cpp.inc"
-
-LogicalResult RequireOp::canonicalize(RequireOp op, PatternRewriter &rewriter) {
-  if (!matchPattern(op.getCondition(), m_One()))
-    return failure();
-  rewriter.eraseOp(op);
-  return success();
-}
 
 LogicalResult TensorMapOp::verify() {
   if (getExtents().size() != getBox().size() ||
