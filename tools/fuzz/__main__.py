@@ -49,12 +49,15 @@ def main() -> int:
     parser.add_argument("--print", action="store_true", help="print the programs instead")
     parser.add_argument("--statements", type=int, help="end each program after this many")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for one program")
+    parser.add_argument("--seconds", type=float, help="start no program after this long")
     options = parser.parse_args()
     seeds = range(options.first, options.first + 1 if options.end is None else options.end)
 
     outcomes: Counter[str] = Counter()
     start = time.monotonic()
     for seed in seeds:
+        if options.seconds and time.monotonic() - start > options.seconds:
+            break
         program = generate(seed, options.statements)
         if options.print:
             print(program.source)

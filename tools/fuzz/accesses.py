@@ -42,7 +42,9 @@ def load(b: Builder, shape: Shape, element: str, bound: int, sweep: Sweep | None
         places.insert(0, _place(b, 1, is_last=False))
     array = b.array(stored, [extent for _, extent in places], -bound, bound)
     name, type = array.name, array.type
-    if b.chance(0.15):
+    # A view or padding keeps a load from TMA, which most MMA loops should reach.
+    is_plain = sweep is not None and b.chance(0.7)
+    if not is_plain and b.chance(0.15):
         starts = [b.random.randint(0, n // 4) for n in array.shape]
         starts[-1] *= not b.is_aligned
         sizes = [n - starts[d] - b.random.randint(0, n // 4) for d, n in enumerate(array.shape)]
@@ -54,7 +56,8 @@ def load(b: Builder, shape: Shape, element: str, bound: int, sweep: Sweep | None
             f"{array.type} to {type}"
         )
     indices = ", ".join(index for index, _ in places)
-    text = f"tile.load {name}[{indices}]{_padding(b, stored)} : {type} ->"
+    padding = "" if is_plain else _padding(b, stored)
+    text = f"tile.load {name}[{indices}]{padding} : {type} ->"
     return b.convert(b.tile(text, shape, stored, bound), element)
 
 

@@ -215,7 +215,7 @@ def generate(seed: int, most_statements: int | None = None) -> Program:
     """With `most_statements`, the program stops early, which helps to find a fault."""
     b = Builder(seed)
     rows, columns, count = b.random.randint(1, 3), b.random.randint(1, 2), b.random.randint(1, 7)
-    has_mma_loop = seed % 5 < 2
+    has_mma_loop = seed % 2 == 0
     count -= has_mma_loop
     with b.region(f"scf.forall (%i, %j) in ({b.scalar_argument(rows)}, {columns}) {{"):
         iteration = b.value(f"arith.addi {b.affine('%i', columns)}, %j : index")
