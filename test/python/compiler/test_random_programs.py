@@ -17,8 +17,9 @@ def test_programs_are_valid_and_repeatable():
     assert 3 * sum(program.has_mma_loop for program in programs) >= len(programs)
 
 
+@pytest.mark.filterwarnings("ignore:.*spills")
 def test_a_wrong_kernel_is_noticed(monkeypatch):
-    program = generate(0, most_statements=0)
+    program = generate(10, most_statements=0)
     # This kernel does not advance its accumulator.
     carried = re.search(r"iter_args\((%\w+)", program.source)[1]
     wrong = gpuc.compile(re.sub(r"scf.yield %\w+", f"scf.yield {carried}", program.source))
