@@ -140,6 +140,8 @@ class Gemm(Kernel):
             Case(self.aligned(m - 11, n - 11, 40 * k + 3)),
             # The ring's position carries from tile to tile.
             Case(self.aligned(2 * m + 5, n + 21, 2 * k + 9), sm_limit=2),
+            # Unaligned rows take the general variant.
+            Case((m + 5, n + 3, 5 * k + 1), sm_limit=2),
             # Several tiles for every SM, all contending for memory.
             Case(self.aligned(3001, 3001, 601), hardware_only=True),
         ]

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 export CCACHE_BASEDIR=${0%/tools/dev/*} CCACHE_NOHASHDIR=1 CCACHE_PCH_EXTSUM=1
-export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+export CCACHE_SLOPPINESS=pch_defines,time_macros
 
 command=()
 previous=

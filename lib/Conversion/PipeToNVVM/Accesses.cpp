@@ -343,7 +343,8 @@ struct LowerWrite : KernelPattern<Op> {
          reg += width)
       if (auto [address, guard] = addresses.locate(reg, /*once=*/true);
           !matchPattern(guard, m_Zero()))
-        storeGlobal(b, address, guard, adaptor.getValue().slice(reg, width));
+        storeGlobal(b, address, guard, adaptor.getValue().slice(reg, width),
+                    /*mayCollide=*/std::is_same_v<Op, tile::ScatterOp>);
     rewriter.eraseOp(op);
     return success();
   }

@@ -51,10 +51,11 @@ SmallVector<Value> lowering::loadGlobal(Emitter &b, Value address, Value guard,
 }
 
 void lowering::storeGlobal(Emitter &b, Value address, Value guard,
-                           ValueRange elements) {
+                           ValueRange elements, bool mayCollide) {
   emitGuardedStore(b, b.toBits(address), guard, toWords(b, elements),
                    elements.size() *
-                       tile::getStorageBits(elements.front().getType()) / 8);
+                       tile::getStorageBits(elements.front().getType()) / 8,
+                   mayCollide);
 }
 
 Value lowering::getPadding(Emitter &b, ValueRange padding, Type element) {

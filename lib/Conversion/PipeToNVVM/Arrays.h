@@ -44,7 +44,7 @@ llvm::SmallVector<mlir::Value> loadGlobal(Emitter &b, mlir::Value address,
                                           mlir::ValueRange padding,
                                           bool isInvariant);
 void storeGlobal(Emitter &b, mlir::Value address, mlir::Value guard,
-                 mlir::ValueRange elements);
+                 mlir::ValueRange elements, bool mayCollide = false);
 
 /// `padding`, or a zero of type `element` if that is empty.
 mlir::Value getPadding(Emitter &b, mlir::ValueRange padding,

@@ -128,12 +128,16 @@ SmallVector<Value> lowering::emitGuardedLoad(ImplicitLocOpBuilder &b,
 }
 
 void lowering::emitGuardedStore(ImplicitLocOpBuilder &b, Value address,
-                                Value guard, ValueRange words, unsigned bytes) {
+                                Value guard, ValueRange words, unsigned bytes,
+                                bool mayCollide) {
   auto [type, data] = describeData(bytes, 2);
   SmallVector<Value> inputs = {guard, address};
   llvm::append_range(inputs, words);
-  emitOnRegisters(b, "@$0 st.global." + type + " [$1], " + data + ";", {}, 0,
-                  {}, inputs, /*touchesMemory=*/true);
+  emitOnRegisters(
+      b,
+      (mayCollide ? "@$0 st.relaxed.gpu.global." : "@$0 st.global.") + type +
+          " [$1], " + data + ";",
+      {}, 0, {}, inputs, /*touchesMemory=*/true);
 }
 
 Value lowering::emitGuardedAtomic(ImplicitLocOpBuilder &b, StringRef scope,

@@ -49,9 +49,10 @@ llvm::SmallVector<mlir::Value>
 emitGuardedLoad(mlir::ImplicitLocOpBuilder &b, mlir::Value address,
                 mlir::Value guard, mlir::ValueRange words, unsigned bytes,
                 bool isInvariant);
+/// With `mayCollide`, other threads may store to the same address.
 void emitGuardedStore(mlir::ImplicitLocOpBuilder &b, mlir::Value address,
-                      mlir::Value guard, mlir::ValueRange words,
-                      unsigned bytes);
+                      mlir::Value guard, mlir::ValueRange words, unsigned bytes,
+                      bool mayCollide);
 /// A relaxed atomic on integer `operands`; `suffix` is its operation and type.
 /// With `returnsOld`, gives the old bits, or 0 if `guard` fails.
 mlir::Value emitGuardedAtomic(mlir::ImplicitLocOpBuilder &b,

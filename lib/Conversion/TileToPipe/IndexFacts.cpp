@@ -66,6 +66,11 @@ static SmallVector<Value> getIncoming(Value value) {
           loop.getTiedLoopYieldedValue(argument)->get()};
 }
 
+static unsigned getBits(Value value) {
+  return value.getType().isIndex() ? 64
+                                   : value.getType().getIntOrFloatBitWidth();
+}
+
 LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
   auto [value, divisor] = fact;
   auto sameFor = [&](ValueRange values) {
@@ -80,13 +85,22 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
     return success(divisor == 0 &&
                    llvm::is_contained(launch.getCoordinates(), value));
 
+  if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::IndexCastOp,
+          arith::IndexCastUIOp, arith::TruncIOp>(op)) {
+    // Casts keep the low bits. The sign is another bit once the top ones are
+    // cut.
+    unsigned from = getBits(op->getOperand(0)), to = getBits(value);
+    if (divisor == 0 && to > from &&
+        isa<arith::ExtUIOp, arith::IndexCastUIOp>(op))
+      return success();
+    return divisor == 0 && to < from ? failure() : sameFor(op->getOperands());
+  }
   if (isa<memref::DimOp>(op))
     return success(divisor == 0);
   if (isa<arith::SelectOp>(op))
     return sameFor(op->getOperands().drop_front());
   if (isa<arith::AddIOp, arith::MinSIOp, arith::MinUIOp, arith::MaxUIOp,
-          arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp, arith::OrIOp,
-          arith::XOrIOp>(op))
+          arith::OrIOp, arith::XOrIOp>(op))
     return sameFor(op->getOperands());
 
   // Canonical form puts a constant operand last.
@@ -94,8 +108,7 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
                                         ? getConstantIntValue(op->getOperand(1))
                                         : std::nullopt;
   if (divisor == 0) {
-    if (isa<arith::ExtUIOp, arith::IndexCastUIOp>(op) ||
-        (isa<arith::MaxSIOp, arith::AndIOp>(op) && constant.value_or(-1) >= 0))
+    if (isa<arith::MaxSIOp, arith::AndIOp>(op) && constant.value_or(-1) >= 0)
       return success();
     if (isa<arith::DivUIOp, arith::RemUIOp, arith::RemSIOp, arith::CeilDivUIOp,
             arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp, arith::AndIOp,
@@ -107,8 +120,7 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
     return failure();
   }
 
-  if (isa<arith::SubIOp, arith::MaxSIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::ExtUIOp, arith::IndexCastUIOp>(op))
+  if (isa<arith::SubIOp, arith::MaxSIOp, arith::RemSIOp, arith::RemUIOp>(op))
     return sameFor(op->getOperands());
   if (isa<arith::ShLIOp>(op)) {
     int64_t shift =

@@ -14,6 +14,7 @@ using namespace gpuc;
 
 static constexpr int64_t farAway = Requirements::farAway;
 static constexpr int64_t maxRank = 5;
+static constexpr int64_t maxSpan = int64_t{1} << 39;
 /// An empty array may have a null address, which a tensor map may not.
 static constexpr int64_t placeholderAddress = 1024;
 
@@ -36,16 +37,27 @@ std::pair<Value, Value> TensorMaps::build(Value memref, const BoxAccess &access,
   // The engine only moves bits, so any type of the right width will do.
   unsigned bits = tile::getStorageBits(getElementTypeOrSelf(memref));
   SmallVector<Value> extents, strides;
+  Value stride = constant(b, bits / 8);
   for (unsigned dim : access.dims) {
-    extents.push_back(ifEmpty(1, array.extents[dim]));
-    // The stride of a unit extent may be anything, but not in a tensor map.
-    if (dim != access.dims.front())
-      strides.push_back(arith::SelectOp::create(
+    Value extent = ifEmpty(1, array.extents[dim]);
+    if (!extents.empty()) {
+      // The stride of a unit extent may be anything. A tensor map wants one
+      // that is aligned and spans the dimension before.
+      Value span = arith::MinUIOp::create(
+          b, arith::MulIOp::create(b, stride, extents.back()),
+          constant(b, maxSpan));
+      span = arith::AndIOp::create(
+          b, arith::AddIOp::create(b, span, constant(b, chunkBytes - 1)),
+          constant(b, -int64_t{chunkBytes}));
+      stride = arith::SelectOp::create(
           b,
-          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, extents.back(),
+          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, extent,
                                 constant(b, 1)),
-          constant(b, chunkBytes),
-          arith::MulIOp::create(b, array.strides[dim], constant(b, bits / 8))));
+          span,
+          arith::MulIOp::create(b, array.strides[dim], constant(b, bits / 8)));
+      strides.push_back(stride);
+    }
+    extents.push_back(extent);
   }
   Value map = launch.capture(pipe::TensorMapOp::create(
       b, b.getIntegerType(bits), ifEmpty(placeholderAddress, array.address),

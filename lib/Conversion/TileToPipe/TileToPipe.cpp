@@ -68,15 +68,18 @@ static bool onlyAccumulates(Value value, Block *block) {
          tile::runsOnTensorCores(*value.user_begin());
 }
 
-/// The result of the enclosing loop that `value` is yielded as, if the next
-/// iteration does nothing but accumulate into it.
-static OpResult getAccumulatedResult(Value value, Operation *parent) {
-  auto loop = dyn_cast<scf::ForOp>(parent);
-  if (!loop || !value.hasOneUse() ||
-      *value.user_begin() != loop.getBody()->getTerminator())
+/// The result of the enclosing loop that `mma` is yielded as, if it is the end
+/// of a chain that accumulates in place from one iteration to the next.
+static OpResult getAccumulatedResult(tile::MmaOp mma) {
+  auto loop = dyn_cast<scf::ForOp>(mma->getParentOp());
+  if (!loop || !mma->hasOneUse() ||
+      *mma->user_begin() != loop.getBody()->getTerminator())
     return {};
-  unsigned index = value.use_begin()->getOperandNumber();
-  return onlyAccumulates(loop.getRegionIterArg(index), loop.getBody())
+  unsigned index = mma->use_begin()->getOperandNumber();
+  Value start = mma.getAcc();
+  while (auto earlier = start.getDefiningOp<pipe::MmaOp>())
+    start = earlier.getAcc();
+  return start == loop.getRegionIterArg(index) && start.hasOneUse()
              ? loop->getOpResult(index)
              : OpResult();
 }
@@ -84,7 +87,7 @@ static OpResult getAccumulatedResult(Value value, Operation *parent) {
 void LaunchConversion::convertMma(tile::MmaOp mma) {
   // The tensor core keeps the order of MMAs on one accumulator, so that a chain
   // of them is read only at its end.
-  OpResult carried = getAccumulatedResult(mma, mma->getParentOp());
+  OpResult carried = getAccumulatedResult(mma);
   bool isChained = carried || onlyAccumulates(mma, mma->getBlock());
 
   ImplicitLocOpBuilder b(mma.getLoc(), mma);
@@ -187,7 +190,7 @@ void LaunchConversion::run() {
   SmallVector<Operation *> ops;
   auto unit = UnitAttr::get(launch.getContext());
   launch.getRegion().walk([&](Operation *op) {
-    if (analysis.needsComputeRole(op))
+    if (analysis.involvesComputeRole(op))
       op->setAttr(pipe::kComputeAttr, unit);
     if (isa<tile::MmaOp, tile::ConvertOp, tile::AccessOpInterface>(op))
       ops.push_back(op);

@@ -345,3 +345,27 @@ def test_the_last_arriver_sums_the_partial_products(seed):
     parts, c = Guarded((4, 64, 64), F32), Guarded((64, 64), F32)
     function.emulate(a, b, parts.array, np.zeros(1, I32), c.array, seed=seed, sm_count=3)
     np.testing.assert_array_equal(c.result(), wide(a) @ wide(b))
+
+
+def test_a_scatter_keeps_one_of_the_values_for_an_element():
+    function = program(
+        "%out: memref<2xi32>",
+        """%values = tile.iota : tensor<256xi32>
+        %ones = arith.constant dense<1> : tensor<256xi32>
+        %at = arith.andi %values, %ones : tensor<256xi32>
+        tile.scatter %values, %out[%at] : tensor<256xi32> -> memref<2xi32>[tensor<256xi32>]""",
+    )
+    out = np.full(2, -2, I32)
+    function.emulate(out)
+    assert out[0] in range(0, 256, 2) and out[1] in range(1, 256, 2)
+
+
+def test_a_memref_cannot_be_chosen_even_by_a_constant():
+    text = source(
+        "%a: memref<?xindex>, %b: memref<?xindex>",
+        """%true = arith.constant true
+        %m = arith.select %true, %a, %b : memref<?xindex>
+        tile.store %i, %m[%i] : index -> memref<?xindex>""",
+    )
+    with pytest.raises(gpuc.CompileError, match="a memref must be an argument"):
+        gpuc.compile(text)

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from kernels import DTYPES, Guarded, aligned, build, gemm, rounded, small_integers, wide
 
+import gpuc
+
 F16, F32 = np.float16, np.float32
 
 
-def program(arguments, body, grid="(%i) in (1)"):
+def program(arguments, body, grid="(%i) in (1)", tight=True):
     """A launch around `body`, in which $H and $S are arrays and $h and $s tiles, of f16 and f32."""
     constants = "\n".join(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 2, 8, 64, 128))
     source = f"""func.func @f({arguments}) {{
@@ -24,7 +26,7 @@ def program(arguments, body, grid="(%i) in (1)"):
         "$s": "tensor<64x64xf32>",
     }.items():
         source = source.replace(short, text)
-    return build(source)
+    return build(source) if tight else gpuc.compile(source)["f"]
 
 
 def inputs(*shapes, dtype=F16):
@@ -234,3 +236,66 @@ def test_two_launches_run_in_order():
     function.emulate(a, b, c, sm_count=2)
     assert len(function.launches) == 2
     np.testing.assert_array_equal(c, a**4)
+
+
+PRODUCT = """%x = tile.load %a[%c0, %p] : $H -> $h
+             %y = tile.load %a[%p, %c0] : $H -> $h"""
+UNUSUAL_LOOPS = {
+    "accumulators swap places": """
+        %u1 = tile.mma %x, %y, %u : $MMA
+        %v1 = tile.mma %y, %x, %v : $MMA
+        scf.yield %v1, %u1 : $s, $s""",
+    "an accumulator starts over": """
+        %u1 = tile.mma %x, %y, %zero : $MMA
+        %v1 = tile.mma %y, %x, %u : $MMA
+        %sum = arith.addf %v, %v1 : $s
+        scf.yield %u1, %sum : $s, $s""",
+    "a condition passes an element on": """
+        %u1 = tile.mma %x, %y, %u : $MMA
+        %element = tensor.extract %u1[%c0, %c1] : $s
+        %second = arith.cmpi eq, %p, %c64 : index
+        %chosen = scf.if %second -> f32 {
+          scf.yield %element : f32
+        } else {
+          %loaded = tile.load %side[%c0, %p] : $S -> f32
+          scf.yield %loaded : f32
+        }
+        %tile = tensor.splat %chosen : $s
+        %v1 = arith.addf %v, %tile : $s
+        scf.yield %u1, %v1 : $s, $s""",
+}
+
+
+# ptxas may serialise MMAs whose registers change places. That is slow, but must be right.
+@pytest.mark.filterwarnings("ignore:.*C75")
+@pytest.mark.parametrize("name", UNUSUAL_LOOPS)
+def test_unusual_loops_agree_with_the_interpreter(name):
+    function = program(
+        "%a: $H, %side: $S, %out: memref<2x64x64xf32>, %n: index",
+        f"""%r:2 = scf.for %p = %c0 to %n step %c64 iter_args(%u = %zero, %v = %zero) -> ($s, $s) {{
+          {PRODUCT} {UNUSUAL_LOOPS[name]}
+        }}
+        tile.store %r#0, %out[%c0, %c0, %c0] : $s -> memref<2x64x64xf32>
+        tile.store %r#1, %out[%c1, %c0, %c0] : $s -> memref<2x64x64xf32>""",
+        tight=False,
+    )
+    (a,), (side,) = inputs((320, 320)), inputs((1, 320), dtype=F32)
+    emulated, interpreted = Guarded((2, 64, 64), F32), Guarded((2, 64, 64), F32)
+    function.emulate(a, side, emulated.array, 320)
+    function.interpret(a, side, interpreted.array, 320)
+    np.testing.assert_array_equal(emulated.result(), interpreted.result())
+
+
+def test_a_cast_does_not_make_a_store_index_positive():
+    function = program(
+        "%a: $H, %at: memref<1xi64>, %out: $S",
+        f"""%p = arith.constant 0 : index
+        {PRODUCT}
+        %product = tile.mma %x, %y, %zero : $MMA
+        %number = tile.load %at[%c0] : memref<1xi64> -> i64
+        %row = arith.index_castui %number : i64 to index
+        tile.store %product, %out[%row, %c0] : $s -> $S""",
+    )
+    (a,), out = inputs((64, 64)), Guarded((56, 64), F32)
+    function.emulate(a, np.array([-8]), out.array)
+    np.testing.assert_array_equal(out.result(), (wide(a) @ wide(a))[8:])

@@ -34,6 +34,10 @@ public:
     return computeOps.contains(op);
   }
 
+  /// Whether `op` is such an op, or control flow that passes on a scalar from
+  /// one.
+  bool involvesComputeRole(mlir::Operation *op) const;
+
   /// Whether what `access` reads stays the same throughout the launch.
   bool isInvariant(AccessOpInterface access) const;
 

@@ -152,6 +152,14 @@ static bool isControlFlow(Operation *op) {
   return isa<scf::ForOp, scf::WhileOp, scf::IfOp>(op);
 }
 
+bool LaunchAnalysis::involvesComputeRole(Operation *op) const {
+  bool involves = needsComputeRole(op);
+  forEachForwardedValue(op, [&](OpOperand &operand, Value) {
+    involves |= computeValues.contains(operand.get());
+  });
+  return involves;
+}
+
 void LaunchAnalysis::findComputeOps() {
   SmallVector<Value> pending;
   auto markValue = [&](Value value) {

@@ -63,12 +63,10 @@ static LogicalResult checkDeviceOp(Operation *op) {
     if (failed(checkType(op->getLoc(), type)))
       return failure();
 
-  // Which memory an access touches decides how it is ordered with others.
   if (!isa<memref::CastOp, memref::SubViewOp>(op) &&
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>))
-    return emitError(op->getLoc())
-           << "a memref that comes from '" << op->getName()
-           << "' is not supported; choose between offsets instead";
+    return emitError(op->getLoc()) << "a memref that comes from '"
+                                   << op->getName() << "' is not supported";
   if (auto dim = dyn_cast<memref::DimOp>(op)) {
     std::optional<int64_t> index = dim.getConstantIndex();
     if (!index)

@@ -161,17 +161,26 @@ static LogicalResult outline(scf::ForallOp forall) {
   return isolate(launch);
 }
 
-static void markAccessedArguments(func::FuncOp function) {
-  function.walk([&](AccessOpInterface access) {
-    auto argument = dyn_cast<BlockArgument>(getRootMemRef(access.getMemref()));
-    if (!argument || argument.getOwner() != &function.front())
-      return;
-    auto unit = UnitAttr::get(function.getContext());
-    if (!isa<StoreOp, ScatterOp>(access))
-      function.setArgAttr(argument.getArgNumber(), kReadAttr, unit);
-    if (!isa<LoadOp, GatherOp>(access))
-      function.setArgAttr(argument.getArgNumber(), kWrittenAttr, unit);
-  });
+/// Which memory an access touches decides how it is ordered with others and how
+/// a call is checked, so that must be plain before anything is folded.
+static LogicalResult markAccessedArgument(func::FuncOp function,
+                                          AccessOpInterface access) {
+  Value root = getRootMemRef(access.getMemref());
+  if (access->getParentOfType<LaunchOp>() ||
+      root.getDefiningOp<memref::AllocOp>())
+    return success();
+  auto argument = dyn_cast<BlockArgument>(root);
+  if (!argument || argument.getOwner() != &function.front())
+    return emitError(
+        root.getLoc(),
+        "a memref must be an argument, scratch memory or a view of one; to "
+        "choose between arrays, choose between accesses");
+  auto unit = UnitAttr::get(function.getContext());
+  if (!isa<StoreOp, ScatterOp>(access))
+    function.setArgAttr(argument.getArgNumber(), kReadAttr, unit);
+  if (!isa<LoadOp, GatherOp>(access))
+    function.setArgAttr(argument.getArgNumber(), kWrittenAttr, unit);
+  return success();
 }
 
 namespace {
@@ -190,7 +199,12 @@ struct OutlineLaunches
             .wasInterrupted())
       return signalPassFailure();
 
-    markAccessedArguments(function);
+    if (function
+            .walk([&](AccessOpInterface access) -> WalkResult {
+              return markAccessedArgument(function, access);
+            })
+            .wasInterrupted())
+      return signalPassFailure();
     for (auto forall :
          llvm::make_early_inc_range(function.getOps<scf::ForallOp>()))
       if (failed(outline(forall)))
