@@ -2,9 +2,12 @@
 
 #include "gpuc/Emulator/Emulator.h"
 
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ErrorHandling.h"
 
 #include <cstring>
+#include <random>
 
 using namespace gpuc::emulator;
 
@@ -43,7 +46,44 @@ static void run(const Module &module, const Entry &entry) {
   checkLocated(module.launch(launch, options).takeError());
 }
 
-// NOLINTNEXTLINE(readability-identifier-naming)
+/// The qualifiers, registers and numbers of the text.
+static std::vector<llvm::StringRef> findWords(llvm::StringRef text) {
+  std::vector<llvm::StringRef> words;
+  auto continues = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  for (size_t at = 0, end = 0; at < text.size(); at = end) {
+    end = std::min(text.find_if_not(continues, at + 1), text.size());
+    if (text[at] == '.' || text[at] == '%')
+      words.push_back(text.slice(at, end));
+    else if (at + 1 < end && llvm::isDigit(text[at + 1]))
+      words.push_back(text.slice(at + 1, end));
+  }
+  return words;
+}
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" size_t LLVMFuzzerMutate(char *data, size_t size, size_t maxSize);
+
+/// Random bytes seldom get past the parser, so most mutations replace a word
+/// with another of its kind, and a number with one at or near a power of two.
+extern "C" size_t LLVMFuzzerCustomMutator(char *data, size_t size,
+                                          size_t maxSize, unsigned seed) {
+  std::minstd_rand random(seed);
+  std::vector<llvm::StringRef> words = findWords({data, size});
+  if (words.empty() || random() % 3 == 0)
+    return LLVMFuzzerMutate(data, size, maxSize);
+  llvm::StringRef old = words[random() % words.size()];
+  llvm::erase_if(words,
+                 [&](llvm::StringRef word) { return word[0] != old[0]; });
+  std::string replacement = words[random() % words.size()].str();
+  if (llvm::isDigit(old[0])) {
+    uint64_t power = uint64_t{2} << random() % (random() % 2 == 0 ? 10 : 64);
+    replacement = std::to_string(power - random() % 3);
+  }
+  std::string text(data, size);
+  text.replace(old.data() - data, old.size(), replacement);
+  return text.copy(data, maxSize);
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   llvm::Expected<Module> module = Module::parse({data, size}, kFileName);
   if (!module)
@@ -52,3 +92,4 @@ extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
     run(*module, module->getEntries().front());
   return 0;
 }
+// NOLINTEND(readability-identifier-naming)
