@@ -84,6 +84,8 @@ struct BulkGroups {
   uint32_t time = 0;
   std::deque<llvm::unique_function<void()>> pending;
   CommitQueue commits;
+  /// Whether the last wait asked to leave some groups in flight.
+  bool leavesPending = false;
 };
 
 /// A warp's wgmmas. Time counts them, alike in all four warps of a warpgroup.

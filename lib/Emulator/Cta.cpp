@@ -119,8 +119,13 @@ void Cta::noteExit(const Site &site) {
   warp.copies.flush(site.lanes, warp.copies.time);
   if (warp.live == 0) {
     for (const std::unique_ptr<BulkGroups> &groups : warp.bulkGroups)
-      if (groups)
+      if (groups) {
         groups->flush(groups->time);
+        // CUTLASS's Blackwell epilogue exits with its last stores in flight.
+        if (groups->leavesPending && tensorMemory &&
+            !cluster.device.options.strict)
+          exited.advance(groups->reader, groups->time);
+      }
     --liveWarps;
     for (NamedBarrier &barrier : barriers)
       checkBarrier(barrier);

@@ -11,9 +11,10 @@ namespace {
 /// CUTLASS writes that itself to end a loop.
 struct Response {
   static constexpr uint32_t kCanceled = 0x636c'6321;
+  static constexpr uint32_t kNoneLeft = 0x636c'633f;
 
   Dim3 firstCta = {};
-  uint32_t status = 0;
+  uint32_t status = kNoneLeft;
 };
 
 struct Destination {
@@ -94,21 +95,15 @@ static std::array<Lanes<uint32_t>, 4> readResponse(Context &c,
   return words;
 }
 
-static LaneMask findFailures(const Lanes<uint32_t> &statuses) {
-  LaneMask failures = 0;
-  for (unsigned lane = 0; lane < kWarpSize; ++lane)
-    failures |= statuses[lane] != Response::kCanceled ? laneBit(lane) : 0;
-  return failures;
-}
-
 static Action decodeIsCanceled(Decoder &d) {
   requireArchitecture(d, 100);
   Operand result = d.destination(d.takeType({Type::Pred}));
   Operand response = d.source(d.takeType({Type::B128}));
   return [=](Context &c) {
-    LaneMask failures = findFailures(readResponse(c, response).back());
-    c.warp.cta.hasFailedToCancel |= (failures & c.active) != 0;
-    c.writePredicate(result, ~failures);
+    Lanes<uint32_t> statuses = readResponse(c, response).back();
+    c.warp.cta.hasFailedToCancel |=
+        (findLanes(statuses, Response::kNoneLeft) & c.active) != 0;
+    c.writePredicate(result, findLanes(statuses, Response::kCanceled));
   };
 }
 
@@ -133,7 +128,9 @@ static Action decodeFirstCta(Decoder &d) {
     for (auto [index, result] : llvm::enumerate(results)) {
       size_t word = axis.value_or(index);
       bool isCoordinate = word + 1 < words.size();
-      c.setUndefined(isCoordinate ? findFailures(words.back()) : kAllLanes);
+      c.setUndefined(isCoordinate
+                         ? ~findLanes(words.back(), Response::kCanceled)
+                         : kAllLanes);
       c.write(result, words[word]);
     }
   };

@@ -174,7 +174,7 @@ static Action decodeLoad(Decoder &d) {
     if (!place)
       return;
     TensorWarp &state = TensorMemory::of(c.warp);
-    state.pendingStores.flush();
+    TensorMemory::getStores(c.warp).flush();
     const uint8_t *marks = &place.region->garbage[place.offset];
     c.setOrigin(c.pc);
     for (auto [result, offsets] : llvm::zip(registers, pattern.offsets)) {
@@ -212,7 +212,7 @@ static Action decodeStore(Decoder &d) {
     Place place = pattern->access(c, address, TensorUse::Store);
     if (!place)
       return;
-    TensorMemory::of(c.warp).pendingStores.add(
+    TensorMemory::getStores(c.warp).add(
         [pattern, place, sources = std::move(sources)] {
           uint8_t *marks = &place.region->garbage[place.offset];
           for (auto [source, offsets] : llvm::zip(sources, pattern->offsets)) {

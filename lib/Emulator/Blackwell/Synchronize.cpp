@@ -16,7 +16,7 @@ static void waitForLoads(Context &c) {
 
 static void waitForStores(Context &c) {
   TensorWarp &state = TensorMemory::of(c.warp);
-  state.pendingStores.flush();
+  TensorMemory::getStores(c.warp).flush();
   c.warp.order.learn(c.active, state.stores.agent, state.stores.time);
 }
 

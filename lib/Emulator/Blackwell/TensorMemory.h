@@ -1,8 +1,8 @@
 //===- TensorMemory.h - A CTA's tensor memory and tensor core ---*- C++ -*-===//
 //
 // A tcgen05 instruction is checked when it is issued. Its data moves as late as
-// it can: a store when its warp waits, and an MMA, copy or shift when a commit
-// that follows it is due.
+// it can: a store when a warp of its quarter waits or loads, and an MMA, copy
+// or shift when a commit that follows it is due.
 //
 //===----------------------------------------------------------------------===//
 
@@ -58,7 +58,6 @@ struct TensorWarp {
 
   TensorStream loads;
   TensorStream stores;
-  Backlog pendingStores;
   /// By lane.
   std::map<unsigned, Issuer> issuers;
   /// What the warp knew at its last `tcgen05.fence::after_thread_sync`.
@@ -72,6 +71,11 @@ public:
   /// The CTA's tensor memory, which comes into being when first needed.
   static TensorMemory &of(Cta &cta);
   static TensorWarp &of(Warp &warp) { return of(warp.cta).warps[warp.index]; }
+
+  /// The stores to the warp's quarter that have yet to be made.
+  static Backlog &getStores(Warp &warp) {
+    return of(warp.cta).stores[warp.index % kQuarters];
+  }
 
   /// Those that an instruction with `.cta_group::size` works on, the even CTA's
   /// first. Reports, and returns none, if the site cannot have such a group.
@@ -102,6 +106,7 @@ public:
   std::optional<TensorShadow> shadow;
   /// MMAs, copies and shifts. A pair uses that of its even CTA.
   Backlog operations;
+  std::array<Backlog, kQuarters> stores;
 
   /// The size of the last allocation, which no later one may exceed.
   unsigned lastAllocation = kTensorColumns;

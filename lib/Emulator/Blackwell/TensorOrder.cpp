@@ -62,11 +62,12 @@ static bool followsInPipeline(const TensorAccess &earlier,
       (isSameWarp && earlier.site.lanes == later.site.lanes) ||
       known.getLatest({warp.order.getBlock(), earlier.site.lanes}) >=
           earlier.issuedAt;
-  // Earlier manuals let MMAs, copies and shifts be pipelined across warps.
-  bool sharesPipeline = isSameWarp || (!strict && !isByWholeWarp(earlier.use));
-  return isIssuedLater &&
-         ((sharesPipeline && isPipelined(earlier, later)) ||
-          (!strict && isPipelinedInPractice(earlier.use, later.use)));
+  if (strict)
+    return isIssuedLater && isSameWarp && isPipelined(earlier, later);
+  // Earlier manuals let MMAs and copies be pipelined across warps, and
+  // CUTLASS's attention relies on the same for stores and loads.
+  return isIssuedLater && (isPipelined(earlier, later) ||
+                           isPipelinedInPractice(earlier.use, later.use));
 }
 
 /// Why `later` does not safely follow `earlier`; null if it does.

@@ -109,6 +109,7 @@ static Action decodeWait(Decoder &d) {
         continue;
       uint32_t until = groups->commits.getCompleted(pending);
       groups->flush(until);
+      groups->leavesPending = pending != 0;
       c.warp.order.learn(laneBit(lane), groups->reader, until);
       if (!onlyReads)
         c.warp.order.learn(laneBit(lane), groups->writer, until);

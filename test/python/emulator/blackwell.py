@@ -12,6 +12,8 @@ import triton_blackwell_kernels as kernels
 from foreign import BLACKWELL, Descriptor, Launch, aligned, compile_cuda, compile_triton
 from ml_dtypes import bfloat16, float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu
 
+from gpuc.emulator import TensorMap
+
 e2m1, e4m3, e5m2, ue8m0 = float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu
 FORMATS = {"e2m1": e2m1, "e4m3": e4m3, "e5m2": e5m2}
 
@@ -203,6 +205,18 @@ def cute(name, shape, a_type, b_type, d_type=np.float32, block=None, weights=1):
     return Case(Launch(compile_cuda("cute_mma.cu", BLACKWELL), name, options), d, expected)
 
 
+def pipeline(name, tiles=5, steps=3):
+    ctas = 2 if name == "pair" else 1
+    a = integers((tiles * ctas * 128, steps * 16), np.float16, 0)
+    b = integers((32, steps * 16), np.float16, 1)
+    c = np.zeros((len(a), 32), np.float32)
+    maps = TensorMap(a, (128, 16), 32), TensorMap(b, (32 // ctas, 16), 32)
+    options = {"grid": ctas, "cluster": ctas, "block": 192, "strict": True}
+    options["args"] = [*maps, c, tiles, steps]
+    launch = Launch(compile_cuda("tensor_pipeline.cu", BLACKWELL), name, options)
+    return Case(launch, c, wide(a) @ wide(b).T)
+
+
 def steal(name, cluster):
     grid = (4, 6, 2)
     counts, workers = np.zeros((2, np.prod(grid)), np.int32)
@@ -232,6 +246,7 @@ CASES = {
     "gemm-f16-sums": _case(gemm, f16, f16, f16, (128, 16, 16), forms=["MN,32B d=f16"]),
     "gemm-tf32": _case(gemm, f32, f32, f32, (128, 32, 32), tb=True, forms=["kind::tf32"]),
     "gemm-fp8": _case(gemm, e4m3, e5m2, f32, (128, 64, 64), forms=["a=e4m3,K,64B b=e5m2,"]),
+    "gemm-pair": _case(gemm, f16, f16, f32, (256, 128, 64), num_ctas=2, forms=["m=256"]),
     "tma-gemm": _case(tma_gemm, bfloat16, (128, 128, 64), tb=True, forms=["b=bf16,K,128B"]),
     "tma-gemm-fp8": _case(tma_gemm, e4m3, (128, 64, 64), ta=True, forms=["a=e4m3,MN,128B"]),
     "specialised-gemm": _case(
@@ -274,3 +289,9 @@ CASES = {
     "steal-ctas": _case(steal, "steal_ctas", 1, forms=["get_first_ctaid::z"]),
     "steal-clusters": _case(steal, "steal_clusters", (2, 2), forms=["get_first_ctaid.v4"]),
 }  # fmt: skip
+
+# These encode their own descriptors, so they witness nothing. They keep every rule of strict mode.
+PIPELINES = {
+    "pipeline": _case(pipeline, "single", forms=["cta_group::1.kind::f16"]),
+    "pair-pipeline": _case(pipeline, "pair", forms=["cta_group::2.kind::f16"]),
+}

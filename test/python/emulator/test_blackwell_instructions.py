@@ -280,7 +280,8 @@ def test_cancelled_clusters_do_not_run(name, size):
     assert len(set(workers)) <= 2 * size < len(workers)
 
 
-CANCEL = """@%first clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128
+CANCEL = """@%first
+    clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128
     [%smem], [%bar];"""
 EXPECT = "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 16;"
 READ = "ld.shared.b128 %response, [%smem];"

@@ -1,7 +1,8 @@
-"""Each fault in the use of tensor memory gets its report, and its nearest correct neighbour none."""
+"""Each fault in the use of tensor memory gets its report, and its correct neighbours none."""
 
 import numpy as np
 import pytest
+from snippets import run
 from tcgen05 import (
     AFTER,
     ALLOCATE,
@@ -281,6 +282,13 @@ STRICT_FAULTS = {
         "@%leader tcgen05.commit.GROUP.mbarrier::arrive::one.b64 [%rd2];",
         WAIT,
     ),
+    "exit after a wait that spares a bulk store": (
+        "may exit while",
+        "ld.param.u64 %rd0, [bytes]; fence.proxy.async;",
+        BARRIER,
+        "@%first cp.async.bulk.global.shared::cta.bulk_group [%rd0], [%smem], 16;",
+        "cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 1;",
+    ),
     "commit that nobody awaits": ("exit", COMMIT),
 }
 
@@ -302,7 +310,7 @@ def test_strict_mode_does_not_always_allocate_the_first_columns():
 
 
 def test_allocating_too_much_blocks():
-    with pytest.raises(DeadlockError, match="warp 1 .* waits for 512 columns of tensor memory"):
+    with pytest.raises(DeadlockError, match=r"warp 1 .* waits for 512 columns of tensor memory"):
         wrap(allocate(512, "%w1"))(strict=False)
 
 
@@ -431,3 +439,19 @@ def test_hopper_has_no_tensor_memory():
 def test_malformed_operands(line):
     with pytest.raises(ParseError, match=r"ptx:\d+"):
         wrap(line)()
+
+
+def test_a_store_may_reach_another_warp_of_its_quarter_without_a_wait_but_for_strict_mode():
+    body = f"""@!%upper tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%smem], 32;
+        bar.sync 0; ld.shared.b32 %x, [%smem]; setp.ge.u32 %p, %t, 128;
+        @!%upper tcgen05.st.sync.aligned.32x32b.x1.b32 [%x], {{%t}};
+        {BEFORE} bar.sync 0; {AFTER}
+        @%p tcgen05.ld.sync.aligned.32x32b.x1.b32 {{%y}}, [%x]; @%p st.global.b32 [%result], %y;
+        {WAIT_LD} {WAIT_ST} {BEFORE} bar.sync 0;
+        @!%upper tcgen05.dealloc.cta_group::1.sync.aligned.b32 %x, 32;"""
+    options = {"block": 160, "target": "sm_100a"}
+    np.testing.assert_array_equal(run(body, strict=False, **options)[128:160], np.arange(32))
+    with pytest.raises(RaceError, match="wait::st"):
+        run(body, **options)
+    with pytest.raises(RaceError, match="in flight"):
+        run(body.replace(f"bar.sync 0; {AFTER}", ""), strict=False, **options)

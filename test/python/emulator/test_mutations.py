@@ -55,6 +55,25 @@ FOREIGN = {
             "remove tcgen05.wait::ld #1": "using the loaded registers waits for them too",
         },
     ),
+    "pipeline": (True, {"remove bar.warp.sync #1": "a barrier for the cluster follows at once"}),
+    "pair-pipeline": (
+        True,
+        {"remove bar.warp.sync #1": "a barrier for the cluster follows at once"},
+    ),
+    "cute-pair-nvfp4": (True, {}),
+    "specialised-gemm": (
+        False,
+        {
+            "remove bar.sync #(2|9|1[0-5])": "another barrier follows before the roles start",
+            "remove bar.sync #[678]": SAME_THREAD,
+            "remove bar.warp.sync #[12]": SAME_THREAD,
+            "loosen cp.async.bulk.wait_group.read #4": "CUTLASS too exits with stores in flight",
+            "skip mbarrier.try_wait #4": "it waits for the phase before a new mbarrier's first",
+            "remove (mbarrier.arrive #3|bar.sync #(19|20))": "nobody waits for the last arrival",
+            "remove barrier.sync #1[23]": "the warps exit next, which releases the barrier too",
+            "remove bar.sync #2[1-8]": "the one before it has already ended all use of the memory",
+        },
+    ),
 }
 
 # gpuc's code changes with the compiler, so these patterns name kinds and not places.
@@ -94,7 +113,8 @@ def unexplained(survivors, harmless):
 @pytest.mark.parametrize("name", FOREIGN)
 def test_foreign_kernel(name):
     strict, harmless = FOREIGN[name]
-    survivors = find_survivors((hopper_cases.CASES | blackwell.CASES)[name]().launch, strict)
+    cases = hopper_cases.CASES | blackwell.CASES | blackwell.PIPELINES
+    survivors = find_survivors(cases[name]().launch, strict)
     assert unexplained(survivors, harmless) == []
     assert [p for p in harmless if not any(re.fullmatch(p, name) for name in survivors)] == []
 
