@@ -58,6 +58,7 @@ gpuc_add_library(GpucEmulator
   Program.cpp
   Report.cpp
   Shadow.cpp
+  ShadowPage.cpp
   SharedMatrix.cpp
   Source.cpp
   SpecialRegisters.cpp

@@ -265,7 +265,7 @@ int64_t Decoder::immediate() {
   return 0;
 }
 
-Operand Decoder::resolveAddress(const syntax::Operand &text) {
+Operand Decoder::resolveAddress(const syntax::Operand &text, bool isGeneric) {
   if (text.kind == Kind::Integer)
     return {.kind = Operand::Kind::Immediate, .value = text.value};
   Operand operand;
@@ -275,13 +275,26 @@ Operand Decoder::resolveAddress(const syntax::Operand &text) {
       (operand.kind == Operand::Kind::Register && operand.bits != 32 &&
        operand.bits != 64))
     linker.fail(ErrorKind::Parse, text.position, "invalid address");
+  // A variable stands for its generic address where one is expected.
+  if (const syntax::Symbol *symbol =
+          linker.getModule().lookup(statement.scope, text.name).first;
+      symbol && isGeneric)
+    operand.value +=
+        getWindow(operand.kind == Operand::Kind::FrameOffset ? Space::Local
+                                                             : symbol->space);
   return operand;
+}
+
+static bool isStateSpace(llvm::StringRef qualifier) {
+  return llvm::is_contained({"global", "shared", "local", "param", "const"},
+                            qualifier.split("::").first);
 }
 
 Operand Decoder::address() {
   const syntax::Operand *text = next();
   if (text && text->kind == Kind::Address && text->elements.size() == 1)
-    return resolveAddress(text->elements.front());
+    return resolveAddress(text->elements.front(),
+                          llvm::none_of(statement.words, isStateSpace));
   if (text)
     linker.fail(ErrorKind::Parse, text->position, "expected [address]");
   return {};
@@ -303,7 +316,7 @@ TensorAddress Decoder::tensorAddress(unsigned coordinates) {
                     " coordinates");
     return result;
   }
-  result.map = resolveAddress(text->elements.front());
+  result.map = resolveAddress(text->elements.front(), /*isGeneric=*/true);
   for (unsigned i = 0; i < coordinates; ++i)
     result.coordinates[i] = resolve(given[i], Type::S32, Fit::Exact, false);
   return result;

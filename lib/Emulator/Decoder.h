@@ -192,7 +192,7 @@ private:
                   bool isDestination);
   Operands resolveVector(Type type, unsigned count, Fit fit,
                          bool isDestination);
-  Operand resolveAddress(const syntax::Operand &text);
+  Operand resolveAddress(const syntax::Operand &text, bool isGeneric);
 
   Linker &linker;
   const syntax::Statement &statement;

@@ -14,23 +14,21 @@ namespace gpuc::emulator {
 
 static constexpr uint32_t kRegistersPerSm = 65536;
 
-/// With launch bounds, ptxas gives a kernel that uses `setmaxnreg` all the
-/// registers that the bounds allow.
+/// ptxas gives a kernel that uses `setmaxnreg` up to as many registers as its
+/// launch bounds allow.
 static uint32_t getEntryRegisters(const Kernel &kernel,
                                   const Geometry &geometry) {
   constexpr uint32_t kMostRegisters = 256;
   if (kernel.maxRegisters != 0)
     return std::min<uint64_t>(llvm::alignTo(kernel.maxRegisters, 8),
                               kMostRegisters);
-  if (kernel.minCtasPerSm == 0)
-    return 0;
   uint64_t threads = geometry.threadsPerCta;
   if (kernel.maxBlock)
     threads = std::max<uint64_t>(threads, (*kernel.maxBlock)[0] *
                                               (*kernel.maxBlock)[1] *
                                               (*kernel.maxBlock)[2]);
-  uint64_t share =
-      kRegistersPerSm / llvm::alignTo(threads, kWarpSize) / kernel.minCtasPerSm;
+  uint64_t share = kRegistersPerSm / llvm::alignTo(threads, kWarpSize) /
+                   std::max(kernel.minCtasPerSm, 1U);
   return std::min<uint64_t>(llvm::alignDown(share, 8), kMostRegisters);
 }
 

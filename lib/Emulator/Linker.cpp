@@ -164,13 +164,13 @@ Operand Linker::getVariable(const Symbol &symbol, const char *position) {
   if (found == addresses.end()) {
     Function &function = kernel.functions.back();
     uint64_t offset = llvm::alignTo(function.frameBytes, symbol.alignment);
-    if (offset + symbol.bytes > kMaxLocalBytes) {
+    function.frameAlignment =
+        std::max<uint64_t>(function.frameAlignment, symbol.alignment);
+    if (offset + symbol.bytes + function.frameAlignment > kMaxLocalBytes) {
       fail(ErrorKind::Parse, symbol.position, "too much local memory");
       return {};
     }
     function.frameBytes = offset + symbol.bytes;
-    function.frameAlignment =
-        std::max<uint64_t>(function.frameAlignment, symbol.alignment);
     found = addresses.try_emplace(&symbol, offset).first;
   }
 

@@ -68,7 +68,7 @@ struct Cta {
   Cta(Cluster &cluster, unsigned rank);
 
   /// The shared address of an Operand::Kind::SharedOffset.
-  uint32_t getSharedAddress(uint64_t offset) const {
+  uint64_t getSharedAddress(uint64_t offset) const {
     return (rank << kRankShift) + shared.base + offset;
   }
   /// Notes an access to the CTA's memory by a peer or by an agent, which must
@@ -205,7 +205,7 @@ struct Device {
   const Kernel &kernel;
   const Geometry geometry;
   const Options &options;
-  /// Registers per thread at entry; 0 if only ptxas could tell.
+  /// The most registers that a thread can have at entry.
   const uint32_t entryRegisters;
 
   DeviceMemory memory;

@@ -66,6 +66,12 @@ llvm::Error buildProgram(Program &program) {
   for (const Symbol &symbol : module.symbols) {
     if (!isModuleVariable(symbol))
       continue;
+    // Every launch allocates them all.
+    if (addresses.at(&symbol) % kWindowSize + symbol.bytes > kWindowSize / 2)
+      return llvm::make_error<EmulatorError>(
+          ErrorKind::Unsupported,
+          program.source.annotate(
+              symbol.position, "the module's variables take more than 2 GiB"));
     Variable &variable = program.variables.emplace_back(
         Variable{.space = symbol.space,
                  .address = addresses.at(&symbol),

@@ -242,25 +242,10 @@ Conflict Shadow::write(Cell &cell, const Accessor &accessor) const {
 
 template <typename Visit>
 void Shadow::forEachCell(uint64_t address, uint64_t size, Visit visit) {
-  constexpr uint64_t kPageSize = uint64_t{1} << kPageShift;
   for (uint64_t end = address + size; address < end;) {
-    uint64_t index = (address >> kPageShift) - (base >> kPageShift);
-    if (index >= pages.size())
-      pages.resize(index + 1);
-    Page &page = pages[index];
     uint64_t pageEnd = std::min(end, (address | (kPageSize - 1)) + 1);
-
-    unsigned shift = std::countr_zero(address | pageEnd | kPageSize);
-    if (page.cells.empty()) {
-      page = {shift, std::vector<Cell>(kPageSize >> shift)};
-    } else if (shift < page.cellShift) {
-      std::vector<Cell> finer;
-      finer.reserve(kPageSize >> shift);
-      for (const Cell &cell : page.cells)
-        finer.insert(finer.end(), size_t{1} << (page.cellShift - shift), cell);
-      page = {shift, std::move(finer)};
-    }
-
+    Page &page =
+        getPage(address, std::countr_zero(address | pageEnd | kPageSize));
     Cell *cell = &page.cells[(address & (kPageSize - 1)) >> page.cellShift];
     for (; address < pageEnd; address += uint64_t{1} << page.cellShift)
       if (!visit(*cell++, address))
@@ -281,12 +266,9 @@ Conflict Shadow::access(const Accessor &accessor, uint64_t address,
   return result;
 }
 
-Access Shadow::getLastWrite(uint64_t address) const {
-  uint64_t index = (address >> kPageShift) - (base >> kPageShift);
-  if (index >= pages.size() || pages[index].cells.empty())
-    return {};
-  const Page &page = pages[index];
-  return page.cells[(address % (1U << kPageShift)) >> page.cellShift].write;
+Access Shadow::getLastWrite(uint64_t address) {
+  const Page &page = getPage(address, kPageShift);
+  return page.cells[address % kPageSize >> page.cellShift].write;
 }
 
 void Shadow::forget(uint64_t address, uint64_t size) {

@@ -51,6 +51,7 @@ struct Access {
   uint16_t warp = 0;
 
   explicit operator bool() const { return lanes != 0; }
+  bool operator==(const Access &) const = default;
   /// Whether it has any of the flags.
   bool is(unsigned any) const { return (flags & any) != 0; }
 };
@@ -109,12 +110,13 @@ public:
   /// Checks an access and records it. Stops at the first conflict.
   Conflict access(const Accessor &accessor, uint64_t address, uint64_t size);
   /// The last ordinary write to the byte; false if there was none.
-  Access getLastWrite(uint64_t address) const;
+  Access getLastWrite(uint64_t address);
   /// Forgets all accesses to a range, as when it is allocated afresh.
   void forget(uint64_t address, uint64_t size);
 
 private:
   static constexpr unsigned kPageShift = 10;
+  static constexpr uint64_t kPageSize = uint64_t{1} << kPageShift;
 
   struct Cell {
     Access write;
@@ -122,9 +124,21 @@ private:
     llvm::SmallVector<Access, 1> others;
   };
   struct Page {
+    void refine(unsigned shift);
+    /// Trades the cells for a far smaller form that says the same.
+    void pack();
+    void unpack();
+
     unsigned cellShift = kPageShift;
+    unsigned timesPacked = 0;
     std::vector<Cell> cells;
+    /// Empty unless the page is packed.
+    std::vector<Access> listed;
+    std::vector<uint8_t> codes;
   };
+
+  /// The page, with cells of at most 2^`cellShift` bytes. It may pack others.
+  Page &getPage(uint64_t address, unsigned cellShift);
 
   /// Calls `visit(cell, address)` on cells that tile the range, while it
   /// returns true.
@@ -142,6 +156,8 @@ private:
   Space space;
   uint64_t base;
   std::vector<Page> pages;
+  /// How many cells have been made since pages were last packed.
+  size_t newCells = 0;
 };
 
 } // namespace gpuc::emulator

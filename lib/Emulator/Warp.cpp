@@ -354,10 +354,10 @@ bool Warp::waitsOnGlobalMemory() const {
   return live != 0 && polling.pollsGlobalMemory;
 }
 
-std::string Warp::describeState() const {
+std::string Warp::describeState() {
   std::string text;
   for (const Fragment &fragment : fragments) {
-    Site site{const_cast<Warp *>(this), fragment.pc, fragment.lanes};
+    Site site{this, fragment.pc, fragment.lanes};
     std::string activity = " is running";
     if (fragment.state == State::Waiting) {
       activity = " waits for " + fragment.wait->describe();

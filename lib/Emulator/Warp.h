@@ -134,7 +134,7 @@ struct Warp {
   bool isStuck() const;
   bool waitsOnGlobalMemory() const;
   /// A paragraph for each fragment.
-  std::string describeState() const;
+  std::string describeState();
 
   Cta &cta;
   Cluster &cluster;

@@ -211,7 +211,7 @@ def launch(
     such items, laid out as in C. `grid` counts blocks, and `shared_bytes` is the dynamic shared
     memory. `seed` picks the order of warps and of asynchronous completions. `strict` also reports
     what departs from the PTX manual but works on today's hardware. A block may execute
-    `max_steps` warp instructions, by default 200 million. `sm_count` bounds the resident blocks.
+    `max_steps` warp instructions, by default 50 million. `sm_count` bounds the resident blocks.
 
     Raises one of this module's errors at the first fault, and LaunchError for a launch that a
     driver would refuse.

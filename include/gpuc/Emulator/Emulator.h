@@ -91,12 +91,12 @@ struct MemoryRange {
   size_t size = 0;
   bool writable = true;
   /// If false, the launch first fills the range with poison, and reports a
-  /// read of a byte that it has not written.
+  /// use of a byte that it has not written.
   bool initialized = true;
 };
 
 /// The default of `Options::maxSteps`.
-inline constexpr uint64_t kDefaultMaxSteps = 200'000'000;
+inline constexpr uint64_t kDefaultMaxSteps = 50'000'000;
 
 struct Options {
   bool checkRaces = true;

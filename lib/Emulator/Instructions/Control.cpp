@@ -104,16 +104,18 @@ static Action decodeSetMaxRegisters(Decoder &d) {
 
   return [=](Context &c) {
     Warp &warp = c.warp;
-    if (warp.device.options.strict) {
+    const Kernel &kernel = warp.device.kernel;
+    bool strict = warp.device.options.strict;
+    bool isBounded = kernel.maxRegisters != 0 || kernel.minCtasPerSm != 0;
+    if (strict)
       checkWarpgroupAgrees(c);
-      if (warp.registerLimit == 0)
-        c.fail(ErrorKind::Access,
-               "ptxas ignores setmaxnreg without .maxnreg or .minnctapersm");
-    }
-    if (warp.registerLimit == 0)
-      return;
+    if (strict && !isBounded)
+      return c.fail(
+          ErrorKind::Access,
+          "ptxas ignores setmaxnreg without .maxnreg or .minnctapersm");
     int64_t change = count - warp.registerLimit;
-    if (increases ? change < 0 : change > 0)
+    // ptxas may have started the kernel with fewer registers than its bound.
+    if (increases ? change < 0 && strict : change > 0 && isBounded)
       return c.fail(ErrorKind::Access,
                     "setmaxnreg goes the wrong way, from " +
                         countOf(warp.registerLimit, "register") + " to " +

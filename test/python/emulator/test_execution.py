@@ -115,6 +115,12 @@ def test_generic_addresses_round_trip():
     assert lanes(body) == LANES.tolist()
 
 
+def test_variable_in_a_generic_address():
+    body = """.local .u32 own; .shared .u32 common; ld.u32 %x, [seven]; st.u32 [own], %x;
+        ld.local.u32 %x, [own]; st.u32 [common], %x; ld.shared.u32 %x, [common];"""
+    assert lanes(body, declarations=".const .u32 seven = 7;") == [7] * 32
+
+
 def test_wide_compare_and_swap_has_one_winner():
     body = """.reg .b128 %zero, %new, %old; cvt.u64.u32 %d0, %t; mov.b128 %new, {%d0, 77};
         mov.b128 %zero, {0, 0}; atom.cas.b128 %old, [%out+4000], %zero, %new;

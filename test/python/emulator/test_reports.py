@@ -496,6 +496,16 @@ def test_read_only_array_cannot_be_written():
     assert not out.any()
 
 
+@pytest.mark.parametrize(("last", "message"), [(0, "write by warp 1"), (4, "read by warp 1")])
+def test_race_is_remembered_across_a_large_array(last, message):
+    """Old pages of shadow memory are packed by the time that the last block runs."""
+    body = f"""ld.global.u32 %x, [%result]; and.b32 %y, %t, 1; setp.eq.u32 %p, %y, 0;
+        @%p st.global.u32 [%result], %x;
+        setp.eq.and.u32 %p, %cta, 1199, %first; @%p st.global.u32 [%out+{160 + last}], 1;"""
+    with pytest.raises(RaceError, match=rf"{message} \(lane {8 + last // 4}\) of CTA \(0, 0, 0"):
+        run(body, grid=1200, block=256, out=np.zeros(1200 * 256, np.uint32), shared_bytes=0)
+
+
 def test_endless_loop_stops_at_the_step_limit():
     with pytest.raises(emulator.StepLimitError, match=r"(?s)limit of 5000 .*bra again"):
         run("again: bra again;", max_steps=5000)
