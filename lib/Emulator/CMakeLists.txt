@@ -43,6 +43,7 @@ gpuc_add_library(GpucEmulator
   Instructions/TensorCopy.cpp
   Instructions/Video.cpp
   Instructions/WarpgroupMma.cpp
+  Instructions/WarpgroupProduct.cpp
   Instructions/Wmma.cpp
   InstructionSet.cpp
   Lexer.cpp

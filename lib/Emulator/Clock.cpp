@@ -89,7 +89,8 @@ template <typename Change>
 void WarpOrder::update(LaneMask lanes, Change change) {
   if (!enabled)
     return;
-  for (size_t i = 0, count = groups.size(); i < count; ++i) {
+  // Backwards, so that the groups that a split adds are not visited.
+  for (size_t i = groups.size(); i-- != 0;) {
     if ((groups[i].lanes & lanes) == 0)
       continue;
     if (LaneMask others = groups[i].lanes & ~lanes) {

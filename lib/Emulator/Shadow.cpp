@@ -64,13 +64,16 @@ Hazard findHazard(const Access &earlier, const Accessor &later, Space space,
       return Hazard::None;
   }
 
+  // An asynchronous write that has completed can be overwritten from anywhere.
+  bool mustBeVisible =
+      isWrite && !(earlier.is(Access::Agent) && later.access.is(Access::Write));
   Hazard best = Hazard::Unordered;
   for (unsigned lane : lanesOf(lanes)) {
     Knowledge known = later.clock->get(earlier.block, lane);
     uint32_t fenced =
         space == Space::Global ? known.globalFenced : known.sharedFenced;
     Hazard hazard = Hazard::None;
-    if (isWrite && known.visible < earlier.time)
+    if (mustBeVisible && known.visible < earlier.time)
       hazard = known.executed < earlier.time ? Hazard::Unordered
                                              : Hazard::NotVisible;
     else if (known.executed < earlier.time)

@@ -1,6 +1,5 @@
 """Runs any PTX for Hopper or Blackwell on the CPU, and checks it. See docs/emulator.md."""
 
-import operator
 import os
 import struct
 from collections.abc import Sequence
@@ -177,7 +176,7 @@ class _Packer:
         if isinstance(value, int):
             if not -(2 ** (8 * size)) <= 2 * value < 2 ** (8 * size + 1):
                 raise Refusal(f"does not fit in the parameter's {size} bytes")
-            return (operator.index(value) % 2 ** (8 * size)).to_bytes(size, "little")
+            return (value % (1 << 8 * size)).to_bytes(size, "little")
         if type(value) is float and size in (4, 8):
             return np.array(value, f"f{size}").tobytes()
         # A CUtensorMap is aligned to 64 or to 128 bytes, depending on the version of cuda.h.

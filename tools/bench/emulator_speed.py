@@ -97,9 +97,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("match", nargs="?", default="", help="run the rows that contain this")
     wanted = parser.parse_args().match
-    print(
-        "| kernel | seconds | limit | warp instructions | added MB |\n| --- | --: | --: | --: | --: |"
-    )
+    print("| kernel | seconds | limit | warp instructions | added MB |")
+    print("| --- | --: | --: | --: | --: |")
     too_slow = False
     for row in ROWS:
         if wanted not in row.name:

@@ -11,6 +11,8 @@ from foreign import Case, Descriptor, Launch, compile_cuda, compile_triton, smal
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from triton.experimental.gluon.language import NVMMASharedLayout
 
+from gpuc.emulator import TensorMap
+
 CASES = {}
 
 
@@ -235,17 +237,39 @@ def index_arithmetic(entry, dtype):
     b[:16] >>= 20
     b[:4] = a[:4]
     signed = a * np.resize([1, -1, 1], 32).astype(dtype)
-    out = np.zeros((16, 32), dtype)
+    out = np.zeros((18, 32), dtype)
     results = [a // b, a % b, signed * b, signed - b, signed >> 3, signed << 5, signed ^ b, ~signed]
+    results += [signed * b + signed, np.where(a & 1, signed, 7)]
     results += [np.minimum(signed, b), np.maximum(signed, b)]
     results += [signed < b, signed <= b, signed > b, signed >= b, signed == b, signed != b]
-    launch = Launch(
-        compile_cuda("index_arithmetic.cu"), entry, {"block": 32, "args": [a, signed, b, out]}
-    )
+    launch = Launch(compile_cuda("everyday.cu"), entry, {"block": 32, "args": [a, signed, b, out]})
     # In halves, which f64 holds exactly.
     return Case(launch, out.view(np.uint32), np.array(results, dtype).view(np.uint32))
 
 
+def float_arithmetic():
+    a, b = small_integers((2, 32), np.float32, 8)
+    b[b == 0] = 4
+    lanes = np.arange(32)
+    results = [a.reshape(8, 4).sum(1).repeat(4), a / b, 1 / b, abs(b) ** -0.5, abs(a) ** 0.5]
+    results += [np.minimum(a, b), a == b, a < b, a > b, a, a, a, a[lanes ^ 1], lanes - 5]
+    results += [a[np.maximum(lanes - 1, 0)], a[np.minimum(lanes + 1, 31)]]
+    out = np.zeros((len(results), 32), np.float32)
+    options = {"block": 32, "args": [a, b, a.astype(bfloat16), a.astype(np.int64), out]}
+    launch = Launch(compile_cuda("everyday.cu"), "floats", options)
+    # The reciprocal square root is approximate, and at most 1.
+    return Case(launch, out, np.array(results), tolerance=2.0**-22)
+
+
+def load_box():
+    source = small_integers((16, 64), np.float16, 9)
+    out = np.zeros((8, 64), np.float16)
+    options = {"block": 32, "args": [TensorMap(source, (8, 64), swizzle=128), 3, out]}
+    return Case(Launch(compile_cuda("hopper_async.cu"), "loadBox", options), out, source[3:11])
+
+
+add(float_arithmetic, "nvcc")
+add(load_box, "nvcc")
 for dtype in (np.int32, np.uint32, np.int64, np.uint64):
     add(index_arithmetic, np.dtype(dtype).name, f"index_{np.dtype(dtype)}", dtype)
 add(multicast_ring, "nvcc")

@@ -141,6 +141,14 @@ def test_coordinates_of_threads_blocks_and_clusters():
     np.testing.assert_array_equal(out[: expected.size], expected.ravel())
 
 
+def test_hints_and_grid_dependencies_change_nothing():
+    body = """griddepcontrol.wait; griddepcontrol.launch_dependents; prefetch.global.L2 [%out+8192];
+        createpolicy.fractional.L2::evict_last.b64 %d0, 0.5;
+        st.global.L1::no_allocate.L2::cache_hint.u32 [%result], %t, %d0;
+        ld.global.L2::cache_hint.L2::128B.u32 %x, [%result], %d0;"""
+    assert lanes(body) == LANES.tolist()
+
+
 def test_sleep_advances_the_timer():
     body = """mov.u64 %d0, %globaltimer; nanosleep.u32 5000; mov.u64 %d1, %globaltimer;
         sub.u64 %d1, %d1, %d0; cvt.u32.u64 %x, %d1;"""

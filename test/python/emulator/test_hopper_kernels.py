@@ -1,7 +1,7 @@
 """Kernels that other compilers built for Hopper give NumPy's answer, and draw no report."""
 
 import pytest
-from foreign import compile_cuda
+from foreign import HOPPER, compile_cuda
 from hopper_cases import CASES
 
 from gpuc import emulator
@@ -12,6 +12,18 @@ def test_foreign_kernel(name):
     case = CASES[name]()
     for seed in range(2):
         case.check(seed=seed)
+
+
+def test_releasing_a_buffer_to_a_peer_needs_no_cluster_scope():
+    case = CASES["multicast_ring-nvcc"]()
+    ptx = case.launch.ptx.replace("arrive.release.cluster", "arrive.release.cta")
+    assert ptx != case.launch.ptx
+    case.check(ptx, strict=True)
+
+
+def test_debug_build():
+    """Nothing is inlined, and every variable is reached through a generic address."""
+    CASES["multicast_ring-nvcc"]().check(compile_cuda("hopper_async.cu", HOPPER, "-G"))
 
 
 def test_printf_and_assert(capsys):

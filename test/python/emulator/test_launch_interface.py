@@ -136,3 +136,14 @@ def test_ctrl_c_stops_an_endless_loop():
     threading.Timer(0.05, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         run("again: bra again;", max_steps=2**63)
+
+
+def test_example_in_the_docs(repo_root):
+    page = (repo_root / "docs/emulator.md").read_text()
+    code, report = re.findall(r"```\w+\n(.*?)\n```", page, re.DOTALL)[:2]
+    names = {}
+    exec(code, names)
+    assert names["out"].tolist() == list(range(63, -1, -1))
+    with pytest.raises(emulator.RaceError) as raised:
+        exec(code.replace("bar.sync 0;", ""), {})
+    assert str(raised.value) == report

@@ -3,6 +3,7 @@
 #include <cassert>
 #include <cooperative_groups.h>
 #include <cstdio>
+#include <cuda.h>
 #include <cuda/ptx>
 
 namespace cg = cooperative_groups;
@@ -115,6 +116,26 @@ extern "C" __global__ void __cluster_dims__(4) passAround(const int *in, int *ou
   await(&arrived, 0);
   out[blockIdx.x * kWords + t] = copied[t] + stored[t] + reduced[t];
   cluster.sync();
+}
+
+/// Loads eight rows of 128 bytes, and undoes the swizzle as the programming
+/// guide describes it.
+extern "C" __global__ void loadBox(const __grid_constant__ CUtensorMap map,
+                                   int row, int *out) {
+  __shared__ alignas(1024) int box[8][8][4];
+  __shared__ uint64_t loaded;
+  int t = threadIdx.x;
+  if (t == 0) {
+    ptx::mbarrier_init(&loaded, 1);
+    expect(&loaded, sizeof box);
+    int32_t corner[] = {0, row};
+    ptx::cp_async_bulk_tensor(ptx::space_shared, ptx::space_global, box, &map,
+                              corner, &loaded);
+  }
+  __syncthreads();
+  await(&loaded, 0);
+  for (int y = 0; y < 8; ++y)
+    out[32 * y + t] = box[y][t / 4 ^ y][t % 4];
 }
 
 extern "C" __global__ void report(int limit) {
