@@ -1,5 +1,6 @@
-// Work stealing with libcu++'s cluster launch control. Each CTA of the grid, whether it is launched
-// or cancelled, adds one to its own count, and notes which CTA did so.
+// Work stealing with libcu++'s cluster launch control. Each CTA of the grid,
+// whether it is launched or cancelled, adds one to its own count, and notes
+// which CTA did so.
 
 #include <cooperative_groups.h>
 #include <cuda/ptx>
@@ -11,7 +12,9 @@ __device__ void steal(int *counts, int *workers) {
   __shared__ uint4 response;
   __shared__ uint64_t ready;
   auto cluster = cooperative_groups::this_cluster();
-  auto flatten = [](dim3 id) { return id.x + gridDim.x * (id.y + gridDim.y * id.z); };
+  auto flatten = [](dim3 id) {
+    return id.x + gridDim.x * (id.y + gridDim.y * id.z);
+  };
   if (threadIdx.x == 0)
     ptx::mbarrier_init(&ready, 1);
 
@@ -20,8 +23,9 @@ __device__ void steal(int *counts, int *workers) {
     ptx::fence_proxy_async();
     cluster.sync();
     if (threadIdx.x == 0) {
-      ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cluster, ptx::space_shared,
-                                     &ready, sizeof response);
+      ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cluster,
+                                     ptx::space_shared, &ready,
+                                     sizeof response);
       if (!Multicast)
         ptx::clusterlaunchcontrol_try_cancel(&response, &ready);
       else if (cluster.block_rank() == 0)
@@ -32,7 +36,8 @@ __device__ void steal(int *counts, int *workers) {
       workers[flatten(work)] = flatten(blockIdx);
     }
 
-    while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, &ready, phase)) {
+    while (!ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster,
+                                          &ready, phase)) {
     }
     if (!ptx::clusterlaunchcontrol_query_cancel_is_canceled(response))
       break;
@@ -42,14 +47,20 @@ __device__ void steal(int *counts, int *workers) {
       dim3 own = cluster.block_index();
       work = {first[0] + own.x, first[1] + own.y, first[2] + own.z};
     } else {
-      work = {ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_x<uint32_t>(response),
-              ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_y<uint32_t>(response),
-              ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_z<uint32_t>(response)};
+      work = {
+          ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_x<uint32_t>(
+              response),
+          ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_y<uint32_t>(
+              response),
+          ptx::clusterlaunchcontrol_query_cancel_get_first_ctaid_z<uint32_t>(
+              response)};
     }
   }
 }
 
-extern "C" __global__ void steal_ctas(int *counts, int *workers) { steal<false>(counts, workers); }
+extern "C" __global__ void steal_ctas(int *counts, int *workers) {
+  steal<false>(counts, workers);
+}
 
 extern "C" __global__ void steal_clusters(int *counts, int *workers) {
   steal<true>(counts, workers);
