@@ -76,7 +76,7 @@ void Lexer::skipSpace() {
     } else if (rest.starts_with("/*")) {
       size_t end = rest.find("*/", 2);
       if (end == llvm::StringRef::npos)
-        failAt(rest.data(), "unterminated comment");
+        failAt(rest.begin(), "unterminated comment");
       else
         rest = rest.drop_front(end + 2);
     } else {
@@ -112,7 +112,7 @@ void Lexer::lexNumber() {
   double real = 0;
   if (word.find_first_of(".eE") == llvm::StringRef::npos ||
       word.contains_insensitive('x') || word.getAsDouble(real))
-    failAt(rest.data(), "malformed number");
+    failAt(rest.begin(), "malformed number");
   else
     emit(Token::Kind::Float64, length, std::bit_cast<uint64_t>(real));
 }
@@ -139,7 +139,7 @@ void Lexer::advance() {
   } else if (first == '"') {
     size_t end = rest.find_first_of("\"\n", 1);
     if (end == llvm::StringRef::npos || rest[end] != '"')
-      failAt(rest.data(), "unterminated string");
+      failAt(rest.begin(), "unterminated string");
     else
       emit(Token::Kind::String, end + 1);
   } else if (llvm::is_contained(
@@ -149,7 +149,7 @@ void Lexer::advance() {
   } else if (llvm::StringRef("{}[]()<>,;:@!|+-*/%&^~=?").contains(first)) {
     emit(Token::Kind::Punctuation, 1);
   } else {
-    failAt(rest.data(), "unexpected character");
+    failAt(rest.begin(), "unexpected character");
   }
 }
 

@@ -35,7 +35,7 @@ public:
   Lexer(const Source &source, FirstError &error);
 
   const Token &peek() const { return current; }
-  const char *getPosition() const { return current.text.data(); }
+  const char *getPosition() const { return current.text.begin(); }
   bool is(Token::Kind kind) const { return current.kind == kind; }
   bool is(llvm::StringRef text) const { return current.text == text; }
   bool atEnd() const { return is(Token::Kind::End); }

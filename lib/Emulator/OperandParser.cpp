@@ -73,7 +73,7 @@ static void applyUnary(Lexer &lexer, const Token &op, Operand &operand) {
   else if (op.text == "!" && operand.kind == Kind::Name)
     operand.negated = !operand.negated;
   else if (operand.kind != Kind::Integer)
-    lexer.failAt(op.text.data(), "'" + op.text + "' needs an integer");
+    lexer.failAt(op.text.begin(), "'" + op.text + "' needs an integer");
   else if (op.text == "!")
     operand.value = operand.value == 0;
   else
@@ -117,9 +117,9 @@ static Operand parseBinary(Lexer &lexer, unsigned depth, unsigned weakest) {
     Operand right = parseBinary(lexer, depth + 1, precedence + 1);
     if (right.kind != Kind::Integer ||
         (left.kind != Kind::Integer && left.kind != Kind::Name))
-      lexer.failAt(op.text.data(), "'" + op.text + "' needs integers");
+      lexer.failAt(op.text.begin(), "'" + op.text + "' needs integers");
     else if ((op.text == "/" || op.text == "%") && right.value == 0)
-      lexer.failAt(op.text.data(), "division by zero");
+      lexer.failAt(op.text.begin(), "division by zero");
     else
       left.value = evaluate(op.text, left.value, right.value);
   }

@@ -63,7 +63,7 @@ private:
 uint32_t Parser::parseCount(const char *what) {
   Token token = lexer.expect(Token::Kind::Integer, what);
   if (!llvm::isUInt<32>(token.value))
-    lexer.failAt(token.text.data(), "number is too large");
+    lexer.failAt(token.text.begin(), "number is too large");
   return token.value;
 }
 
@@ -170,7 +170,7 @@ void Parser::parseTopLevel() {
     if (alias && alias->function && aliasee && aliasee->function)
       alias->function = aliasee->function;
     else
-      lexer.failAt(name.text.data(), ".alias needs two declared functions");
+      lexer.failAt(name.text.begin(), ".alias needs two declared functions");
     return;
   }
 
@@ -219,7 +219,7 @@ Symbol Parser::parseSymbolType() {
     if (word.text == ".align") {
       uint32_t alignment = parseCount("an alignment");
       if (!llvm::isPowerOf2_32(alignment) || alignment > kMaxAlignment)
-        lexer.failAt(word.text.data(), "invalid alignment");
+        lexer.failAt(word.text.begin(), "invalid alignment");
       else if (!pointee)
         symbol.alignment = alignment;
     } else if (word.text == ".ptr") {
@@ -231,7 +231,7 @@ Symbol Parser::parseSymbolType() {
     } else if (!type && parseType(word.text.drop_front())) {
       type = parseType(word.text.drop_front());
     } else if (!pointee || !getDeclaredSpace(word.text)) {
-      lexer.failAt(word.text.data(), "unknown type '" + word.text + "'");
+      lexer.failAt(word.text.begin(), "unknown type '" + word.text + "'");
     }
   }
   if (!type)
@@ -372,7 +372,7 @@ void Parser::parseTuning(Function &function) {
     else if (word.text.starts_with(".abi_preserve"))
       parseCount("a register count");
     else if (word.text != ".noreturn" && word.text != ".explicitcluster")
-      lexer.failAt(word.text.data(), "unknown directive '" + word.text + "'",
+      lexer.failAt(word.text.begin(), "unknown directive '" + word.text + "'",
                    ErrorKind::Unsupported);
   }
 }
@@ -427,7 +427,7 @@ void Parser::parseBlock(Function &function, unsigned depth) {
 void Parser::parseLabel(Function &function, const Token &name) {
   Symbol label{.kind = Symbol::Kind::Label,
                .name = name.text,
-               .position = name.text.data(),
+               .position = name.text.begin(),
                .statement = static_cast<unsigned>(function.statements.size())};
   if (lexer.consume(".branchtargets")) {
     label.kind = Symbol::Kind::LabelList;
