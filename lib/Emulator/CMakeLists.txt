@@ -43,6 +43,7 @@ gpuc_add_library(GpucEmulator
   Instructions/TensorCopy.cpp
   Instructions/Video.cpp
   Instructions/WarpgroupMma.cpp
+  Instructions/WarpgroupProduct.cpp
   Instructions/Wmma.cpp
   InstructionSet.cpp
   Lexer.cpp
@@ -58,6 +59,7 @@ gpuc_add_library(GpucEmulator
   Program.cpp
   Report.cpp
   Shadow.cpp
+  ShadowPage.cpp
   SharedMatrix.cpp
   Source.cpp
   SpecialRegisters.cpp

@@ -1,6 +1,5 @@
 """Runs any PTX for Hopper or Blackwell on the CPU, and checks it. See docs/emulator.md."""
 
-import operator
 import os
 import struct
 from collections.abc import Sequence
@@ -177,7 +176,7 @@ class _Packer:
         if isinstance(value, int):
             if not -(2 ** (8 * size)) <= 2 * value < 2 ** (8 * size + 1):
                 raise Refusal(f"does not fit in the parameter's {size} bytes")
-            return (operator.index(value) % 2 ** (8 * size)).to_bytes(size, "little")
+            return (value % (1 << 8 * size)).to_bytes(size, "little")
         if type(value) is float and size in (4, 8):
             return np.array(value, f"f{size}").tobytes()
         # A CUtensorMap is aligned to 64 or to 128 bytes, depending on the version of cuda.h.
@@ -211,7 +210,7 @@ def launch(
     such items, laid out as in C. `grid` counts blocks, and `shared_bytes` is the dynamic shared
     memory. `seed` picks the order of warps and of asynchronous completions. `strict` also reports
     what departs from the PTX manual but works on today's hardware. A block may execute
-    `max_steps` warp instructions, by default 200 million. `sm_count` bounds the resident blocks.
+    `max_steps` warp instructions, by default 50 million. `sm_count` bounds the resident blocks.
 
     Raises one of this module's errors at the first fault, and LaunchError for a launch that a
     driver would refuse.

@@ -115,6 +115,12 @@ def test_generic_addresses_round_trip():
     assert lanes(body) == LANES.tolist()
 
 
+def test_variable_in_a_generic_address():
+    body = """.local .u32 own; .shared .u32 common; ld.u32 %x, [seven]; st.u32 [own], %x;
+        ld.local.u32 %x, [own]; st.u32 [common], %x; ld.shared.u32 %x, [common];"""
+    assert lanes(body, declarations=".const .u32 seven = 7;") == [7] * 32
+
+
 def test_wide_compare_and_swap_has_one_winner():
     body = """.reg .b128 %zero, %new, %old; cvt.u64.u32 %d0, %t; mov.b128 %new, {%d0, 77};
         mov.b128 %zero, {0, 0}; atom.cas.b128 %old, [%out+4000], %zero, %new;
@@ -133,6 +139,14 @@ def test_coordinates_of_threads_blocks_and_clusters():
     z, y, x, tz, ty = np.indices((2, 4, 2, 2, 3)).reshape(5, -1)
     expected = np.stack([x, y, z, x + y % 2 * 2, y // 2, ty, tz], 1)
     np.testing.assert_array_equal(out[: expected.size], expected.ravel())
+
+
+def test_hints_and_grid_dependencies_change_nothing():
+    body = """griddepcontrol.wait; griddepcontrol.launch_dependents; prefetch.global.L2 [%out+8192];
+        createpolicy.fractional.L2::evict_last.b64 %d0, 0.5;
+        st.global.L1::no_allocate.L2::cache_hint.u32 [%result], %t, %d0;
+        ld.global.L2::cache_hint.L2::128B.u32 %x, [%result], %d0;"""
+    assert lanes(body) == LANES.tolist()
 
 
 def test_sleep_advances_the_timer():
