@@ -168,12 +168,28 @@ void Device::handleIdleness() {
                                    [](const auto &cluster) {
                                      return cluster->waitsOnGlobalMemory();
                                    });
-  if (((allIdle && wantsMore) ||
-       steps - stepsAtLastAdmission > kLongestWithoutAdmission) &&
-      admitCluster())
-    return;
+  if (wantsMore &&
+      (allIdle || steps - stepsAtLastAdmission > kLongestWithoutAdmission)) {
+    // Doubling keeps the polling linear in the size of the grid.
+    size_t before = resident.size();
+    while (resident.size() < 2 * before && admitCluster()) {
+    }
+    if (resident.size() != before)
+      return;
+  }
   if (allStuck)
-    reportDeadlock(resident);
+    return reportDeadlock(resident);
+
+  // Each of many CTAs could otherwise spin up to the limit by itself.
+  if (!allIdle)
+    return;
+  if (std::exchange(progressWhenIdle, progress) != progress)
+    stepsWhenIdle = steps;
+  if (wantsMore && steps - stepsWhenIdle > options.maxSteps)
+    fail(ErrorKind::StepLimit, std::nullopt,
+         "the CTAs have polled for more than the step limit of " +
+             countOf(options.maxSteps, "warp instruction") +
+             resident.front()->describeState());
 }
 
 void Device::checkInterrupt() {

@@ -232,6 +232,9 @@ private:
   std::vector<std::unique_ptr<Cluster>> resident;
   uint64_t nextCluster = 0;
   uint64_t stepsAtLastAdmission = 0;
+  /// Since when every cluster has been waiting for global memory to change.
+  std::optional<uint64_t> progressWhenIdle;
+  uint64_t stepsWhenIdle = 0;
   FirstError error;
   FirstError suspicion;
   uint64_t suspicionDeadline = UINT64_MAX;

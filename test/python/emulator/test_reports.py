@@ -511,6 +511,13 @@ def test_endless_loop_stops_at_the_step_limit():
         run("again: bra again;", max_steps=5000)
 
 
+def test_blocks_that_all_poll_share_the_step_limit():
+    body = """mov.u32 %y, 0; again: add.u32 %y, %y, 1; ld.volatile.u32 %x, [%out];
+        setp.eq.u32 %p, %x, 0; @%p bra again;"""
+    with pytest.raises(emulator.StepLimitError, match="have polled"):
+        run(body, grid=200, max_steps=20_000)
+
+
 def test_bounded_polling_is_no_deadlock():
     body = """mov.u32 %y, 0;
         again: ld.volatile.u32 %x, [%out+4000]; add.u32 %y, %y, 1;
