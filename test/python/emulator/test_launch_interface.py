@@ -2,6 +2,7 @@
 
 import _thread
 import re
+import signal
 import threading
 
 import numpy as np
@@ -133,9 +134,14 @@ def test_every_truncation_is_a_located_error():
 
 
 def test_ctrl_c_stops_an_endless_loop():
-    threading.Timer(0.05, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        run("again: bra again;", max_steps=2**63)
+    # A shell ignores the signal for the jobs that it starts in the background.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            run("again: bra again;", max_steps=2 * 10**9)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_example_in_the_docs(repo_root):

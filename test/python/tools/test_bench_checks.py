@@ -64,12 +64,17 @@ def test_kernel_names_are_unique():
     assert len({kernel.name for kernel in rows.KERNELS}) == len(rows.KERNELS)
 
 
-def test_every_gemm_row_has_16_byte_aligned_rows():
-    for row in rows.TESTS + rows.BENCHMARKS:
-        for case in row.cases if isinstance(row.kernel, Gemm) else ():
-            m, n, k = case.shape
-            flip_a, flip_b = row.kernel.transposed
-            assert all(e % 8 == 0 for e in (m if flip_a else k, k if flip_b else n, n)), row
+def has_aligned_rows(kernel, case):
+    m, n, k = case.shape
+    flip_a, flip_b = kernel.transposed
+    return all(e % 8 == 0 for e in (m if flip_a else k, k if flip_b else n, n))
+
+
+def test_gemm_tests_reach_both_variants_and_benchmarks_the_fast_one():
+    for group, expected in [(rows.TESTS, {True, False}), (rows.BENCHMARKS, {True})]:
+        for row in group:
+            if isinstance(row.kernel, Gemm):
+                assert {has_aligned_rows(row.kernel, case) for case in row.cases} == expected, row
 
 
 MMA = "HGMMA.64x256x16.F32.BF16 R24, gdesc[UR4], R24"
