@@ -5,7 +5,8 @@
 #include <cuda_fp16.h>
 
 /// Keeps the compiler from deriving one result from another.
-template <typename T> __device__ T fresh(const T *values) {
+template <typename T>
+__device__ T fresh(const T *values) {
   return static_cast<const volatile T *>(values)[threadIdx.x];
 }
 

@@ -89,7 +89,8 @@ extern "C" __global__ void __cluster_dims__(2)
 
 /// Each of four CTAs sends its words to the next in three ways, and writes out
 /// the sum of what it gets.
-extern "C" __global__ void __cluster_dims__(4) passAround(const int *in, int *out) {
+extern "C" __global__ void __cluster_dims__(4)
+    passAround(const int *in, int *out) {
   __shared__ alignas(16) int own[kWords], copied[kWords], stored[kWords],
       reduced[kWords];
   __shared__ uint64_t arrived;
@@ -108,7 +109,8 @@ extern "C" __global__ void __cluster_dims__(4) passAround(const int *in, int *ou
   if (t == 0) {
     expect(&arrived, 3 * kBytes);
     ptx::cp_async_bulk(ptx::space_cluster, ptx::space_shared,
-                       cluster.map_shared_rank(copied, next), own, kBytes, theirs);
+                       cluster.map_shared_rank(copied, next), own, kBytes,
+                       theirs);
   }
   ptx::st_async(cluster.map_shared_rank(&stored[t], next), 10 * value, theirs);
   ptx::red_async(ptx::op_add, cluster.map_shared_rank(&reduced[t], next),
@@ -139,7 +141,7 @@ extern "C" __global__ void loadBox(const __grid_constant__ CUtensorMap map,
 }
 
 extern "C" __global__ void report(int limit) {
-  printf("%d: %5.2f %-4s| %llx %c 100%%\n", threadIdx.x, threadIdx.x / 4.0, "ok",
-         1ULL << 40, 'a' + threadIdx.x);
+  printf("%d: %5.2f %-4s| %llx %c 100%%\n", threadIdx.x, threadIdx.x / 4.0,
+         "ok", 1ULL << 40, 'a' + threadIdx.x);
   assert(threadIdx.x < limit);
 }
