@@ -6,6 +6,8 @@
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/MathExtras.h"
 
+#include <map>
+
 namespace gpuc::emulator::syntax {
 namespace {
 
@@ -58,6 +60,9 @@ private:
   Module &module;
   unsigned scope = Module::kModuleScope;
   SourceLine sourceLine;
+  /// For each position that a `.loc` has named, the outermost call that it was
+  /// last inlined at, or else itself. That is the line that the user wrote.
+  std::map<std::array<uint32_t, 3>, SourceLine> callers;
 };
 
 uint32_t Parser::parseCount(const char *what) {
@@ -131,16 +136,24 @@ bool Parser::parseAnnotation() {
     while (lexer.consume(","))
       lexer.expect(Token::Kind::Integer, "a number");
   } else if (lexer.consume(".loc")) {
-    sourceLine = {parseCount("a file number"), parseCount("a line"),
-                  parseCount("a column")};
+    auto parsePosition = [&] {
+      return std::array<uint32_t, 3>{parseCount("a file number"),
+                                     parseCount("a line"),
+                                     parseCount("a column")};
+    };
+    std::array<uint32_t, 3> own = parsePosition();
+    sourceLine = {own[0], own[1], own[2]};
     if (lexer.consume(",")) {
       lexer.expect("function_name");
       parseScalar(lexer);
       lexer.expect(",");
       lexer.expect("inlined_at");
-      for (const char *what : {"a file number", "a line", "a column"})
-        parseCount(what);
+      std::array<uint32_t, 3> call = parsePosition();
+      sourceLine =
+          callers.try_emplace(call, SourceLine{call[0], call[1], call[2]})
+              .first->second;
     }
+    callers[own] = sourceLine;
   } else if (lexer.consume(".pragma")) {
     do
       lexer.expect(Token::Kind::String, "a string");

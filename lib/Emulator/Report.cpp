@@ -122,7 +122,7 @@ void reportRace(const Accessor &accessor, Region &region,
   if (conflict.hazard != Hazard::MissingProxyFence &&
       conflict.earlier.cluster == accessor.access.cluster &&
       conflict.earlier.warp == accessor.access.warp &&
-      !conflict.earlier.is(Access::Agent))
+      !conflict.earlier.is(Access::Agent) && !accessor.access.is(Access::Agent))
     reason = "nothing, such as bar.warp.sync, orders the lanes of the warp";
   else if (conflict.hazard == Hazard::NotVisible)
     reason = "no release and acquire of sufficient scope orders these accesses";

@@ -224,6 +224,9 @@ def launch(
     if not isinstance(entry, str):
         raise LaunchError(f"entry must be a name, not {entry!r}")
 
+    if not isinstance(args, Sequence):
+        raise LaunchError(f"args must be a list, not {args!r}")
+
     # Holding the arguments keeps their memory alive while the kernel runs.
     args = list(args)
     parameters = module.parameters(entry)

@@ -4,6 +4,7 @@
 #include "Instructions/Payload.h"
 #include "Instructions/Qualifiers.h"
 #include "Machine.h"
+#include "Report.h"
 
 namespace gpuc::emulator {
 
@@ -26,13 +27,25 @@ static Ordering takeAccessOrdering(Decoder &d) {
 // ld and st
 //===----------------------------------------------------------------------===//
 
+/// The cache behind `ld.global.nc` may miss any write of the same launch,
+/// however the two are ordered.
+static void checkNeverWritten(const Accessor &reader, Place place,
+                              unsigned size) {
+  Shadow *shadow = place.region->shadow.get();
+  for (unsigned byte = 0; shadow && byte < size; ++byte)
+    if (Access write = shadow->getLastWrite(place.getAddress() + byte))
+      return reportAccesses(reader.warp->device, ErrorKind::Race,
+                            "non-coherent load of " + describe(place + byte) +
+                                ", which this launch has written",
+                            {write, reader.access});
+}
+
 static Action decodeLoad(Decoder &d) {
   Ordering ordering = takeAccessOrdering(d);
   if (ordering.releases)
     d.unsupported("a load cannot release");
   Space space = takeSpace(d);
-  if (space == Space::Global)
-    d.take("nc");
+  bool isNonCoherent = space == Space::Global && d.take("nc");
   d.takeAny({"ca", "cg", "cs", "lu", "cv"});
   bool hasCacheHint = takeCacheHints(d);
   unsigned count = takeVectorSize(d);
@@ -56,6 +69,8 @@ static Action decodeLoad(Decoder &d) {
           Accessor::forThread(c.warp, c.pc, lane, ordering.getFlags());
       reader.observes = ordering.isStrong;
       load(reader, place, bytes[lane], size);
+      if (isNonCoherent)
+        checkNeverWritten(reader, place, size);
       payload.noteGarbage(bytes, lane, place);
       if (ordering.isStrong)
         addresses[lane] = place.getGenericAddress();

@@ -153,3 +153,19 @@ def test_example_in_the_docs(repo_root):
     with pytest.raises(emulator.RaceError) as raised:
         exec(code.replace("bar.sync 0;", ""), {})
     assert str(raised.value) == report
+
+
+def test_a_report_on_inlined_code_names_the_outermost_call():
+    body = """.loc 1 45 3
+      .loc 2 10 1, function_name outer, inlined_at 1 45 3
+      .loc 2 99 1, function_name inner, inlined_at 2 10 1
+      trap;"""
+    with pytest.raises(emulator.TrapError, match=r"user\.cu:45"):
+        run(body, declarations='.file 1 "user.cu"\n.file 2 "library.h"')
+
+
+def test_a_non_coherent_load_may_not_read_what_the_launch_stored():
+    body = "st.global.u32 [%result], %t; bar.sync 0; ld.global.nc.u32 %x, [%out+OFFSET];"
+    run(body.replace("OFFSET", "128"))
+    with pytest.raises(emulator.RaceError, match="non-coherent load"):
+        run(body.replace("OFFSET", "124"))
