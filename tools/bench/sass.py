@@ -69,8 +69,9 @@ def _cuobjdump(option: str, cubin: Path) -> str:
 
 
 def figures(cubin: Path) -> Figures:
-    """The figures of a cubin's first kernel."""
-    listing = _cuobjdump("--dump-sass", cubin).split("Function : ")[1]
+    """The figures of a cubin's first kernel that is not a general variant."""
+    listings = _cuobjdump("--dump-sass", cubin).split("Function : ")[1:]
+    listing = next(text for text in listings if not re.match(r"\w+_general\d*\s", text))
     code = [text for _, text in _INSTRUCTION.findall(listing)]
     usage = _cuobjdump("--dump-resource-usage", cubin)
     registers = re.findall(rf"Function {re.escape(listing.split()[0])}:\s+REG:(\d+)", usage)[0]
