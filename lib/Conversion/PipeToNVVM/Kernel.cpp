@@ -89,8 +89,7 @@ Value Emitter::toBits(Value element) {
   Value bits = element;
   if (isa<FloatType>(type))
     bits = arith::BitcastOp::create(*this, getIntegerType(width), bits);
-  if (unsigned stored = llvm::PowerOf2Ceil(std::max(width, 8U));
-      stored != width)
+  if (unsigned stored = tile::getStorageBits(type); stored != width)
     bits = arith::ExtUIOp::create(*this, getIntegerType(stored), bits);
   return type.isTF32() ? arith::ShLIOp::create(*this, bits, i32(tf32Shift))
                        : bits;

@@ -21,8 +21,16 @@ namespace {
 class Chunk {
 public:
   /// Starts the loop, and moves `b` into it.
-  Chunk(Emitter &b, const Role &role, const Array &array, ValueRange indices,
-        pipe::RingType ring, Value slot);
+  template <typename Op, typename Adaptor>
+  Chunk(Emitter &b, const Kernel &kernel, Op op, Adaptor adaptor)
+      : Chunk(b, kernel.getRole(op),
+              Array(b, op.getMemref().getType(), adaptor.getMemref()),
+              llvm::map_to_vector(adaptor.getIndices(),
+                                  std::mem_fn(&ValueRange::front)),
+              op.getRing().getType(),
+              b.getSlotAddress(op.getRing().getType(),
+                               adaptor.getRing().front(),
+                               adaptor.getSlot().front())) {}
 
   int64_t size() const { return elements; }
   Value getSharedAddress() const { return shared; }
@@ -43,8 +51,11 @@ public:
   Value isWhole(int64_t alignment) const;
 
 private:
+  Chunk(Emitter &b, const Role &role, const Array &array, ValueRange indices,
+        pipe::RingType ring, Value slot);
+
   Emitter &b;
-  const Array &array;
+  Array array;
   int64_t elements;
   /// The memref's dimension along which a chunk runs.
   unsigned dim = 0;
@@ -141,17 +152,10 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
   matchAndRewrite(pipe::FetchOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    pipe::RingType ring = op.getRing().getType();
-    Type element = ring.getTile().getElementType();
-    Array array(b, op.getMemref().getType(), adaptor.getMemref());
+    Type element = op.getMemref().getType().getElementType();
     Value padding = getPadding(b, adaptor.getPadding(), element),
           zero = getPadding(b, {}, element);
-    Chunk chunk(b, kernel.getRole(op), array,
-                llvm::map_to_vector(adaptor.getIndices(),
-                                    std::mem_fn(&ValueRange::front)),
-                ring,
-                b.getSlotAddress(ring, adaptor.getRing().front(),
-                                 adaptor.getSlot().front()));
+    Chunk chunk(b, kernel, op, adaptor);
 
     for (int64_t bytes : {16, 4}) {
       tryFirst(b, chunk.isWhole(bytes), [&] {
@@ -190,15 +194,8 @@ struct LowerFlush : KernelPattern<pipe::FlushOp> {
   matchAndRewrite(pipe::FlushOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    pipe::RingType ring = op.getRing().getType();
-    Type element = ring.getTile().getElementType();
-    Array array(b, op.getMemref().getType(), adaptor.getMemref());
-    Chunk chunk(b, kernel.getRole(op), array,
-                llvm::map_to_vector(adaptor.getIndices(),
-                                    std::mem_fn(&ValueRange::front)),
-                ring,
-                b.getSlotAddress(ring, adaptor.getRing().front(),
-                                 adaptor.getSlot().front()));
+    Type element = op.getMemref().getType().getElementType();
+    Chunk chunk(b, kernel, op, adaptor);
 
     SmallVector<Value> values = b.unpackStored(
         LLVM::LoadOp::create(b, b.getStoredVectorType(element, chunk.size()),
