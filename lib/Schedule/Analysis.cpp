@@ -9,24 +9,53 @@
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
+#include <numeric>
 
 using llvm::Error;
 
 namespace gpuc::schedule {
 
-Precedence reuseAfter(const Edge &use, unsigned depth) {
-  // Within one cycle the use must win the tie; otherwise it needs its own.
-  bool winsTie = std::pair(use.distance, use.to) < std::pair(depth, use.from);
-  return {use.to, use.from, winsTie ? 0 : 1, int64_t{depth} - use.distance};
+Precedence Analysis::order(const Edge &edge) const {
+  unsigned copies = nodes[edge.from].copies;
+  if (!edge.allCopies && copies == nodes[edge.to].copies)
+    return {edge.from, edge.to, edge.latency, edge.distance};
+  return {edge.from, edge.to, edge.latency,
+          int64_t{edge.distance} * copies - (copies - 1), copies};
 }
 
-int64_t unitConflict(const Node &first, const Node &second) {
-  int64_t cycles = 0;
-  for (const UnitUse &held : first.uses)
-    for (const UnitUse &wanted : second.uses)
-      if (held.unit == wanted.unit && wanted.cycles > 0)
-        cycles = std::max(cycles, held.cycles);
-  return cycles;
+Precedence Analysis::handoff(const Edge &use) const {
+  Precedence precedence = order(use);
+  precedence.latency += use.handoff.value_or(0);
+  return precedence;
+}
+
+Precedence Analysis::reuseAfter(const Edge &use, unsigned depth) const {
+  // Within one cycle the use must win the tie; otherwise it needs its own.
+  bool winsTie = std::pair(use.distance, use.to) < std::pair(depth, use.from);
+  Precedence precedence = order({.from = use.to,
+                                 .to = use.from,
+                                 .latency = winsTie ? 0 : 1,
+                                 .allCopies = use.allCopies});
+  precedence.distance += (int64_t{depth} - use.distance) * precedence.parts;
+  return precedence;
+}
+
+unsigned Analysis::usefulDepth(llvm::ArrayRef<Edge> uses) const {
+  unsigned depth = 1;
+  for (const Edge &use : uses)
+    depth = std::max(depth, use.distance + problem.maxStages +
+                                (reuseAfter(use, 0).parts > 1));
+  return depth;
+}
+
+llvm::SmallVector<Clash, 2> findClashes(const Node &first, const Node &second) {
+  llvm::SmallVector<Clash, 2> clashes;
+  for (const UnitUse &a : first.uses)
+    for (const UnitUse &b : second.uses)
+      if (a.unit == b.unit && a.cycles > 0 && b.cycles > 0)
+        clashes.push_back(
+            {a.offset - b.offset - b.cycles, a.offset + a.cycles - b.offset});
+  return clashes;
 }
 
 Error sharedMemoryError(const Problem &problem) {
@@ -55,6 +84,8 @@ static void formGroups(Analysis &analysis) {
     if (edge.kind == Edge::Kind::Local ||
         (edge.kind == Edge::Kind::Register && !edge.handoff))
       classes.join(edge.from, edge.to);
+  for (auto [a, b] : problem.uncut)
+    classes.join(a, b);
   std::map<unsigned, unsigned> streams;
   for (auto [index, node] : llvm::enumerate(problem.nodes))
     if (node.stream)
@@ -141,42 +172,97 @@ static Error reserveRoles(Analysis &analysis) {
   return Error::success();
 }
 
-static void collectDependences(Analysis &analysis) {
+static void measureNodes(Analysis &analysis) {
   const Problem &problem = analysis.problem;
-  auto add = [&](unsigned from, unsigned to, int64_t latency,
-                 int64_t distance) {
-    // The later node also waits for whatever the two are sure to share.
-    latency =
-        std::max(latency, unitConflict(problem.nodes[from], problem.nodes[to]));
-    if (analysis.nodes[from].group == analysis.nodes[to].group)
-      latency = std::max(latency, problem.nodes[from].issue);
-    analysis.dependences.push_back({from, to, latency, distance});
-  };
-
-  for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes))
-    facts.reach = std::max(node.issue, unitConflict(node, node));
+  analysis.unitCycles.resize(problem.units.size());
+  for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes)) {
+    facts.copies =
+        problem.roles[analysis.groups[facts.group].roles.front()].copies;
+    analysis.step = std::lcm(analysis.step, facts.copies);
+    facts.reach = node.issue;
+    for (const UnitUse &use : node.uses) {
+      facts.reach = std::max(facts.reach, use.offset + use.cycles);
+      analysis.unitCycles[use.unit] += use.cycles * facts.copies;
+      analysis.stretches &= use.offset == 0;
+    }
+  }
   for (const Edge &edge : problem.edges) {
-    add(edge.from, edge.to, edge.latency, edge.distance);
     NodeFacts &facts = analysis.nodes[edge.from];
     facts.reach =
         std::max(facts.reach, edge.latency + edge.handoff.value_or(0));
-    if (edge.kind == Edge::Kind::Register)
+    if (edge.kind == Edge::Kind::Register) {
       facts.registerUses.push_back(edge);
+      if (facts.group != analysis.nodes[edge.to].group)
+        facts.looseUses.push_back(edge);
+    }
     if (edge.kind == Edge::Kind::Buffer &&
         problem.nodes[edge.from].bufferBytes != 0)
       facts.bufferUses.push_back(edge);
   }
+  for (const NodeFacts &facts : analysis.nodes)
+    analysis.serialInterval += facts.reach * analysis.step;
+}
 
+static void collectDependences(Analysis &analysis) {
+  const Problem &problem = analysis.problem;
+  auto add = [&](const Edge &edge) {
+    // The later node also waits for whatever the two are sure to share.
+    Precedence precedence = analysis.order(edge);
+    const Node &from = problem.nodes[edge.from];
+    if (precedence.parts == 1 &&
+        analysis.nodes[edge.from].group == analysis.nodes[edge.to].group)
+      precedence.latency = std::max(precedence.latency, from.issue);
+    for (Clash clash : findClashes(from, problem.nodes[edge.to]))
+      if (precedence.latency > clash.before)
+        precedence.latency = std::max(precedence.latency, clash.after);
+    analysis.dependences.push_back(precedence);
+  };
+
+  for (const Edge &edge : problem.edges)
+    add(edge);
   for (const NodeFacts &facts : analysis.nodes) {
-    analysis.serialInterval += facts.reach;
     if (llvm::none_of(facts.registerUses, [](const Edge &use) {
           return use.to == use.from && use.distance == 1;
         }))
       continue;
     for (const Edge &use : facts.registerUses)
       if (use.distance == 0 || (use.distance == 1 && use.to < use.from))
-        add(use.to, use.from, 0, 1 - use.distance);
+        add({.from = use.to,
+             .to = use.from,
+             .distance = 1 - use.distance,
+             .allCopies = use.allCopies});
   }
+  // Nodes of one trip are less than an interval apart.
+  for (auto [a, b] : problem.uncut) {
+    add({.from = a, .to = b, .distance = 1});
+    add({.from = b, .to = a, .distance = 1});
+  }
+}
+
+static void findFeeders(Analysis &analysis) {
+  if (analysis.unitCycles.empty())
+    return;
+  unsigned busiest =
+      llvm::max_element(analysis.unitCycles) - analysis.unitCycles.begin();
+  int64_t cycles = 0;
+  for (auto [index, node] : llvm::enumerate(analysis.problem.nodes)) {
+    for (const UnitUse &use : node.uses) {
+      if (use.unit != busiest || use.cycles <= node.issue)
+        continue;
+      analysis.feeders.push_back(index);
+      analysis.nodes[index].feeds = true;
+      cycles += use.cycles;
+    }
+  }
+  if (cycles != 0)
+    analysis.leadStep =
+        cycles / std::ssize(analysis.feeders) / (leadLevels + 1);
+}
+
+llvm::ArrayRef<unsigned> Analysis::feedersAt(int64_t interval) const {
+  if (leadStep == 0 || *llvm::max_element(unitCycles) < interval - interval / 8)
+    return {};
+  return feeders;
 }
 
 static Error boundDepths(Analysis &analysis) {
@@ -190,12 +276,10 @@ static Error boundDepths(Analysis &analysis) {
   for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes)) {
     if (node.bufferBytes == 0)
       continue;
-    int64_t useful = 1;
+    facts.maxDepth = std::min<int64_t>(analysis.usefulDepth(facts.bufferUses),
+                                       1 + spareBytes / node.bufferBytes);
     for (const Edge &use : facts.bufferUses)
-      useful = std::max<int64_t>(useful, use.distance + problem.maxStages);
-    facts.maxDepth = std::min(useful, 1 + spareBytes / node.bufferBytes);
-    for (const Edge &use : facts.bufferUses)
-      analysis.reuses.push_back(reuseAfter(use, facts.maxDepth));
+      analysis.reuses.push_back(analysis.reuseAfter(use, facts.maxDepth));
   }
   return Error::success();
 }
@@ -211,7 +295,9 @@ llvm::Expected<Analysis> Analysis::run(const Problem &problem) {
       return error;
   if (Error error = reserveRoles(analysis))
     return error;
+  measureNodes(analysis);
   collectDependences(analysis);
+  findFeeders(analysis);
   if (Error error = boundDepths(analysis))
     return error;
   return analysis;

@@ -5,6 +5,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <map>
+
 namespace gpuc::schedule {
 
 static Bound resourceBound(const Analysis &analysis) {
@@ -15,30 +17,30 @@ static Bound resourceBound(const Analysis &analysis) {
       bound = {cycles, limit.str()};
   };
 
-  std::vector<int64_t> busy(problem.units.size());
-  for (const Node &node : problem.nodes)
-    for (const UnitUse &use : node.uses)
-      busy[use.unit] += use.cycles;
-  for (auto [unit, cycles] : llvm::zip(problem.units, busy))
+  for (auto [unit, cycles] : llvm::zip(problem.units, analysis.unitCycles))
     consider(cycles, "unit '" + unit.name + "'");
 
   // The groups confined to a set of roles share those roles' issue.
-  for (const Group &group : analysis.groups) {
+  std::map<llvm::SmallVector<unsigned>, int64_t> confined;
+  for (const Group &group : analysis.groups)
+    confined[group.roles] += group.issue;
+  for (const auto &roles : llvm::make_first_range(confined)) {
     int64_t issue = 0;
-    for (const Group &other : analysis.groups)
-      if (llvm::all_of(other.roles, [&](unsigned role) {
-            return llvm::is_contained(group.roles, role);
+    for (const auto &[others, cycles] : confined)
+      if (llvm::all_of(others, [&](unsigned role) {
+            return llvm::is_contained(roles, role);
           }))
-        issue += other.issue;
+        issue += cycles;
     auto names = llvm::map_range(
-        group.roles, [&](unsigned role) { return problem.roles[role].name; });
-    consider(llvm::divideCeilSigned(issue, std::ssize(group.roles)),
-             (group.roles.size() == 1 ? "role '" : "roles '") +
+        roles, [&](unsigned role) { return problem.roles[role].name; });
+    consider(llvm::divideCeilSigned(issue, std::ssize(roles)),
+             (roles.size() == 1 ? "role '" : "roles '") +
                  llvm::join(names, "', '") + "'");
   }
   for (const Group &group : analysis.groups)
     consider(group.issue,
              "the role of '" + problem.nodes[group.nodes.front()].name + "'");
+  bound.interval = llvm::alignTo(bound.interval, analysis.step);
   return bound;
 }
 
@@ -48,8 +50,8 @@ llvm::Expected<Bound> findLowerBound(const Analysis &analysis) {
   auto raiseUntil = [&](llvm::function_ref<bool(int64_t)> fits) {
     if (fits(bound.interval))
       return false;
-    bound.interval =
-        leastInterval(bound.interval, analysis.serialInterval, fits);
+    bound.interval = leastInterval(bound.interval, analysis.serialInterval,
+                                   analysis.step, fits);
     return true;
   };
 
@@ -57,13 +59,18 @@ llvm::Expected<Bound> findLowerBound(const Analysis &analysis) {
   auto recurrence = [&](int64_t interval) {
     return findRecurrence(precedences, analysis.size(), interval);
   };
-  if (raiseUntil(
-          [&](int64_t interval) { return recurrence(interval).empty(); })) {
-    std::vector<unsigned> cycle = recurrence(bound.interval - 1);
+  auto describe = [&](llvm::ArrayRef<unsigned> cycle) {
     auto names = llvm::map_range(
         cycle, [&](unsigned node) { return problem.nodes[node].name; });
-    bound.limit = "the recurrence through '" + llvm::join(names, "', '") + "'";
-  }
+    return "the recurrence through '" + llvm::join(names, "', '") + "'";
+  };
+  if (auto cycle = recurrence(analysis.serialInterval); !cycle.empty())
+    return llvm::createStringError("the copies of a role cannot run staggered: "
+                                   "they wait for one another too often in " +
+                                   describe(cycle));
+  if (raiseUntil(
+          [&](int64_t interval) { return recurrence(interval).empty(); }))
+    bound.limit = describe(recurrence(bound.interval - analysis.step));
 
   auto fitsStages = [&](int64_t interval) {
     return earliestStarts(precedences, interval,
@@ -71,6 +78,10 @@ llvm::Expected<Bound> findLowerBound(const Analysis &analysis) {
                           analysis.horizon(interval))
         .has_value();
   };
+  if (!fitsStages(analysis.serialInterval))
+    return llvm::createStringError(
+        "the copies of a role cannot run staggered: waiting for one another "
+        "takes too many stages");
   if (raiseUntil(fitsStages))
     bound.limit = "the longest path through one iteration";
 

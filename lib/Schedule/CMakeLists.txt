@@ -4,6 +4,7 @@ gpuc_add_library(GpucSchedule
   Checker.cpp
   Cost.cpp
   Encoding.cpp
+  Formula.cpp
   ListSchedule.cpp
   Precedence.cpp
   Problem.cpp

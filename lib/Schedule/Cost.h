@@ -15,7 +15,9 @@ enum class Objective : uint8_t {
   Handoffs,
   /// Roles in use.
   Roles,
-  /// The sum over roles of the last stage less the first.
+  /// The steps of lead that the feeders lack.
+  Exposure,
+  /// The sum over roles of the last trip.
   Stages,
   /// The highest register pressure in any role.
   Registers,
@@ -24,18 +26,29 @@ enum class Objective : uint8_t {
   Memory,
 };
 
-constexpr std::array objectives{Objective::Handoffs, Objective::Roles,
-                                Objective::Stages, Objective::Registers,
-                                Objective::Memory};
+constexpr std::array objectives{Objective::Handoffs,  Objective::Roles,
+                                Objective::Exposure,  Objective::Stages,
+                                Objective::Registers, Objective::Memory};
 
 int64_t measure(const Analysis &analysis, const Schedule &schedule,
                 Objective objective);
 
-/// The registers that copies of `value` take when `at` starts.
-int64_t liveRegisters(const Analysis &analysis, const Schedule &schedule,
-                      unsigned value, unsigned at);
+/// Stands for the role of a node that has none yet.
+constexpr unsigned unassigned = ~0U;
 
-/// Moves the earliest start to 0, and sets each depth to the least that works.
+/// By role: the most registers that are live at once.
+std::vector<int64_t> peakRegisters(const Analysis &analysis,
+                                   const Schedule &schedule);
+
+/// Whether the roles, and the register file, hold that many.
+bool fitsRegisters(const Problem &problem, llvm::ArrayRef<int64_t> peaks);
+
+/// By node: its steps of lead if it is a feeder, or 0.
+std::vector<unsigned> measureLeads(const Analysis &analysis,
+                                   const Schedule &schedule);
+
+/// Moves the earliest start to 0, and derives all that follows from the starts
+/// and roles: the least depths and budgets, and the best back edges.
 void normalize(const Analysis &analysis, Schedule &schedule);
 
 /// Whether `check` accepts `schedule`.

@@ -2,45 +2,27 @@
 
 #include "Encoding.h"
 
+#include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/MathExtras.h"
 
-#include <limits>
+#include <numeric>
 
 namespace gpuc::schedule {
 
-static z3::expr negate(const z3::expr &term) {
-  if (term.is_true() || term.is_false())
-    return term.ctx().bool_val(term.is_false());
-  return !term;
-}
-
 Encoding::Encoding(z3::context &context, const Analysis &analysis,
                    int64_t interval)
-    : context(context), analysis(analysis), problem(analysis.problem),
-      interval(interval), origin(analysis.size()),
-      solver(context, z3::solver::simple()) {
-  // Z3's dense difference logic keeps all longest paths, and so propagates
-  // every implied order. Its general arithmetic does not, and is far slower
-  // here.
-  constexpr unsigned denseDifferenceLogic = 3;
-  z3::params params(context);
-  params.set("auto_config", false);
-  params.set("arith.solver", denseDifferenceLogic);
-  params.set("relevancy", 0U);
-  // Signal handlers belong to the program that embeds the compiler.
-  params.set("ctrl_c", false);
-  solver.set(params);
-
+    : Formula(context), analysis(analysis), problem(analysis.problem),
+      interval(interval), origin(analysis.size()) {
   for (unsigned node = 0; node <= origin; ++node)
-    starts.push_back(
-        context.constant(context.int_symbol(variables++), context.int_sort()));
+    addTime();
   computeWindows();
   encodeRoles();
   encodeDependences();
   for (unsigned second = 0; second < analysis.size(); ++second)
     for (unsigned first = 0; first < second; ++first)
       encodeExclusion(first, second);
+  encodeUncut();
   encodeMemory();
   encodeRegisters();
 }
@@ -49,62 +31,39 @@ Encoding::Encoding(z3::context &context, const Analysis &analysis,
 // Terms
 //===----------------------------------------------------------------------===//
 
-z3::expr Encoding::freshBool() {
-  return context.constant(context.int_symbol(variables++), context.bool_sort());
+llvm::SmallVector<int64_t> Encoding::findShifts(unsigned first, unsigned second,
+                                                Clash clash,
+                                                int64_t period) const {
+  llvm::SmallVector<int64_t> shifts;
+  for (int64_t shift = (llvm::divideFloorSigned(
+                            least[first][second] - clash.after, period) +
+                        1) *
+                       period;
+       shift + clash.before < -least[second][first]; shift += period)
+    shifts.push_back(shift);
+  return shifts;
 }
 
-z3::expr Encoding::any(llvm::ArrayRef<z3::expr> terms) {
-  z3::expr_vector open(context);
-  for (const z3::expr &term : terms) {
-    if (term.is_true())
-      return term;
-    if (!term.is_false())
-      open.push_back(term);
-  }
-  if (open.empty())
-    return context.bool_val(false);
-  return open.size() == 1 ? open[0] : z3::mk_or(open);
-}
-
-z3::expr Encoding::all(llvm::ArrayRef<z3::expr> terms) {
-  return negate(any(llvm::to_vector(llvm::map_range(terms, negate))));
-}
-
-void Encoding::addClause(llvm::ArrayRef<z3::expr> terms) {
-  if (z3::expr clause = any(terms); !clause.is_true())
-    solver.add(clause);
-}
-
-z3::expr Encoding::atMost(const Sum &sum, int64_t bound) {
-  z3::expr_vector conditions(context);
-  std::vector<int> weights;
-  int64_t most = 0;
-  for (const auto &[condition, weight] : sum) {
-    if (condition.is_true()) {
-      bound -= weight;
-    } else if (!condition.is_false() && weight != 0) {
-      conditions.push_back(condition);
-      weights.push_back(static_cast<int>(weight));
-      most += weight;
+z3::expr Encoding::reaches(unsigned node, unsigned role, unsigned trip) {
+  auto [known, isNew] = backEdges.try_emplace(role);
+  unsigned &backEdge = known->second;
+  if (isNew) {
+    backEdge = addTime();
+    for (unsigned other = 0; other < origin; ++other) {
+      z3::expr elsewhere = negate(runsIn(other, role));
+      addClause({elsewhere, difference(backEdge, other, 0)});
+      addClause({elsewhere,
+                 !difference(backEdge, other, analysis.horizon(interval))});
     }
   }
-  if (bound < 0 || most <= bound)
-    return context.bool_val(bound >= 0);
-  return z3::pble(conditions, weights.data(), static_cast<int>(bound));
-}
-
-z3::expr Encoding::difference(unsigned from, unsigned to, int64_t gap) {
-  // One direction for each pair lets an atom and its negation be one variable.
-  if (from > to)
-    return !difference(to, from, 1 - gap);
-  return starts[from] - starts[to] <= context.int_val(-gap);
+  return difference(backEdge, node, trip * interval);
 }
 
 z3::expr Encoding::apart(unsigned from, unsigned to, int64_t gap) {
   if (least[from][to] >= gap)
-    return context.bool_val(true);
+    return constant(true);
   if (-least[to][from] < gap)
-    return context.bool_val(false);
+    return constant(false);
   return difference(from, to, gap);
 }
 
@@ -120,9 +79,9 @@ z3::expr Encoding::sameRole(unsigned first, unsigned second) {
   std::pair<unsigned, unsigned> groups =
       std::minmax(analysis.nodes[first].group, analysis.nodes[second].group);
   if (groups.first == groups.second)
-    return context.bool_val(true);
+    return constant(true);
   if (analysis.groupOf(first).excludes(analysis.groupOf(second)))
-    return context.bool_val(false);
+    return constant(false);
   if (auto known = sharing.find(groups); known != sharing.end())
     return known->second;
   std::vector<z3::expr> both;
@@ -153,10 +112,9 @@ void Encoding::computeWindows() {
 void Encoding::encodeRoles() {
   for (const Group &group : analysis.groups) {
     std::vector<z3::expr> &choice =
-        choices.emplace_back(problem.roles.size(), context.bool_val(false));
+        choices.emplace_back(problem.roles.size(), constant(false));
     for (auto [index, role] : llvm::enumerate(group.roles)) {
-      choice[role] =
-          group.roles.size() == 1 ? context.bool_val(true) : freshBool();
+      choice[role] = group.roles.size() == 1 ? constant(true) : freshBool();
       for (unsigned other : llvm::ArrayRef(group.roles).take_front(index))
         addClause({!choice[role], !choice[other]});
     }
@@ -182,102 +140,181 @@ void Encoding::encodeRoles() {
 void Encoding::encodeDependences() {
   // These are what the windows assume, so they must not be folded by them.
   for (unsigned node = 0; node < origin; ++node) {
-    solver.add(difference(origin, node, least[origin][node]));
-    solver.add(difference(node, origin, least[node][origin]));
+    addClause(difference(origin, node, least[origin][node]));
+    addClause(difference(node, origin, least[node][origin]));
   }
   for (const Precedence &edge :
        llvm::concat<const Precedence>(analysis.dependences, analysis.reuses))
     if (edge.from != edge.to)
-      solver.add(difference(edge.from, edge.to, edge.gap(interval)));
+      addClause(difference(edge.from, edge.to, edge.gap(interval)));
 
-  for (const Edge &edge : problem.edges)
-    if (edge.kind == Edge::Kind::Register && edge.handoff)
-      addClause({sameRole(edge.from, edge.to),
-                 holds({edge.from, edge.to, edge.latency + *edge.handoff,
-                        edge.distance})});
+  for (const NodeFacts &facts : analysis.nodes)
+    for (const Edge &use : facts.looseUses)
+      addClause({sameRole(use.from, use.to), holds(analysis.handoff(use))});
 }
 
 void Encoding::encodeExclusion(unsigned first, unsigned second) {
-  // Each instance of `second` in reach ends before `first` or starts after it.
-  auto separate = [&](const z3::expr &unless, int64_t firstCycles,
-                      int64_t secondCycles) {
-    if (unless.is_true())
-      return;
-    int64_t low =
-        llvm::divideFloorSigned(least[first][second] - firstCycles, interval) +
-        1;
-    for (int64_t shift = low * interval;
-         shift - secondCycles < -least[second][first]; shift += interval)
-      addClause({unless, apart(first, second, shift + firstCycles),
-                 apart(second, first, secondCycles - shift)});
+  // Each instance of `second` in reach comes before the clash or after it.
+  auto separate = [&](const z3::expr &unless, Clash clash, int64_t period) {
+    if (!unless.is_true())
+      for (int64_t shift : findShifts(first, second, clash, period))
+        addClause({unless, apart(first, second, shift + clash.after),
+                   apart(second, first, -shift - clash.before)});
   };
   const Node &a = problem.nodes[first];
   const Node &b = problem.nodes[second];
-  int64_t aUnits = unitConflict(a, b);
-  int64_t bUnits = unitConflict(b, a);
-  if (aUnits != 0)
-    separate(context.bool_val(false), aUnits, bUnits);
-  if (a.issue > aUnits || b.issue > bUnits)
-    separate(negate(sameRole(first, second)), std::max(a.issue, aUnits),
-             std::max(b.issue, bUnits));
+  Clash issue{-b.issue, a.issue};
+  bool isImplied = false;
+  for (Clash clash : findClashes(a, b)) {
+    separate(constant(false), clash,
+             interval / std::lcm(analysis.nodes[first].copies,
+                                 analysis.nodes[second].copies));
+    isImplied |= clash.before <= issue.before && clash.after >= issue.after;
+  }
+  if (!isImplied)
+    separate(negate(sameRole(first, second)), issue, interval);
+}
+
+void Encoding::encodeUncut() {
+  for (auto [a, b] : problem.uncut)
+    for (unsigned role : analysis.groupOf(a).roles)
+      for (unsigned trip = 1; trip < problem.maxStages; ++trip)
+        addClause({negate(runsIn(a, role)),
+                   reaches(a, role, trip) == reaches(b, role, trip)});
 }
 
 void Encoding::encodeMemory() {
   for (auto [node, facts] : llvm::zip(problem.nodes, analysis.nodes)) {
-    memory.emplace_back(context.bool_val(true), node.bufferBytes);
+    memory.emplace_back(constant(true), node.bufferBytes);
     for (unsigned depth = 1; depth < facts.maxDepth; ++depth) {
       std::vector<z3::expr> free;
       for (const Edge &use : facts.bufferUses)
-        free.push_back(holds(reuseAfter(use, depth)));
+        free.push_back(holds(analysis.reuseAfter(use, depth)));
       memory.emplace_back(negate(all(free)), node.bufferBytes);
+    }
+    if (node.handoffBytes == 0)
+      continue;
+    for (unsigned depth = 0; depth < analysis.usefulDepth(facts.looseUses);
+         ++depth) {
+      std::vector<z3::expr> free;
+      for (const Edge &use : facts.looseUses)
+        free.push_back(
+            any({sameRole(use.from, use.to),
+                 depth == 0 ? constant(false)
+                            : holds(analysis.reuseAfter(use, depth))}));
+      memory.emplace_back(negate(all(free)),
+                          std::min(node.handoffBytes, problem.sharedBytes + 1));
     }
   }
   addClause(atMost(memory, problem.sharedBytes));
 }
 
-Encoding::Sum Encoding::pressureAt(unsigned at) {
-  Sum pressure;
-  for (auto [value, facts] : llvm::enumerate(analysis.nodes)) {
-    unsigned registers = problem.nodes[value].registers;
-    if (registers == 0)
-      continue;
-    z3::expr together = sameRole(value, at);
-    // The newest copy of a value that a later iteration reads is always live.
-    bool alwaysLive =
-        value == at || llvm::any_of(facts.registerUses, [](const Edge &use) {
-          return use.to == use.from;
-        });
-    if (alwaysLive)
-      pressure.emplace_back(together, registers);
+/// Adds the copies of `value` that its own role holds when `at` starts there.
+void Encoding::addOwnPressure(unsigned value, unsigned at, Sum &pressure) {
+  llvm::ArrayRef<Edge> uses = analysis.nodes[value].registerUses;
+  unsigned registers = problem.nodes[value].registers;
+  z3::expr together = sameRole(value, at);
+  if (together.is_false())
+    return;
+  // The newest copy of a value that a later iteration reads is always live.
+  bool alwaysLive = value == at || llvm::any_of(uses, [](const Edge &use) {
+                      return use.to == use.from;
+                    });
+  if (alwaysLive)
+    pressure.emplace_back(together, registers);
 
-    // The copy of `value` that is `age` iterations younger than `at`.
-    for (int64_t age =
-             llvm::divideFloorSigned(-least[at][value], interval) - alwaysLive;
-         ; --age) {
-      std::vector<z3::expr> pending;
-      for (const Edge &use : facts.registerUses)
-        if (use.to != value || use.distance > 1)
-          pending.push_back(
-              apart(at, use.to, 1 - (age + use.distance) * interval));
-      z3::expr awaited = any(pending);
-      if (awaited.is_false())
-        break;
-      z3::expr born = apart(value, at, (age + alwaysLive) * interval);
-      pressure.emplace_back(all({together, born, awaited}), registers);
-    }
+  // The copy of `value` that is `age` iterations younger than `at`.
+  for (int64_t age =
+           llvm::divideFloorSigned(-least[at][value], interval) - alwaysLive;
+       ; --age) {
+    std::vector<z3::expr> pending;
+    for (const Edge &use : uses)
+      if (use.to != value || use.distance > 1)
+        pending.push_back(
+            all({sameRole(value, use.to),
+                 apart(at, use.to, 1 - (age + use.distance) * interval)}));
+    z3::expr awaited = any(pending);
+    if (awaited.is_false())
+      break;
+    z3::expr born = apart(value, at, (age + alwaysLive) * interval);
+    pressure.emplace_back(all({together, born, awaited}), registers);
   }
-  return pressure;
+}
+
+/// Adds the copies of `value` that the role of `at` has been handed.
+void Encoding::addHandedPressure(unsigned value, unsigned at, Sum &pressure) {
+  llvm::ArrayRef<Edge> uses = analysis.nodes[value].looseUses;
+  z3::expr foreign = negate(sameRole(value, at));
+  if (foreign.is_false())
+    return;
+  for (int64_t age = llvm::divideFloorSigned(-least[at][value], interval);;
+       --age) {
+    std::vector<z3::expr> begun;
+    std::vector<z3::expr> pending;
+    for (const Edge &use : uses) {
+      int64_t shift = (age + use.distance) * interval;
+      begun.push_back(all({sameRole(use.to, at), apart(use.to, at, shift)}));
+      pending.push_back(all({sameRole(use.to, at), apart(at, use.to, -shift)}));
+    }
+    z3::expr awaited = any(pending);
+    if (awaited.is_false())
+      break;
+    pressure.emplace_back(all({foreign, any(begun), awaited}),
+                          problem.nodes[value].registers);
+  }
+}
+
+/// Chooses a budget for `role` bit by bit, and adds it to `file`. Returns the
+/// bits that the role goes without.
+Encoding::Sum Encoding::encodeBudget(const Role &role, Sum &file) {
+  Sum withheld;
+  for (int64_t bit = problem.registerGranule;
+       bit - problem.registerGranule < role.registers; bit *= 2) {
+    z3::expr granted = freshBool();
+    file.emplace_back(granted, bit * role.warps * role.copies);
+    withheld.emplace_back(!granted, bit);
+  }
+  return withheld;
 }
 
 void Encoding::encodeRegisters() {
-  // Pressure peaks where a value is born.
-  for (auto [at, node] : llvm::enumerate(problem.nodes)) {
-    if (node.registers == 0)
+  std::vector<Sum> withheld;
+  if (problem.registerFile) {
+    Sum file;
+    for (const Role &role : problem.roles)
+      withheld.push_back(encodeBudget(role, file));
+    addClause(atMost(file, *problem.registerFile));
+  }
+
+  // Pressure peaks where a value is born or arrives.
+  llvm::SmallVector<unsigned> values;
+  llvm::BitVector peaks(analysis.size());
+  for (auto [value, facts] : llvm::enumerate(analysis.nodes)) {
+    if (problem.nodes[value].registers == 0)
       continue;
-    const Sum &pressure = pressures.emplace_back(pressureAt(at));
-    for (unsigned role : analysis.groupOf(at).roles)
-      addClause({negate(runsIn(at, role)),
-                 atMost(pressure, problem.roles[role].registers)});
+    values.push_back(value);
+    peaks.set(value);
+    for (const Edge &use : facts.looseUses)
+      peaks.set(use.to);
+  }
+  for (unsigned at : peaks.set_bits()) {
+    Sum &pressure = pressures.emplace_back();
+    for (unsigned value : values) {
+      addOwnPressure(value, at, pressure);
+      addHandedPressure(value, at, pressure);
+    }
+    for (unsigned role : analysis.groupOf(at).roles) {
+      z3::expr elsewhere = negate(runsIn(at, role));
+      addClause({elsewhere, atMost(pressure, problem.roles[role].registers)});
+      if (withheld.empty())
+        continue;
+      Sum traded = pressure;
+      llvm::append_range(traded, withheld[role]);
+      addClause(
+          {elsewhere,
+           atMost(traded, llvm::sum_of(llvm::make_second_range(withheld[role]),
+                                       int64_t{0}))});
+    }
   }
 }
 
@@ -286,28 +323,41 @@ void Encoding::encodeRegisters() {
 //===----------------------------------------------------------------------===//
 
 Encoding::Sum Encoding::stageSpans() {
-  // Stages are counted from the earliest start.
-  std::vector<z3::expr> first;
-  first.reserve(origin);
-  for (unsigned node = 0; node < origin; ++node)
-    first.push_back(apart(node, origin, 0));
-  addClause(first);
-
-  // A role's span is the number of stage boundaries with nodes on both sides.
   Sum spans;
   for (unsigned role = 0; role < problem.roles.size(); ++role) {
-    for (unsigned stage = 1; stage < problem.maxStages; ++stage) {
-      std::vector<z3::expr> before;
-      std::vector<z3::expr> after;
-      for (unsigned node = 0; node < origin; ++node) {
-        z3::expr reached = apart(origin, node, stage * interval);
-        before.push_back(all({runsIn(node, role), negate(reached)}));
-        after.push_back(all({runsIn(node, role), reached}));
-      }
-      spans.emplace_back(all({any(before), any(after)}), 1);
+    for (unsigned trip = 1; trip < problem.maxStages; ++trip) {
+      std::vector<z3::expr> later;
+      for (unsigned node = 0; node < origin; ++node)
+        if (!runsIn(node, role).is_false())
+          later.push_back(all({runsIn(node, role), reaches(node, role, trip)}));
+      spans.emplace_back(any(later), 1);
     }
   }
   return spans;
+}
+
+const Encoding::Sum &Encoding::exposure() {
+  if (!missingLeads.empty())
+    return missingLeads;
+  for (unsigned feeder : analysis.feedersAt(interval)) {
+    // Whatever the role starts before the feeder has ended by this time.
+    unsigned ready = addTime();
+    addClause(difference(ready, feeder, 0));
+    for (unsigned level = 1; level <= leadLevels; ++level)
+      missingLeads.emplace_back(
+          !difference(ready, feeder, level * analysis.leadStep), 1);
+    for (auto [other, node] : llvm::enumerate(problem.nodes)) {
+      z3::expr elsewhere = negate(sameRole(other, feeder));
+      if (analysis.nodes[other].feeds || elsewhere.is_true())
+        continue;
+      Clash clash{-problem.nodes[feeder].issue,
+                  node.issue + leadLevels * analysis.leadStep};
+      for (int64_t shift : findShifts(other, feeder, clash, interval))
+        addClause({elsewhere, apart(feeder, other, -shift - clash.before),
+                   difference(other, ready, shift + node.issue)});
+    }
+  }
+  return missingLeads;
 }
 
 z3::expr Encoding::within(Objective objective, int64_t bound) {
@@ -315,9 +365,9 @@ z3::expr Encoding::within(Objective objective, int64_t bound) {
   std::vector<z3::expr> terms;
   switch (objective) {
   case Objective::Handoffs:
-    for (const Edge &edge : problem.edges)
-      if (edge.kind == Edge::Kind::Register)
-        sum.emplace_back(negate(sameRole(edge.from, edge.to)), 1);
+    for (const NodeFacts &facts : analysis.nodes)
+      for (const Edge &use : facts.looseUses)
+        sum.emplace_back(negate(sameRole(use.from, use.to)), 1);
     return atMost(sum, bound);
   case Objective::Roles:
     for (unsigned role = 0; role < problem.roles.size(); ++role) {
@@ -327,6 +377,8 @@ z3::expr Encoding::within(Objective objective, int64_t bound) {
       sum.emplace_back(any(terms), 1);
     }
     return atMost(sum, bound);
+  case Objective::Exposure:
+    return atMost(exposure(), bound);
   case Objective::Stages:
     return atMost(stageSpans(), bound);
   case Objective::Registers:
@@ -347,59 +399,30 @@ void Encoding::require(Objective objective, int64_t bound) {
 // Solving
 //===----------------------------------------------------------------------===//
 
-static uint64_t workDone(const z3::solver &solver) {
-  z3::stats statistics = solver.statistics();
-  for (unsigned i = 0; i < statistics.size(); ++i)
-    if (statistics.key(i) == "rlimit count")
-      return statistics.is_uint(i)
-                 ? statistics.uint_value(i)
-                 : static_cast<uint64_t>(statistics.double_value(i));
-  return 0;
-}
-
-Schedule Encoding::decode(const z3::model &model) const {
+Answer Encoding::run(const z3::expr &goal, uint64_t limit, uint64_t &budget) {
+  z3::check_result result = decide(goal, limit, budget);
+  interrupted = result == z3::unknown;
+  if (result != z3::sat)
+    return {std::nullopt, result == z3::unsat};
   Schedule schedule{interval};
   for (unsigned node = 0; node < origin; ++node) {
-    schedule.start.push_back(
-        model.eval(starts[node], true).get_numeral_int64());
+    schedule.start.push_back(valueOf(node));
     schedule.role.push_back(
         *llvm::find_if(analysis.groupOf(node).roles, [&](unsigned role) {
-          return model.eval(runsIn(node, role), true).is_true();
+          return isTrue(runsIn(node, role));
         }));
   }
   normalize(analysis, schedule);
-  return schedule;
-}
-
-Answer Encoding::run(const z3::expr_vector &assumptions, uint64_t limit,
-                     uint64_t &budget) {
-  limit = std::min<uint64_t>({limit, budget, std::numeric_limits<int>::max()});
-  // To Z3, a limit of 0 is none.
-  if (limit == 0)
-    return {};
-  context.set("rlimit", static_cast<int>(limit));
-  uint64_t before = workDone(solver);
-  z3::check_result result = solver.check(assumptions);
-  budget -= std::min(budget, std::max<uint64_t>(workDone(solver) - before, 1));
-  interrupted = result == z3::unknown;
-  if (result == z3::sat)
-    return {decode(solver.get_model())};
-  return {std::nullopt, result == z3::unsat};
+  return {std::move(schedule)};
 }
 
 Answer Encoding::solve(uint64_t limit, uint64_t &budget) {
-  return run(z3::expr_vector(context), limit, budget);
+  return run(constant(true), limit, budget);
 }
 
 Answer Encoding::solveWithin(Objective objective, int64_t bound, uint64_t limit,
                              uint64_t &budget) {
-  z3::expr goal = within(objective, bound);
-  if (goal.is_false())
-    return {std::nullopt, true};
-  z3::expr_vector assumptions(context);
-  assumptions.push_back(freshBool());
-  addClause({!assumptions[0], goal});
-  return run(assumptions, limit, budget);
+  return run(within(objective, bound), limit, budget);
 }
 
 } // namespace gpuc::schedule

@@ -10,8 +10,7 @@
 #define GPUC_LIB_SCHEDULE_ENCODING_H
 
 #include "Cost.h"
-
-#include <z3++.h>
+#include "Formula.h"
 
 #include <map>
 
@@ -23,7 +22,7 @@ struct Answer {
   bool refuted = false;
 };
 
-class Encoding {
+class Encoding : Formula {
 public:
   /// `interval` must be at least the lower bound.
   Encoding(z3::context &context, const Analysis &analysis, int64_t interval);
@@ -45,55 +44,53 @@ public:
   void require(Objective objective, int64_t bound);
 
 private:
-  /// The sum of the weights whose conditions hold.
-  using Sum = std::vector<std::pair<z3::expr, int64_t>>;
-
   void computeWindows();
   void encodeRoles();
   void encodeDependences();
   void encodeExclusion(unsigned first, unsigned second);
+  void encodeUncut();
   void encodeMemory();
   void encodeRegisters();
 
   /// start[to] - start[from] >= gap, as a constant if the windows decide it.
   z3::expr apart(unsigned from, unsigned to, int64_t gap);
-  z3::expr difference(unsigned from, unsigned to, int64_t gap);
   z3::expr holds(const Precedence &precedence);
   z3::expr runsIn(unsigned node, unsigned role) const;
   z3::expr sameRole(unsigned first, unsigned second);
-  z3::expr atMost(const Sum &sum, int64_t bound);
   z3::expr within(Objective objective, int64_t bound);
-  Sum pressureAt(unsigned at);
+  /// The multiples of `period` at which the windows allow `clash`.
+  llvm::SmallVector<int64_t> findShifts(unsigned first, unsigned second,
+                                        Clash clash, int64_t period) const;
+  /// Whether `node` runs in trip `trip` of `role` or later, if it runs there.
+  z3::expr reaches(unsigned node, unsigned role, unsigned trip);
+  void addOwnPressure(unsigned value, unsigned at, Sum &pressure);
+  void addHandedPressure(unsigned value, unsigned at, Sum &pressure);
+  Sum encodeBudget(const Role &role, Sum &file);
   Sum stageSpans();
+  const Sum &exposure();
 
-  z3::expr freshBool();
-  z3::expr any(llvm::ArrayRef<z3::expr> terms);
-  z3::expr all(llvm::ArrayRef<z3::expr> terms);
-  void addClause(llvm::ArrayRef<z3::expr> terms);
-  Answer run(const z3::expr_vector &assumptions, uint64_t limit,
-             uint64_t &budget);
-  Schedule decode(const z3::model &model) const;
+  Answer run(const z3::expr &goal, uint64_t limit, uint64_t &budget);
 
-  z3::context &context;
   const Analysis &analysis;
   const Problem &problem;
   int64_t interval;
-  /// A node after the real ones, which stands for time 0.
+  /// Each node's start is the time of its number. The next stands for time 0.
   unsigned origin;
-  z3::solver solver;
   bool interrupted = false;
-  int variables = 0;
   /// start[b] - start[a] >= least[a][b] in every schedule.
   std::vector<std::vector<int64_t>> least;
-  std::vector<z3::expr> starts;
   /// By group and role.
   std::vector<std::vector<z3::expr>> choices;
   /// By pair of groups.
   std::map<std::pair<unsigned, unsigned>, z3::expr> sharing;
-  /// At each node that has registers.
+  /// By role: the time at which its first trip begins.
+  std::map<unsigned, unsigned> backEdges;
+  /// At each node where a value may be born.
   std::vector<Sum> pressures;
   /// The bytes of all buffers.
   Sum memory;
+  /// The steps of lead that the feeders lack, once they are asked for.
+  Sum missingLeads;
 };
 
 } // namespace gpuc::schedule

@@ -6,6 +6,7 @@
 #include "Retiming.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace gpuc::schedule {
 namespace {
@@ -34,7 +35,12 @@ public:
         continue;
       llvm::append_range(nodes, group.nodes);
       setRole(group, role);
-      if (fitsRegisters(role) && assignFrom(position + 1))
+      // Groups that have no choice are judged together.
+      bool isForced = position + 1 < groups.size() &&
+                      groups[position + 1]->roles.size() == 1;
+      if ((isForced || fitsRegisters(analysis.problem,
+                                     peakRegisters(analysis, schedule))) &&
+          assignFrom(position + 1))
         return true;
       setRole(group, unassigned);
       nodes.pop_back_n(group.nodes.size());
@@ -45,7 +51,6 @@ public:
   }
 
 private:
-  static constexpr unsigned unassigned = ~0U;
   static constexpr unsigned retreatLimit = 10000;
 
   void setRole(const Group &group, unsigned role) {
@@ -55,6 +60,8 @@ private:
 
   /// The roles that save the most hand-offs come first, then those in use.
   llvm::SmallVector<unsigned> candidates(const Group &group) const {
+    if (group.roles.size() == 1)
+      return group.roles;
     std::vector<int> saved(members.size());
     for (const Edge &edge : analysis.problem.edges)
       for (auto [own, other] :
@@ -73,18 +80,6 @@ private:
     return roles;
   }
 
-  bool fitsRegisters(unsigned role) const {
-    auto values = llvm::make_filter_range(members[role], [&](unsigned node) {
-      return analysis.problem.nodes[node].registers != 0;
-    });
-    return llvm::all_of(values, [&](unsigned at) {
-      int64_t live = 0;
-      for (unsigned value : values)
-        live += liveRegisters(analysis, schedule, value, at);
-      return live <= analysis.problem.roles[role].registers;
-    });
-  }
-
   const Analysis &analysis;
   Schedule &schedule;
   /// By role.
@@ -96,15 +91,33 @@ private:
 } // namespace
 
 std::optional<Schedule> listSchedule(const Analysis &analysis) {
-  // With one node at a time, lifetimes do not depend on the roles.
-  Schedule serial;
+  // With one node at a time, any roles fit the same times.
+  Schedule serial{analysis.serialInterval};
+  int64_t turn = 0;
   for (const NodeFacts &facts : analysis.nodes) {
-    serial.start.push_back(serial.interval);
-    serial.interval += facts.reach;
+    serial.start.push_back(turn);
+    turn += facts.reach;
   }
+
+  // Copies take turns, and a node that waits for later copies skips theirs.
+  std::vector<Precedence> skips;
+  for (const Precedence &edge : analysis.dependences)
+    skips.push_back({edge.from, edge.to,
+                     llvm::divideCeilSigned(serial.start[edge.from] +
+                                                edge.gap(serial.interval) -
+                                                serial.start[edge.to],
+                                            turn)});
+  auto skipped = earliestStarts(skips, 0, std::vector<int64_t>(analysis.size()),
+                                analysis.horizon(analysis.step));
+  if (!skipped)
+    return std::nullopt;
+  for (auto [start, turns] : llvm::zip(serial.start, *skipped))
+    start += turns * turn;
+
+  if (!RoleAssigner(analysis, serial).assignFrom(0))
+    return std::nullopt;
   normalize(analysis, serial);
-  if (!RoleAssigner(analysis, serial).assignFrom(0) ||
-      !isValid(analysis.problem, serial))
+  if (!isValid(analysis.problem, serial))
     return std::nullopt;
   return retime(analysis, serial);
 }

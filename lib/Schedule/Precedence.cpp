@@ -4,65 +4,80 @@
 
 #include "llvm/ADT/STLExtras.h"
 
+#include <limits>
+
 namespace gpuc::schedule {
 
-std::optional<std::vector<int64_t>>
-earliestStarts(llvm::ArrayRef<Precedence> precedences, int64_t interval,
-               std::vector<int64_t> start, int64_t horizon) {
-  for (size_t round = 0; round <= start.size(); ++round) {
+constexpr unsigned noCause = ~0U;
+
+/// A cycle among nodes that each name the one that last delayed them, or none.
+static std::vector<unsigned> findCycle(llvm::ArrayRef<unsigned> cause) {
+  std::vector<unsigned> reachedFrom(cause.size(), noCause);
+  for (unsigned root = 0; root < cause.size(); ++root) {
+    unsigned node = root;
+    for (; node != noCause && reachedFrom[node] == noCause; node = cause[node])
+      reachedFrom[node] = root;
+    if (node == noCause || reachedFrom[node] != root)
+      continue;
+    std::vector<unsigned> cycle{node};
+    while (cause[cycle.back()] != node)
+      cycle.push_back(cause[cycle.back()]);
+    return cycle;
+  }
+  return {};
+}
+
+/// Raises `start` until it satisfies `precedences`. Fails at `horizon`, or with
+/// a `cycle` that would raise it for ever.
+static bool raise(llvm::ArrayRef<Precedence> precedences, int64_t interval,
+                  llvm::MutableArrayRef<int64_t> start, int64_t horizon,
+                  std::vector<unsigned> &cycle) {
+  std::vector<unsigned> cause(start.size(), noCause);
+  for (; cycle.empty(); cycle = findCycle(cause)) {
     bool changed = false;
     for (const Precedence &precedence : precedences) {
       int64_t ready = start[precedence.from] + precedence.gap(interval);
       if (ready <= start[precedence.to])
         continue;
       if (ready >= horizon)
-        return std::nullopt;
+        return false;
       start[precedence.to] = ready;
+      cause[precedence.to] = precedence.from;
       changed = true;
     }
     if (!changed)
-      return start;
+      return true;
   }
-  return std::nullopt;
+  return false;
+}
+
+std::optional<std::vector<int64_t>>
+earliestStarts(llvm::ArrayRef<Precedence> precedences, int64_t interval,
+               std::vector<int64_t> start, int64_t horizon) {
+  std::vector<unsigned> cycle;
+  if (!raise(precedences, interval, start, horizon, cycle))
+    return std::nullopt;
+  return start;
 }
 
 std::vector<unsigned> findRecurrence(llvm::ArrayRef<Precedence> precedences,
                                      unsigned nodes, int64_t interval) {
   std::vector<int64_t> start(nodes);
-  std::vector<unsigned> cause(nodes);
-  unsigned last = 0;
-  for (unsigned round = 0; round <= nodes; ++round) {
-    bool changed = false;
-    for (const Precedence &precedence : precedences) {
-      int64_t ready = start[precedence.from] + precedence.gap(interval);
-      if (ready <= start[precedence.to])
-        continue;
-      start[precedence.to] = ready;
-      cause[precedence.to] = precedence.from;
-      last = precedence.to;
-      changed = true;
-    }
-    if (!changed)
-      return {};
-  }
-  // A node that still moves lies on a cycle or downstream of one.
-  for (unsigned step = 0; step < nodes; ++step)
-    last = cause[last];
-  std::vector<unsigned> cycle{last};
-  for (unsigned node = cause[last]; node != last; node = cause[node])
-    cycle.push_back(node);
+  std::vector<unsigned> cycle;
+  raise(precedences, interval, start, std::numeric_limits<int64_t>::max() / 2,
+        cycle);
   llvm::sort(cycle);
   return cycle;
 }
 
-int64_t leastInterval(int64_t low, int64_t high,
+int64_t leastInterval(int64_t low, int64_t high, int64_t step,
                       llvm::function_ref<bool(int64_t)> fits) {
   while (low < high) {
-    int64_t middle = low + (high - low) / 2;
+    int64_t middle = low + (high - low) / step / 2 * step;
     if (fits(middle))
       high = middle;
     else
-      low = middle + 1;
+      low = middle + step;
   }
   return high;
 }

@@ -12,14 +12,18 @@
 
 namespace gpuc::schedule {
 
-/// start[to] + distance * II >= start[from] + latency.
+/// start[to] + distance * II / parts >= start[from] + latency.
 struct Precedence {
   unsigned from = 0;
   unsigned to = 0;
   int64_t latency = 0;
   int64_t distance = 0;
+  /// Divides every interval.
+  int64_t parts = 1;
 
-  int64_t gap(int64_t interval) const { return latency - distance * interval; }
+  int64_t gap(int64_t interval) const {
+    return latency - distance * (parts == 1 ? interval : interval / parts);
+  }
 };
 
 /// The least times from `start` upward that satisfy `precedences`, if there are
@@ -28,16 +32,13 @@ std::optional<std::vector<int64_t>>
 earliestStarts(llvm::ArrayRef<Precedence> precedences, int64_t interval,
                std::vector<int64_t> start, int64_t horizon);
 
-/// The nodes of a cycle that does not fit in `interval`, or none. No distance
-/// may be negative.
+/// The nodes of a cycle that does not fit in `interval`, or none.
 std::vector<unsigned> findRecurrence(llvm::ArrayRef<Precedence> precedences,
                                      unsigned nodes, int64_t interval);
 
-/// The least interval in [low, high] that `fits`, given that `high` does.
-///
-/// Bisection is sound throughout this library: stretching a valid schedule to a
-/// longer interval keeps every order and shortens no gap, so it stays valid.
-int64_t leastInterval(int64_t low, int64_t high,
+/// The least multiple of `step` in [low, high] that `fits`, given that `high`
+/// does. Bisection is sound for precedences, which are linear in the interval.
+int64_t leastInterval(int64_t low, int64_t high, int64_t step,
                       llvm::function_ref<bool(int64_t)> fits);
 
 } // namespace gpuc::schedule

@@ -8,59 +8,106 @@
 #include "llvm/Support/MathExtras.h"
 
 namespace gpuc::schedule {
+namespace {
 
-/// A node, and for how long it holds a role or a unit.
-using Claim = std::pair<unsigned, int64_t>;
+/// The claims on one role or unit, which form a ring that takes one interval.
+class Ring {
+public:
+  Ring(const Analysis &analysis, const Schedule &order, Nudge nudge)
+      : analysis(analysis), order(order), nudge(nudge) {}
 
-/// Chains the claims on one resource into a ring that takes one interval.
-static void chain(const Schedule &order, llvm::MutableArrayRef<Claim> claims,
-                  std::vector<Precedence> &precedences) {
-  llvm::sort(claims, [&](const Claim &a, const Claim &b) {
-    return std::pair(order.start[a.first] % order.interval, a.first) <
-           std::pair(order.start[b.first] % order.interval, b.first);
-  });
-  for (auto [index, claim] : llvm::enumerate(claims)) {
-    auto [node, cycles] = claim;
-    bool wraps = index + 1 == claims.size();
-    unsigned next = claims[wraps ? 0 : index + 1].first;
-    precedences.push_back(
-        {node, next, cycles,
-         int64_t{order.stage(node)} - order.stage(next) + wraps});
+  void claim(unsigned node, unsigned copy, int64_t offset, int64_t cycles) {
+    int64_t turn = copy * analysis.step / analysis.nodes[node].copies;
+    // Half cycles leave a place between any two nodes.
+    int64_t time = 2 * (order.start[node] + offset +
+                        turn * (order.interval / analysis.step)) +
+                   (node == nudge.node ? nudge.direction : 0);
+    int64_t laps = llvm::divideFloorSigned(time, 2 * order.interval);
+    claims.push_back({time - laps * 2 * order.interval, node,
+                      turn - laps * analysis.step, offset, cycles});
   }
-}
+
+  /// Makes each claim follow the one before it.
+  void chain(std::vector<Precedence> &precedences) {
+    llvm::sort(claims, [](const Claim &a, const Claim &b) {
+      return std::tie(a.phase, a.node, a.turn) <
+             std::tie(b.phase, b.node, b.turn);
+    });
+    for (size_t index = 0; index < claims.size(); ++index)
+      precedences.push_back(follow(index, (index + 1) % claims.size(), 0));
+  }
+
+  /// Keeps each feeder its lead away from the last claim that is no feeder.
+  void lead(llvm::ArrayRef<unsigned> leads,
+            std::vector<Precedence> &precedences) const {
+    std::optional<size_t> last;
+    for (auto [index, claim] : llvm::enumerate(claims))
+      if (!analysis.nodes[claim.node].feeds)
+        last = index;
+    for (auto [index, claim] : llvm::enumerate(claims)) {
+      if (!analysis.nodes[claim.node].feeds)
+        last = index;
+      else if (last)
+        precedences.push_back(
+            follow(*last, index, leads[claim.node] * analysis.leadStep));
+    }
+  }
+
+private:
+  /// Begins, within the ring, at `start[node] + offset + turn * II / step`.
+  struct Claim {
+    int64_t phase = 0;
+    unsigned node = 0;
+    int64_t turn = 0;
+    int64_t offset = 0;
+    int64_t cycles = 0;
+  };
+
+  Precedence follow(size_t from, size_t to, int64_t idle) const {
+    const Claim &a = claims[from];
+    const Claim &b = claims[to];
+    return {a.node, b.node, a.offset + a.cycles + idle - b.offset,
+            b.turn - a.turn + (to <= from ? analysis.step : 0), analysis.step};
+  }
+
+  const Analysis &analysis;
+  const Schedule &order;
+  Nudge nudge;
+  std::vector<Claim> claims;
+};
+
+} // namespace
 
 std::vector<Precedence> keepOrder(const Analysis &analysis,
-                                  const Schedule &order) {
+                                  const Schedule &order,
+                                  llvm::ArrayRef<unsigned> leads, Nudge nudge) {
   const Problem &problem = analysis.problem;
   std::vector<Precedence> precedences = analysis.dependences;
 
-  std::vector<llvm::SmallVector<Claim>> roles(problem.roles.size());
-  std::vector<llvm::SmallVector<Claim>> units(problem.units.size());
+  std::vector<Ring> roles(problem.roles.size(), {analysis, order, nudge});
+  std::vector<Ring> units(problem.units.size(), {analysis, order, nudge});
   for (auto [index, node] : llvm::enumerate(problem.nodes)) {
-    roles[order.role[index]].emplace_back(index, node.issue);
+    roles[order.role[index]].claim(index, 0, 0, node.issue);
     for (const UnitUse &use : node.uses)
       if (use.cycles > 0)
-        units[use.unit].emplace_back(index, use.cycles);
+        for (unsigned copy = 0; copy < analysis.nodes[index].copies; ++copy)
+          units[use.unit].claim(index, copy, use.offset, use.cycles);
   }
-  for (auto &claims : llvm::concat<llvm::SmallVector<Claim>>(roles, units))
-    chain(order, claims, precedences);
+  for (Ring &ring : llvm::concat<Ring>(roles, units))
+    ring.chain(precedences);
+  if (!leads.empty())
+    for (const Ring &ring : roles)
+      ring.lead(leads, precedences);
 
   for (const NodeFacts &facts : analysis.nodes) {
     for (const Edge &use : facts.bufferUses)
-      precedences.push_back(reuseAfter(use, order.depth[use.from]));
-    for (const Edge &use : facts.registerUses) {
+      precedences.push_back(analysis.reuseAfter(use, order.depth[use.from]));
+    for (const Edge &use : facts.looseUses) {
       if (order.role[use.from] == order.role[use.to])
         continue;
-      precedences.push_back({use.from, use.to,
-                             use.latency + use.handoff.value_or(0),
-                             use.distance});
-      // The value dies in another role, and must not outlive more births here.
-      for (unsigned node : llvm::make_first_range(roles[order.role[use.from]]))
-        if (problem.nodes[node].registers != 0)
-          precedences.push_back(
-              {use.to, node, 0,
-               -llvm::divideFloorSigned(order.start[node] - order.start[use.to],
-                                        order.interval)});
+      precedences.push_back(analysis.handoff(use));
+      if (unsigned depth = order.handoffDepth[use.from])
+        precedences.push_back(analysis.reuseAfter(use, depth));
     }
   }
   return precedences;
@@ -79,7 +126,7 @@ Schedule retime(const Analysis &analysis, const Schedule &schedule) {
     }
     return start.has_value();
   };
-  fits(leastInterval(1, schedule.interval, fits));
+  fits(leastInterval(analysis.step, schedule.interval, analysis.step, fits));
   normalize(analysis, result);
   return result;
 }

@@ -7,11 +7,20 @@
 
 namespace gpuc::schedule {
 
-/// What keeps the roles of `order`, the depth of its buffers, the lifetimes of
-/// its registers and the sequence of nodes on each role and unit. Its times
-/// only give that sequence, and need not leave room for anything.
+/// Puts `node` before (-1) or after (1) whatever starts in the same cycle.
+struct Nudge {
+  unsigned node = 0;
+  int direction = 0;
+};
+
+/// What keeps the roles of `order`, the depth of its buffers and the sequence
+/// of nodes on each role and unit, and so its registers and trips. Its times
+/// only give that sequence, and need not leave room for anything. `leads`, if
+/// given, holds the steps of lead that each node must have.
 std::vector<Precedence> keepOrder(const Analysis &analysis,
-                                  const Schedule &order);
+                                  const Schedule &order,
+                                  llvm::ArrayRef<unsigned> leads = {},
+                                  Nudge nudge = {});
 
 /// The valid `schedule` with its order and roles, at the least interval that
 /// they allow and with every node as early as it can be.

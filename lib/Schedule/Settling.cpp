@@ -13,6 +13,8 @@
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
 
+#include <limits>
+
 namespace gpuc::schedule {
 
 /// The streaming loads, and the nodes that do nothing but wait for them.
@@ -40,19 +42,35 @@ static llvm::BitVector findLateNodes(const Analysis &analysis) {
   return late;
 }
 
+/// The edges from asynchronous work to the nodes that only wait for its end.
+static std::vector<Edge> findAwaits(const Analysis &analysis) {
+  const Problem &problem = analysis.problem;
+  std::vector<Edge> awaits;
+  for (const Edge &edge : problem.edges)
+    if (const Node &from = problem.nodes[edge.from];
+        edge.latency > from.issue && !from.uses.empty() && edge.distance == 0 &&
+        problem.nodes[edge.to].uses.empty() &&
+        analysis.nodes[edge.from].group == analysis.nodes[edge.to].group)
+      awaits.push_back(edge);
+  return awaits;
+}
+
 namespace {
 
 class Settler {
 public:
   Settler(const Analysis &analysis, Schedule schedule)
       : analysis(analysis), late(findLateNodes(analysis)),
-        best(std::move(schedule)), bestScore(score(best)) {}
+        awaits(findAwaits(analysis)), leads(measureLeads(analysis, schedule)),
+        best(std::move(schedule)) {}
 
   Schedule run() {
-    Schedule given = best;
-    tryOrder(given);
+    // Idle time in the given schedule must not pass for slack.
+    bestScore = score(best);
+    bestScore[objectives.size()] = std::numeric_limits<int64_t>::max();
+    tryOrder(best);
     for (bool moved = true; moved;) {
-      moved = false;
+      moved = lengthenLeads();
       for (unsigned node = 0; node < analysis.size(); ++node)
         moved |= tryMoves(node);
     }
@@ -61,13 +79,19 @@ public:
   }
 
 private:
-  /// Lower is better: the objectives, buffers' lifetimes, then all starts.
-  using Score = llvm::SmallVector<int64_t, objectives.size() + 2>;
+  /// Lower is better: the objectives, the slack that awaits lack, buffers'
+  /// lifetimes, then all starts.
+  using Score = llvm::SmallVector<int64_t, objectives.size() + 3>;
 
   Score score(const Schedule &schedule) const {
     Score result;
     for (Objective objective : objectives)
       result.push_back(measure(analysis, schedule, objective));
+    int64_t haste = 0;
+    for (const Edge &edge : awaits)
+      haste += std::max<int64_t>(
+          0, edge.latency + edge.latency / 4 -
+                 (schedule.start[edge.to] - schedule.start[edge.from]));
     int64_t lifetimes = 0;
     int64_t starts = 0;
     for (auto [node, facts] : llvm::enumerate(analysis.nodes)) {
@@ -79,19 +103,18 @@ private:
     for (const Edge &edge : analysis.problem.edges)
       if (late[edge.from] && edge.distance == 0)
         starts += schedule.start[edge.to] - schedule.start[edge.from];
-    result.append({lifetimes, starts});
+    result.append({haste, lifetimes, starts});
     return result;
   }
 
-  /// Moves the late nodes up against the others, but not past `latest`.
-  void delay(llvm::ArrayRef<Precedence> precedences,
-             llvm::ArrayRef<int64_t> latest, Schedule &schedule) const {
+  /// Moves the late nodes up against the others.
+  void delay(llvm::ArrayRef<Precedence> precedences, Schedule &schedule) const {
     for (unsigned node : late.set_bits())
-      schedule.start[node] = latest[node];
+      schedule.start[node] = analysis.horizon(schedule.interval) - 1;
     // This ends, since the times it started from satisfy every precedence.
     for (bool changed = true; changed;) {
       changed = false;
-      for (const Precedence &precedence : precedences) {
+      for (const Precedence &precedence : llvm::reverse(precedences)) {
         int64_t limit =
             schedule.start[precedence.to] - precedence.gap(schedule.interval);
         if (schedule.start[precedence.from] > limit) {
@@ -102,28 +125,20 @@ private:
     }
   }
 
-  bool tryTimes(const Schedule &order, llvm::ArrayRef<Precedence> precedences,
-                bool keepStages) {
-    int64_t interval = best.interval;
-    int64_t horizon = analysis.horizon(interval);
-    std::vector<int64_t> earliest(analysis.size());
-    if (keepStages)
-      for (auto [node, time] : llvm::enumerate(earliest))
-        time = order.stage(node) * interval;
-    auto start = earliestStarts(precedences, interval, earliest, horizon);
+  /// Times `order` anew, and keeps the result if it is better.
+  bool tryOrder(const Schedule &order, Nudge nudge = {}) {
+    if (movesLeft == 0)
+      return false;
+    --movesLeft;
+    std::vector<Precedence> precedences =
+        keepOrder(analysis, order, leads, nudge);
+    auto start = earliestStarts(precedences, best.interval,
+                                std::vector<int64_t>(analysis.size()),
+                                analysis.horizon(best.interval));
     if (!start)
       return false;
-
-    // Stages are counted from the earliest start, so that must stay too.
-    std::vector<int64_t> latest(analysis.size(), horizon - 1);
-    if (keepStages) {
-      for (auto [time, limit] : llvm::zip(*start, latest))
-        limit = (time / interval + 1) * interval - 1;
-      auto first = llvm::min_element(*start);
-      latest[first - start->begin()] = *first;
-    }
-    Schedule candidate{interval, std::move(*start), best.role};
-    delay(precedences, latest, candidate);
+    Schedule candidate{best.interval, std::move(*start), best.role};
+    delay(precedences, candidate);
     normalize(analysis, candidate);
 
     Score candidateScore = score(candidate);
@@ -131,26 +146,38 @@ private:
       return false;
     best = std::move(candidate);
     bestScore = std::move(candidateScore);
+    leads = measureLeads(analysis, best);
     return true;
   }
 
-  bool tryOrder(const Schedule &order) {
-    std::vector<Precedence> precedences = keepOrder(analysis, order);
-    bool improved = tryTimes(order, precedences, /*keepStages=*/false);
-    return tryTimes(order, precedences, /*keepStages=*/true) || improved;
+  /// Gives each feeder one more step of lead, if the order allows it.
+  bool lengthenLeads() {
+    bool improved = false;
+    for (unsigned feeder : analysis.feedersAt(best.interval)) {
+      if (leads[feeder] == leadLevels)
+        continue;
+      ++leads[feeder];
+      if (tryOrder(best))
+        improved = true;
+      else
+        --leads[feeder];
+    }
+    return improved;
   }
 
   /// Tries `node` beyond each node of its role that its dependences let it
   /// pass, the farthest first.
   bool tryMoves(unsigned node) {
+    if (movesLeft == 0)
+      return false;
     int64_t interval = best.interval;
-    int64_t direction = late[node] ? 1 : -1;
+    int direction = late[node] ? 1 : -1;
     int64_t room = late[node] ? analysis.horizon(interval) - best.start[node]
                               : best.start[node];
     for (const Precedence &edge : analysis.dependences)
       if (edge.from != edge.to && (late[node] ? edge.from : edge.to) == node)
-        room = std::min(room, best.start[edge.to] + edge.distance * interval -
-                                  best.start[edge.from]);
+        room = std::min(room, best.start[edge.to] - best.start[edge.from] +
+                                  edge.latency - edge.gap(interval));
 
     llvm::SmallVector<int64_t> steps;
     for (unsigned other = 0; other < analysis.size(); ++other)
@@ -162,21 +189,11 @@ private:
             steps.push_back(step);
     llvm::sort(steps, std::greater<>());
 
-    // Doubling all times leaves a place between any two nodes.
     Schedule order = best;
-    order.interval *= 2;
-    for (int64_t &start : order.start)
-      start *= 2;
-    int64_t origin = order.start[node];
-    for (int64_t step : steps) {
-      if (movesLeft == 0)
-        return false;
-      --movesLeft;
-      order.start[node] = origin + direction * (2 * step + 1);
-      if (tryOrder(order))
-        return true;
-    }
-    return false;
+    return llvm::any_of(steps, [&](int64_t step) {
+      order.start[node] = best.start[node] + direction * step;
+      return tryOrder(order, {node, direction});
+    });
   }
 
   /// Swaps whole roles while that gives an earlier node a preferable one.
@@ -194,6 +211,7 @@ private:
         for (unsigned &role : swapped.role)
           if (role == current || role == wanted)
             role = current + wanted - role;
+        normalize(analysis, swapped);
         if (isValid(problem, swapped)) {
           best = std::move(swapped);
           break;
@@ -205,11 +223,13 @@ private:
 
   const Analysis &analysis;
   llvm::BitVector late;
+  std::vector<Edge> awaits;
+  /// Those of `best`, which no move may shorten.
+  std::vector<unsigned> leads;
   Schedule best;
   Score bestScore;
-  /// A move takes time quadratic in the size of the problem.
-  size_t movesLeft =
-      (size_t{1} << 21) / (size_t{analysis.size()} * analysis.size());
+  /// A move takes time about linear in the size of the problem.
+  size_t movesLeft = (size_t{1} << 16) / analysis.size();
 };
 
 } // namespace

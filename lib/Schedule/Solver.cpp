@@ -14,6 +14,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <limits>
+
 using llvm::Error;
 
 namespace gpuc::schedule {
@@ -25,14 +27,19 @@ public:
       : analysis(analysis), bound(std::move(bound)),
         proved(this->bound.interval),
         budget(analysis.size() <= largestEncoding ? options.budget : 0),
-        share(budget / 8) {}
+        share(budget / 8),
+        beat(options.beat.value_or(std::numeric_limits<int64_t>::max())) {}
 
   llvm::Expected<Solution> run() {
+    if (proved >= beat)
+      return notBeaten();
     if (std::optional<Schedule> list = listSchedule(analysis))
       best = std::move(*list);
     else if (Error error = findAnySchedule())
       return error;
     shortenInterval();
+    if (best.interval >= beat)
+      return notBeaten();
     breakTies();
 
     Solution solution{settle(analysis, best), bound.interval, bound.limit};
@@ -46,6 +53,13 @@ public:
 private:
   /// The budget does not count the encoding, which grows quadratically.
   static constexpr unsigned largestEncoding = 128;
+
+  Error notBeaten() const {
+    return llvm::createStringError(
+        llvm::formatv("no interval below {0} was found; {1} needs {2}", beat,
+                      bound.limit, bound.interval)
+            .str());
+  }
 
   /// Reuses the last encoding, and what Z3 has learnt of it, if it can.
   Encoding &encodingAt(int64_t interval) {
@@ -64,8 +78,8 @@ private:
     if (budget == 0)
       return {};
     Answer answer = encodingAt(interval).solve(limit, budget);
-    if (answer.refuted)
-      proved = interval + 1;
+    if (answer.refuted && (analysis.stretches || interval == proved))
+      proved = interval + analysis.step;
     if (answer.schedule) {
       best = retime(analysis, *answer.schedule);
       searched = true;
@@ -101,11 +115,18 @@ private:
     if (!isRefuted())
       return registerError();
     for (Node &node : relaxed.nodes)
-      node.bufferBytes = 0;
+      node.bufferBytes = node.handoffBytes = 0;
     if (!isRefuted())
       return sharedMemoryError(analysis.problem);
+    relaxed.uncut.clear();
+    if (!isRefuted())
+      return llvm::createStringError("no order lets the loop start over "
+                                     "outside the spans that must not be cut");
     return llvm::createStringError(
-        "there are too few roles: each stream needs a role of its own");
+        analysis.step == 1
+            ? "there are too few roles: each stream needs a role of its own"
+            : "there are too few roles for the streams, or the copies of a "
+              "role cannot run staggered");
   }
 
   Error registerError() const {
@@ -124,21 +145,25 @@ private:
   }
 
   /// Tries the lower bound, where most loops end. Then it alternates between
-  /// one cycle below the best, which ends the search if refuted, and bisection.
+  /// one step below the best, which ends the search if refuted, and bisection.
   void shortenInterval() {
+    int64_t step = analysis.step;
     int64_t low = proved;
-    for (unsigned step = 0; low < best.interval && budget > 2 * share; ++step) {
+    bool exact = true;
+    for (unsigned round = 0; budget > 2 * share; ++round) {
+      int64_t high = (std::min(best.interval, beat) - 1) / step * step;
       // Once a probe has gone unanswered, the last percent is not worth more.
-      bool exact = low == proved;
-      if (!exact && best.interval - low <= best.interval / 100)
+      if (low > high || (!exact && high - low < high / 100))
         break;
-      int64_t interval = low + (best.interval - 1 - low) / 2;
-      if (step == 0)
+      int64_t interval = low + (high - low) / step / 2 * step;
+      if (round == 0)
         interval = low;
-      else if (exact && step % 2 == 1)
-        interval = best.interval - 1;
-      if (!probe(interval, share).schedule)
-        low = interval + 1;
+      else if (exact && round % 2 == 1)
+        interval = high;
+      if (Answer answer = probe(interval, share); !answer.schedule) {
+        low = interval + step;
+        exact &= answer.refuted;
+      }
     }
   }
 
@@ -168,6 +193,7 @@ private:
   uint64_t budget;
   /// The most that one interval may take of the budget.
   uint64_t share;
+  int64_t beat;
   Schedule best;
   /// Whether `best` comes from Z3.
   bool searched = false;
@@ -184,8 +210,11 @@ llvm::Expected<Solution> solve(const Problem &problem,
   llvm::Expected<Analysis> analysis = Analysis::run(problem);
   if (!analysis)
     return analysis.takeError();
-  if (problem.nodes.empty())
-    return Solution{{1}, 1, "nothing", Solution::Quality::Optimal};
+  if (problem.nodes.empty()) {
+    Schedule empty{.interval = 1};
+    empty.first = empty.registers = std::vector<unsigned>(problem.roles.size());
+    return Solution{empty, 1, "nothing", Solution::Quality::Optimal};
+  }
   llvm::Expected<Bound> bound = findLowerBound(*analysis);
   if (!bound)
     return bound.takeError();

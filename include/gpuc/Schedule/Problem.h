@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace gpuc::schedule {
@@ -29,12 +30,18 @@ struct Role {
   unsigned warps = 1;
   /// Registers per thread that the role's live values may take together.
   unsigned registers = 0;
+  /// The role stands for this many sets of `warps`, which run the same nodes on
+  /// their own parts of the tile. Copy k runs `k * II / copies` later than the
+  /// schedule says. A node's issue, unit cycles and registers are those of one
+  /// copy; its bytes are those of all.
+  unsigned copies = 1;
 };
 
+/// The unit is busy for `cycles`, from `offset` after the node's start.
 struct UnitUse {
   unsigned unit = 0;
-  /// The unit is busy for this long from the node's start.
   int64_t cycles = 0;
+  int64_t offset = 0;
 };
 
 struct Node {
@@ -42,23 +49,31 @@ struct Node {
   /// The role starts no other node for this long from the start; at least 1.
   int64_t issue = 1;
   std::vector<UnitUse> uses;
-  /// The roles that can run the node. Empty allows all.
+  /// The roles that can run the node, which must have equal copies. Empty
+  /// allows all.
   std::vector<unsigned> roles;
   /// Set on transfers of unpredictable latency. The nodes of one stream share a
   /// role, and that role runs nothing else.
   std::optional<unsigned> stream;
   /// Registers per thread that the result takes in the node's role, from the
-  /// node's start to the start of its last `Register` use. A `Register` edge to
-  /// itself at distance 1 makes the result an accumulator, updated in place: it
-  /// takes its registers once, and a use that precedes the next update in
+  /// node's start to the start of its last `Register` use there. In any other
+  /// role it takes them from its first use through its last. A `Register` edge
+  /// to itself at distance 1 makes the result an accumulator, updated in place:
+  /// it takes its registers once, and a use that precedes the next update in
   /// program order also precedes it in the schedule.
   unsigned registers = 0;
   /// Bytes of shared memory that the result takes, from the node's start to the
   /// start of its last `Buffer` use. Each iteration in flight needs a copy.
   int64_t bufferBytes = 0;
+  /// The same for a result that is handed off, until its last `Register` use in
+  /// another role.
+  int64_t handoffBytes = 0;
 };
 
 /// `to`, `distance` iterations later, starts at least `latency` after `from`.
+/// Between nodes with equal copies this holds for each copy on its own.
+/// Otherwise it holds for every pair of copies: the first copy of `to` follows
+/// the last of `from`, and a buffer is occupied until the last copy of `to`.
 struct Edge {
   enum class Kind : uint8_t {
     /// Only orders the nodes.
@@ -77,6 +92,9 @@ struct Edge {
   unsigned distance = 0;
   Kind kind = Kind::Order;
   std::optional<int64_t> handoff;
+  /// Holds for every pair of copies even if both nodes have equally many, as
+  /// for a barrier or for a buffer that all copies fill.
+  bool allCopies = false;
 };
 
 /// Edges of distance 0 go from a lower node index to a higher one, so the nodes
@@ -90,6 +108,14 @@ struct Problem {
   int64_t sharedBytes = 0;
   /// Every node starts before `maxStages * II`.
   unsigned maxStages = 3;
+  /// Pairs of nodes that share a role, and that the back edge of its loop must
+  /// not separate: both run in the same trip.
+  std::vector<std::pair<unsigned, unsigned>> uncut;
+  /// If set, the roles trade registers: their budgets, each times its role's
+  /// warps and copies, sum to at most this.
+  std::optional<unsigned> registerFile;
+  /// Budgets are multiples of this.
+  unsigned registerGranule = 8;
 };
 
 /// Says what makes `problem` malformed, if anything. A well-formed problem may
@@ -105,6 +131,19 @@ struct Schedule {
   std::vector<unsigned> role;
   /// By node: the copies of its buffer that the schedule needs, or 0.
   std::vector<unsigned> depth;
+  /// By role: the node at which its loop starts over, or 0 if it has no nodes.
+  std::vector<unsigned> first;
+  /// By node: the copies of its hand-off buffer that the schedule needs, or 0.
+  std::vector<unsigned> handoffDepth;
+  /// By role: the least budget per thread that holds its live values.
+  std::vector<unsigned> registers;
+
+  /// How many trips of its role's loop `node` runs after the role's earliest
+  /// node of the same iteration. It is less than `maxStages`.
+  unsigned trip(unsigned node) const;
+  /// The cycles from the start of a trip to `node`. Its role runs in this
+  /// order.
+  int64_t phase(unsigned node) const;
 
   unsigned stage(unsigned node) const {
     return static_cast<unsigned>(start[node] / interval);

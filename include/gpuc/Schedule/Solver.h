@@ -21,6 +21,9 @@ struct SolverOptions {
   /// The work that Z3 may do in all, in its own resource units. Unlike a
   /// timeout, this ends the search at the same point on every run.
   uint64_t budget = 8'000'000;
+  /// Only a shorter interval than this is of use. `solve` fails if it finds
+  /// none, and at once if the lower bound rules one out.
+  std::optional<int64_t> beat;
 };
 
 struct Solution {

@@ -1,4 +1,5 @@
 gpuc_add_unit_test(ScheduleTests
+  AttentionTest.cpp
   CheckerTest.cpp
   ExhaustiveTest.cpp
   Loops.cpp

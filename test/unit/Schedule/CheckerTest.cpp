@@ -18,8 +18,21 @@ struct Checker : testing::Test {
   }
 
   Problem problem = gemm();
-  Schedule schedule{
-      1024, {0, 0, 10, 1134, 1135}, {0, 2, 2, 2, 2}, {2, 0, 0, 0, 0}};
+  Schedule schedule{.interval = 1024,
+                    .start = {0, 0, 10, 1134, 1135},
+                    .role = {0, 2, 2, 2, 2},
+                    .depth = {2, 0, 0, 0, 0},
+                    .first = {Load, 0, Wait},
+                    .handoffDepth = {0, 0, 0, 0, 0},
+                    .registers = {0, 0, 200}};
+
+  /// Two nodes, each in a role of its own.
+  void makePair(int64_t interval, int64_t second) {
+    problem = machine(2);
+    problem.nodes = {{.name = "a", .roles = {0}}, {.name = "b", .roles = {1}}};
+    schedule = {interval, {0, second}, {0, 1},  {0, 0},
+                {0, 1},   {0, 0},      {96, 96}};
+  }
 };
 
 TEST_F(Checker, AcceptsAValidScheduleAndDeeperRings) {
@@ -77,6 +90,7 @@ TEST_F(Checker, ChargesHandoffs) {
 TEST_F(Checker, RejectsOverlapModuloTheInterval) {
   problem.nodes[Release].uses = {{0, 1}};
   EXPECT_THAT(verdict(), HasSubstr("'mma' holds unit 'tensor'"));
+  problem.nodes[Release].uses.clear();
   problem.nodes[Mma].uses = {{0, 1025}};
   EXPECT_THAT(verdict(), HasSubstr("'mma' starts while 'mma' holds"));
   schedule.start[Release] = 2048 - 9;
@@ -93,10 +107,10 @@ TEST_F(Checker, RejectsAWrongDepth) {
 }
 
 TEST_F(Checker, BreaksBufferTiesByIterationThenIndex) {
-  problem = machine(2);
+  makePair(5, 5);
   problem.nodes = {{.name = "write", .bufferBytes = 1}, {.name = "read"}};
   problem.edges = {{0, 1, 0, 0, Kind::Buffer}};
-  schedule = {5, {0, 5}, {0, 1}, {1, 0}};
+  schedule.depth = {1, 0};
   EXPECT_EQ(verdict(), "");
 
   // One iteration's write comes before its read of the previous copy.
@@ -121,6 +135,82 @@ TEST_F(Checker, CountsEveryLiveCopy) {
 TEST_F(Checker, RejectsAReadOfAnOverwrittenAccumulator) {
   problem.edges.push_back({Mma, Release, 0, 0, Kind::Register});
   EXPECT_THAT(verdict(), HasSubstr("updated before 'release' reads it"));
+}
+
+TEST_F(Checker, StaggersCopies) {
+  makePair(30, 20);
+  problem.edges = {{0, 1}};
+  problem.roles[0].copies = 3;
+  EXPECT_EQ(verdict(), "");
+  schedule.start[1] = 19;
+  EXPECT_THAT(verdict(), HasSubstr("'b' starts less than 0 cycles after 'a'"));
+  problem.roles[1].copies = 3;
+  EXPECT_EQ(verdict(), "");
+  problem.edges[0].allCopies = true;
+  EXPECT_THAT(verdict(), HasSubstr("'b' starts less than"));
+  schedule.interval = 31;
+  EXPECT_THAT(verdict(), HasSubstr("no multiple of the copies"));
+}
+
+TEST_F(Checker, CopiesShareUnitsButNotIssue) {
+  makePair(30, 10);
+  problem.roles[0].copies = 2;
+  problem.nodes[0].issue = 30;
+  problem.nodes[0].uses = {{0, 10}};
+  problem.nodes[1].uses = {{0, 5}};
+  EXPECT_EQ(verdict(), "");
+  problem.nodes[1].uses = {{0, 5, 1}};
+  EXPECT_THAT(verdict(), HasSubstr("'a' starts while 'b' holds unit"));
+}
+
+TEST_F(Checker, KeepsABufferUntilTheLastCopy) {
+  makePair(30, 15);
+  problem.roles[1].copies = 2;
+  problem.nodes[0].bufferBytes = 1;
+  problem.edges = {{0, 1, 0, 0, Kind::Buffer}};
+  schedule.depth[0] = 1;
+  EXPECT_EQ(verdict(), "");
+  ++schedule.start[1];
+  EXPECT_THAT(verdict(), HasSubstr("overwrites"));
+}
+
+TEST_F(Checker, RejectsABadBackEdge) {
+  problem.uncut = {{Await, Release}};
+  EXPECT_EQ(verdict(), "");
+  schedule.first[2] = Release;
+  EXPECT_THAT(verdict(),
+              HasSubstr("'await' and 'release' are not in one trip"));
+  problem.maxStages = 2;
+  schedule.first[2] = Mma;
+  EXPECT_THAT(verdict(), HasSubstr("spans more than 2 trips"));
+  schedule.first[2] = Load;
+  EXPECT_THAT(verdict(), HasSubstr("does not start over at one of its nodes"));
+}
+
+TEST_F(Checker, AHandoffTakesMemoryAndRegistersOnBothSides) {
+  makePair(10, 11);
+  problem.nodes[0].registers = 60;
+  problem.nodes[0].handoffBytes = 500;
+  problem.edges = {{0, 1, 0, 0, Kind::Register, 0}};
+  schedule.handoffDepth[0] = 1;
+  EXPECT_THAT(verdict(), HasSubstr("depth 1 is too little to hand 'a' off"));
+  schedule.handoffDepth[0] = 3;
+  EXPECT_THAT(verdict(), HasSubstr("exceed 1000 bytes"));
+  schedule.handoffDepth[0] = 2;
+  EXPECT_EQ(verdict(), "");
+  problem.nodes[1].registers = 37;
+  EXPECT_THAT(verdict(), HasSubstr("97 registers are live at cycle 1"));
+}
+
+TEST_F(Checker, BudgetsFitTheRegisterFile) {
+  problem.registerFile = 8 * 128;
+  EXPECT_THAT(verdict(), HasSubstr("exceed the register file"));
+  schedule.registers[2] = 128;
+  EXPECT_EQ(verdict(), "");
+  schedule.registers[2] = 120;
+  EXPECT_THAT(verdict(), HasSubstr("role 'math' has 120"));
+  schedule.registers[2] = 129;
+  EXPECT_THAT(verdict(), HasSubstr("no multiple of 8"));
 }
 
 } // namespace

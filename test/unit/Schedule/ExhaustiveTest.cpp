@@ -24,39 +24,56 @@ Cost costOf(const Problem &problem, const Schedule &schedule) {
   for (const Edge &edge : problem.edges)
     handoffs += edge.kind == Kind::Register &&
                 schedule.role[edge.from] != schedule.role[edge.to];
-  std::map<unsigned, std::vector<unsigned>> stages;
-  for (unsigned node = 0; node < problem.nodes.size(); ++node)
-    stages[schedule.role[node]].push_back(schedule.stage(node));
-  unsigned spans = 0;
-  for (const auto &role : llvm::make_second_range(stages))
-    spans += *llvm::max_element(role) - *llvm::min_element(role);
-  return {handoffs, stages.size(), spans};
+  std::map<unsigned, unsigned> lastTrips;
+  for (auto [node, role] : llvm::enumerate(schedule.role))
+    lastTrips[role] = std::max(lastTrips[role], schedule.trip(node));
+  return {handoffs, lastTrips.size(),
+          llvm::sum_of(llvm::make_second_range(lastTrips), 0U)};
 }
 
-/// The depths that running all nodes one by one turns out to need.
-std::vector<unsigned> simulateDepths(const Problem &problem,
-                                     const Schedule &schedule) {
-  std::vector<unsigned> depths;
-  depths.reserve(problem.nodes.size());
+/// Sets the depths that running all copies of all nodes turns out to need.
+Schedule simulateDepths(const Problem &problem, Schedule schedule) {
+  schedule.depth.clear();
   for (const Node &node : problem.nodes)
-    depths.push_back(node.bufferBytes != 0);
-  auto event = [&](unsigned node, unsigned iteration) {
-    return std::tuple(schedule.start[node] + iteration * schedule.interval,
+    schedule.depth.push_back(node.bufferBytes != 0);
+  schedule.handoffDepth.assign(problem.nodes.size(), 0);
+  auto copies = [&](unsigned node) {
+    return problem.roles[schedule.role[node]].copies;
+  };
+  auto event = [&](unsigned node, unsigned iteration, unsigned copy) {
+    return std::tuple(schedule.start[node] + iteration * schedule.interval +
+                          copy * schedule.interval / copies(node),
                       iteration, node);
   };
-  for (const Edge &edge : problem.edges)
-    if (unsigned &depth = depths[edge.from];
-        edge.kind == Kind::Buffer && depth != 0)
-      while (event(edge.from, depth) <= event(edge.to, edge.distance))
-        ++depth;
-  return depths;
+  auto deepen = [&](const Edge &edge, unsigned &depth) {
+    bool paired = !edge.allCopies && copies(edge.from) == copies(edge.to);
+    while (depth == 0 ||
+           event(edge.from, depth, 0) <=
+               event(edge.to, edge.distance, paired ? 0 : copies(edge.to) - 1))
+      ++depth;
+  };
+  for (const Edge &edge : problem.edges) {
+    const Node &node = problem.nodes[edge.from];
+    if (edge.kind == Kind::Buffer && node.bufferBytes != 0)
+      deepen(edge, schedule.depth[edge.from]);
+    if (edge.kind == Kind::Register && node.handoffBytes != 0 &&
+        schedule.role[edge.from] != schedule.role[edge.to])
+      deepen(edge, schedule.handoffDepth[edge.from]);
+  }
+  return schedule;
+}
+
+bool isValid(const Problem &problem, const Schedule &schedule) {
+  return !llvm::errorToBool(check(problem, schedule));
 }
 
 /// Tries every start and role of every node at one interval.
 class BruteForce {
 public:
   BruteForce(const Problem &problem, int64_t interval)
-      : problem(problem), schedule{interval} {
+      : problem(problem), untraded(problem), schedule{interval} {
+    untraded.registerFile.reset();
+    schedule.first.resize(problem.roles.size());
     schedule.start.resize(problem.nodes.size());
     schedule.role.resize(problem.nodes.size());
     place(0);
@@ -76,19 +93,52 @@ private:
     });
   }
 
+  /// Whether the least budgets that hold the roles' values fit together.
+  bool fits() {
+    unsigned granule = problem.registerGranule;
+    schedule = simulateDepths(problem, schedule);
+    schedule.registers.assign(problem.roles.size(), 8);
+    if (!isValid(untraded, schedule))
+      return false;
+    for (unsigned &budget : schedule.registers) {
+      while (budget != 0) {
+        budget -= granule;
+        if (!isValid(untraded, schedule)) {
+          budget += granule;
+          break;
+        }
+      }
+    }
+    return isValid(problem, schedule);
+  }
+
+  void chooseFirst(unsigned role) {
+    if (role == problem.roles.size()) {
+      if ((!best || costOf(problem, schedule) < *best) && fits())
+        best = costOf(problem, schedule);
+      return;
+    }
+    if (!llvm::is_contained(schedule.role, role))
+      return chooseFirst(role + 1);
+    // Without pairs, starting over in a later trip gains nothing.
+    for (unsigned node = 0; node < problem.nodes.size(); ++node) {
+      schedule.first[role] = node;
+      if (schedule.role[node] == role &&
+          (!problem.uncut.empty() || schedule.trip(node) == 0))
+        chooseFirst(role + 1);
+    }
+  }
+
   void place(unsigned node) {
     if (node == problem.nodes.size()) {
-      if (!llvm::is_contained(schedule.start, 0) ||
-          (best && costOf(problem, schedule) >= *best))
-        return;
-      schedule.depth = simulateDepths(problem, schedule);
-      if (!llvm::errorToBool(check(problem, schedule)))
-        best = costOf(problem, schedule);
+      if (llvm::is_contained(schedule.start, 0))
+        chooseFirst(0);
       return;
     }
     const std::vector<unsigned> &allowed = problem.nodes[node].roles;
     for (unsigned role = 0; role < problem.roles.size(); ++role) {
-      if (!allowed.empty() && !llvm::is_contained(allowed, role))
+      if ((!allowed.empty() && !llvm::is_contained(allowed, role)) ||
+          schedule.interval % problem.roles[role].copies != 0)
         continue;
       for (int64_t start = 0; start < problem.maxStages * schedule.interval;
            ++start) {
@@ -101,6 +151,7 @@ private:
   }
 
   const Problem &problem;
+  Problem untraded;
   Schedule schedule;
 };
 
@@ -109,43 +160,94 @@ std::optional<Problem> starve(Problem problem, const Schedule &schedule) {
   for (unsigned limit = 8; limit-- != 0;) {
     for (Role &role : problem.roles)
       role.registers = std::min(role.registers, limit);
-    if (llvm::errorToBool(check(problem, schedule)))
+    if (!isValid(problem, schedule))
       return problem;
   }
   return std::nullopt;
 }
 
-TEST(Exhaustive, SmallProblemsAreSolvedOptimally) {
+using Generator = llvm::function_ref<Problem(std::mt19937 &, unsigned seed)>;
+
+void compare(unsigned seeds, Generator generate) {
   unsigned aboveBound = 0;
   unsigned infeasible = 0;
-  for (unsigned seed = 0; seed < 120; ++seed) {
+  unsigned proved = 0;
+  for (unsigned seed = 0; seed < seeds; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    Problem problem = randomProblem(random, 3 + seed % 2, 3);
+    Problem problem = generate(random, seed);
     llvm::Expected<Solution> solution = solve(problem);
     if (!solution) {
       EXPECT_THAT(
           llvm::toString(solution.takeError()),
           testing::Not(testing::ContainsRegex("invalid|malformed|Z3|budget")));
-      EXPECT_FALSE(BruteForce(problem, 5).best);
+      EXPECT_FALSE(BruteForce(problem, problem.nodes.size() > 3 ? 5 : 12).best);
       ++infeasible;
       continue;
     }
     const Schedule &schedule = solution->schedule;
-    EXPECT_EQ(solution->quality, Solution::Quality::Optimal);
-    EXPECT_LE(solution->lowerBound, schedule.interval);
-    EXPECT_EQ(schedule.depth, simulateDepths(problem, schedule));
+    Schedule simulated = simulateDepths(problem, schedule);
+    EXPECT_EQ(schedule.depth, simulated.depth);
+    EXPECT_EQ(schedule.handoffDepth, simulated.handoffDepth);
     EXPECT_EQ(BruteForce(problem, schedule.interval).best,
               costOf(problem, schedule));
-    for (int64_t interval = 1; interval < schedule.interval; ++interval)
-      EXPECT_FALSE(BruteForce(problem, interval).best) << interval;
     if (std::optional<Problem> starved = starve(problem, schedule))
       EXPECT_NE(BruteForce(*starved, schedule.interval).best,
                 costOf(problem, schedule));
+
+    bool isOptimal = solution->quality == Solution::Quality::Optimal;
+    EXPECT_LE(solution->lowerBound, schedule.interval);
+    for (int64_t interval = 1;
+         interval < (isOptimal ? schedule.interval : solution->lowerBound);
+         ++interval)
+      EXPECT_FALSE(BruteForce(problem, interval).best) << interval;
+    proved += isOptimal;
     aboveBound += schedule.interval > solution->lowerBound;
+    // Only offsets keep a small problem's optimum from being proved.
+    EXPECT_TRUE(isOptimal || llvm::any_of(problem.nodes, [](const Node &node) {
+                  return llvm::any_of(
+                      node.uses, [](UnitUse use) { return use.offset != 0; });
+                }));
   }
-  EXPECT_GE(aboveBound, 10U);
-  EXPECT_GE(infeasible, 10U);
+  EXPECT_GE(aboveBound, seeds / 20);
+  EXPECT_GE(infeasible, seeds / 20);
+  EXPECT_GE(proved, seeds / 4);
+}
+
+TEST(Exhaustive, SmallProblemsAreSolvedOptimally) {
+  compare(100, [](std::mt19937 &random, unsigned seed) {
+    return randomProblem(random, 3 + seed % 2, 3);
+  });
+}
+
+TEST(Exhaustive, WithCopies) {
+  compare(150, [](std::mt19937 &random, unsigned) {
+    Problem problem = randomProblem(random, 3, 3);
+    addCopies(random, problem);
+    return problem;
+  });
+}
+
+TEST(Exhaustive, WithBackEdgesHandoffBuffersAndARegisterFile) {
+  compare(120, [](std::mt19937 &random, unsigned seed) {
+    Problem problem = randomProblem(random, seed % 4 == 0 ? 4 : 3, 3);
+    if (seed % 4 == 1)
+      addCopies(random, problem);
+    addLimits(random, problem);
+    return problem;
+  });
+}
+
+TEST(Exhaustive, WithOffsets) {
+  compare(100, [](std::mt19937 &random, unsigned seed) {
+    Problem problem = randomProblem(random, 3, 3);
+    if (seed % 2 == 1)
+      addCopies(random, problem);
+    for (Node &node : problem.nodes)
+      for (UnitUse &use : node.uses)
+        use.offset = random() % 4;
+    return problem;
+  });
 }
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "Loops.h"
 
+#include <gtest/gtest.h>
+
 namespace gpuc::schedule::test {
 
 Problem machine(unsigned roles) {
@@ -156,6 +158,50 @@ Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles) {
     problem.edges.push_back(edge);
   }
   return problem;
+}
+
+void addCopies(std::mt19937 &random, Problem &problem) {
+  for (Role &role : problem.roles)
+    role.copies = 1 + random() % 5 / 2;
+  for (Node &node : problem.nodes) {
+    if (!node.roles.empty())
+      continue;
+    unsigned copies = problem.roles[random() % 4 == 0].copies;
+    for (unsigned role = 0; role < problem.roles.size(); ++role)
+      if (problem.roles[role].copies == copies)
+        node.roles.push_back(role);
+  }
+  for (Edge &edge : problem.edges)
+    edge.allCopies = random() % 5 == 0;
+}
+
+void addLimits(std::mt19937 &random, Problem &problem) {
+  unsigned nodes = problem.nodes.size();
+  for (unsigned count = random() % 3; count != 0; --count) {
+    unsigned node = random() % (nodes - 1);
+    problem.uncut.emplace_back(node, node + 1);
+  }
+  for (Node &node : problem.nodes)
+    node.handoffBytes = random() % 2;
+  problem.registerGranule = 1 + random() % 2;
+  problem.registerFile = nodes + random() % (2 * nodes);
+}
+
+Solution solved(const Problem &problem, const SolverOptions &options) {
+  llvm::Expected<Solution> solution = solve(problem, options);
+  if (!solution)
+    throw std::runtime_error(llvm::toString(solution.takeError()));
+  return *solution;
+}
+
+Schedule optimum(const Problem &problem) {
+  Solution solution = solved(problem);
+  EXPECT_EQ(solution.quality, Solution::Quality::Optimal);
+  return solution.schedule;
+}
+
+std::string refusal(const Problem &problem, const SolverOptions &options) {
+  return llvm::toString(solve(problem, options).takeError());
 }
 
 } // namespace gpuc::schedule::test

@@ -3,7 +3,7 @@
 #ifndef GPUC_TEST_UNIT_SCHEDULE_LOOPS_H
 #define GPUC_TEST_UNIT_SCHEDULE_LOOPS_H
 
-#include "gpuc/Schedule/Problem.h"
+#include "gpuc/Schedule/Solver.h"
 
 #include <random>
 
@@ -52,6 +52,20 @@ Problem straightLine(unsigned length);
 
 /// A problem with every kind of constraint, whose costs are at most `cycles`.
 Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles);
+
+/// Gives the roles of `problem` copies, and adds barriers among them.
+void addCopies(std::mt19937 &random, Problem &problem);
+
+/// Adds uncut pairs, hand-off buffers and a register file.
+void addLimits(std::mt19937 &random, Problem &problem);
+
+/// Solves `problem`, or throws the reason why it cannot.
+Solution solved(const Problem &problem, const SolverOptions &options = {});
+
+/// Expects the schedule to be proved optimal.
+Schedule optimum(const Problem &problem);
+
+std::string refusal(const Problem &problem, const SolverOptions &options = {});
 
 } // namespace gpuc::schedule::test
 

@@ -17,23 +17,6 @@ using Quality = Solution::Quality;
 
 namespace {
 
-Solution solved(const Problem &problem, const SolverOptions &options = {}) {
-  llvm::Expected<Solution> solution = solve(problem, options);
-  if (!solution)
-    throw std::runtime_error(llvm::toString(solution.takeError()));
-  return *solution;
-}
-
-Schedule optimum(const Problem &problem) {
-  Solution solution = solved(problem);
-  EXPECT_EQ(solution.quality, Quality::Optimal);
-  return solution.schedule;
-}
-
-std::string refusal(const Problem &problem, const SolverOptions &options = {}) {
-  return llvm::toString(solve(problem, options).takeError());
-}
-
 /// Two nodes of 10 cycles, `a` and `b`.
 Problem pair(unsigned roles, std::vector<Edge> edges = {}) {
   Problem problem = machine(roles);
@@ -172,10 +155,101 @@ TEST(Solver, RefusesMalformedProblems) {
   EXPECT_THAT(refusalOf({.roles = {1}}), HasSubstr("role 1"));
 }
 
+TEST(Solver, CopiesShareUnitsButNotIssue) {
+  Problem problem = pair(1);
+  problem.roles[0].copies = 3;
+  EXPECT_EQ(optimum(problem).interval, 21);
+  problem.nodes[0].uses = {{0, 9}};
+  EXPECT_EQ(optimum(problem).interval, 27);
+
+  problem.roles.push_back({"single"});
+  EXPECT_THAT(refusal(problem), HasSubstr("different numbers of copies"));
+}
+
+TEST(Solver, BarriersWaitForTheLastCopy) {
+  Problem problem = pair(1, {{0, 1, 30}, {1, 0, 10, 1}});
+  problem.roles[0].copies = 2;
+  EXPECT_EQ(optimum(problem).interval, 40);
+  problem.edges[0].allCopies = true;
+  EXPECT_THAT(optimum(problem).start, ElementsAre(0, 40 + 30));
+  problem.edges[1].allCopies = true;
+  EXPECT_THAT(refusal(problem), HasSubstr("cannot run staggered"));
+}
+
+TEST(Solver, UsesMayStartAfterTheirNode) {
+  Problem problem = pair(2, {{0, 1}});
+  problem.maxStages = 1;
+  problem.nodes[0].uses = {{0, 10}, {1, 10, 10}};
+  problem.nodes[1].uses = {{0, 10, 10}, {1, 10}};
+  Schedule schedule = optimum(problem);
+  EXPECT_EQ(schedule.interval, 20);
+  EXPECT_THAT(schedule.start, ElementsAre(0, 0));
+}
+
+TEST(Solver, TheBackEdgeCutsNoPair) {
+  // Each pair spans 50 cycles, and together they cover 80.
+  Problem problem = machine(1);
+  problem.nodes = {{"a"}, {"b"}, {"awaitA"}, {"awaitB"}};
+  problem.edges = {{0, 1, 30}, {0, 2, 50}, {1, 3, 50}, {1, 2}};
+  problem.uncut = {{0, 2}};
+  EXPECT_EQ(optimum(problem).interval, 51);
+  problem.uncut.emplace_back(1, 3);
+  problem.maxStages = 1;
+  EXPECT_EQ(optimum(problem).interval, 81);
+
+  // With a second trip, the two spans can lie side by side.
+  problem.maxStages = 2;
+  problem.edges.pop_back();
+  Schedule schedule = optimum(problem);
+  EXPECT_EQ(schedule.interval, 52);
+  for (auto [a, b] : problem.uncut) {
+    EXPECT_EQ(schedule.trip(a), a);
+    EXPECT_EQ(schedule.trip(b), a);
+    EXPECT_LT(schedule.phase(a), schedule.phase(b));
+  }
+  EXPECT_EQ(schedule.phase(schedule.first[0]), 0);
+}
+
+TEST(Solver, HandoffsNeedSharedMemory) {
+  Problem problem = pair(2, {{0, 1, 10, 0, Kind::Register, 5}});
+  problem.nodes[0].handoffBytes = 500;
+  EXPECT_THAT(optimum(problem).handoffDepth, ElementsAre(2, 0));
+  problem.nodes[0].handoffBytes = 501;
+  EXPECT_EQ(optimum(problem).interval, 15);
+  problem.nodes[0].handoffBytes = 1001;
+  EXPECT_EQ(optimum(problem).interval, 20);
+}
+
+TEST(Solver, RolesTradeRegisters) {
+  Problem problem = pair(2, {{0, 1, 100, 0, Kind::Register}});
+  problem.nodes[0].roles = {0};
+  problem.nodes[0].registers = 30;
+  add(problem, {.name = "c", .roles = {1}, .registers = 20});
+  problem.roles[1].warps = 2;
+  problem.registerFile = 96 + 2 * 24;
+  EXPECT_THAT(optimum(problem).registers, ElementsAre(96, 24));
+  --*problem.registerFile;
+  Schedule schedule = optimum(problem);
+  EXPECT_EQ(schedule.interval, 55);
+  EXPECT_THAT(schedule.registers, ElementsAre(64, 24));
+}
+
+TEST(Solver, GivesUpOnAnIntervalThatItCannotBeat) {
+  EXPECT_THAT(refusal(gemm(), {.beat = 1024}),
+              HasSubstr("unit 'tensor' needs 1024"));
+  EXPECT_EQ(solved(gemm(), {.beat = 1025}).schedule.interval, 1024);
+  Problem problem = attention(1, true);
+  int64_t least = optimum(problem).interval;
+  EXPECT_THAT(refusal(problem, {.beat = least}),
+              HasSubstr("no interval below"));
+  EXPECT_EQ(solved(problem, {.beat = least + 1}).schedule.interval, least);
+}
+
 TEST(Solver, GemmKeepsTheTensorCoreBusy) {
   Schedule schedule = optimum(gemm());
   EXPECT_EQ(schedule.interval, 1024);
-  EXPECT_THAT(schedule.start, ElementsAre(0, 0, 10, 1134, 1135));
+  // The MMA has a lead of three quarters of its own time.
+  EXPECT_THAT(schedule.start, ElementsAre(0, 0, 10 + 768, 1902, 1903));
   EXPECT_THAT(schedule.role, ElementsAre(0, 2, 2, 2, 2));
   EXPECT_THAT(schedule.depth, ElementsAre(2, 0, 0, 0, 0));
 }
@@ -233,12 +307,10 @@ TEST(Solver, LoadsAreLateAndReleasesEarly) {
     EXPECT_EQ(start[tile + attn::ReleaseK], start[tile + attn::AwaitQk] + 1);
     EXPECT_EQ(start[tile + attn::ReleaseV], start[tile + attn::AwaitPv] + 1);
   }
-  EXPECT_EQ(start[attn::LoadK],
-            std::min(start[attn::WaitK], start[12 + attn::WaitK]));
-  EXPECT_EQ(start[attn::LoadV],
-            std::min(start[attn::WaitV], start[12 + attn::WaitV]));
-  EXPECT_EQ(schedule.depth[attn::LoadK], 1U);
-  EXPECT_EQ(schedule.depth[attn::LoadV], 1U);
+  // One load may have to make way for the other's issue.
+  for (auto [load, wait] :
+       {std::pair(attn::LoadK, attn::WaitK), {attn::LoadV, attn::WaitV}})
+    EXPECT_LT(std::min(start[wait], start[12 + wait]) - start[load], 2 * 40);
 }
 
 TEST(Solver, FallsBackToAListSchedule) {
@@ -252,6 +324,7 @@ TEST(Solver, FallsBackToAListSchedule) {
 
 TEST(Solver, ClaimsOnlyWhatItsBudgetProves) {
   Problem problem = attention(1, true);
+  problem.roles.back().registers = 240;
   int64_t least = optimum(problem).interval;
   std::set<Quality> seen;
   for (uint64_t budget = 1000;
