@@ -1,12 +1,16 @@
 gpuc_add_mlir_library(GpucCompiler
+  ChooseSplits.cpp
   Codegen.cpp
   Compiler.cpp
   HostCode.cpp
   Libdevice.cpp
+  Outline.cpp
   Peepholes.cpp
   Pipeline.cpp
   Ptxas.cpp
   Report.cpp
+  ReportLayouts.cpp
+  Simplify.cpp
   Source.cpp
   SourceProgram.cpp
   HEADERS Core

@@ -68,6 +68,8 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
   PassManager pm(module.getContext());
   addLayoutStage(pm, request.options);
   addScheduleStage(pm, request.options);
+  if (request.reportLayouts)
+    pm.addPass(createReportLayouts());
   if (request.emit != Emit::Pipe)
     addLoweringStage(pm, request.options);
   if (failed(pm.run(module)))

@@ -1,5 +1,6 @@
 add_executable(gpuc
   Compile.cpp
+  Explain.cpp
   Files.cpp
   HostArray.cpp
   Main.cpp
@@ -7,6 +8,6 @@ add_executable(gpuc
   Operands.cpp
   PtxFunction.cpp
   Run.cpp)
-target_link_libraries(gpuc PRIVATE GpucCompiler GpucEmulation)
+target_link_libraries(gpuc PRIVATE GpucCompiler GpucEmulation GpucExplain)
 set_source_files_properties(Main.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")

@@ -8,6 +8,7 @@
 #define GPUC_TOOLS_GPUC_COMMANDS_H
 
 #include "gpuc/Compiler/Compiler.h"
+#include "gpuc/Runtime/Module.h"
 
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
@@ -16,14 +17,21 @@ namespace gpuc::tool {
 
 // Functions, since options in other files need them during start-up.
 llvm::cl::SubCommand &getCompileCommand();
+llvm::cl::SubCommand &getExplainCommand();
 llvm::cl::SubCommand &getRunCommand();
 
 llvm::Error runCompileCommand();
+llvm::Error runExplainCommand();
 llvm::Error runRunCommand();
 
 /// Compiles a file, or standard input for "-", with the compiler options of the
 /// command line. Prints the warnings.
-llvm::Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit);
+llvm::Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
+                                          bool reportLayouts = false);
+
+/// Reads a cubin and the manifest beside it. Fails if a compiler option was
+/// given.
+llvm::Expected<runtime::Module> loadCubin(llvm::StringRef path);
 
 /// Fails if one of the compiler options was given.
 llvm::Error refuseCompilerOptions();

@@ -40,8 +40,8 @@ cl::opt<Emit> emitLevel(
                           "A cubin, and its manifest as .json (default)")),
     cl::sub(getCompileCommand()));
 
-cl::SubCommandGroup compilingCommands = {&getCompileCommand(),
-                                         &getRunCommand()};
+cl::SubCommandGroup compilingCommands = {
+    &getCompileCommand(), &getExplainCommand(), &getRunCommand()};
 cl::opt<std::string>
     target("target", cl::value_desc("arch"),
            cl::desc("The GPU to compile for (default: sm_90a)"),
@@ -92,14 +92,6 @@ Expected<std::string> chooseOutputPath() {
   return outputPath.getValue();
 }
 
-Error write(OutputFiles &files, llvm::StringRef path, llvm::StringRef bytes) {
-  Expected<llvm::raw_ostream &> stream = files.open(path);
-  if (!stream)
-    return stream.takeError();
-  *stream << bytes;
-  return Error::success();
-}
-
 } // namespace
 
 Error refuseCompilerOptions() {
@@ -108,7 +100,8 @@ Error refuseCompilerOptions() {
       "applies only to a program that is still to be compiled");
 }
 
-Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit) {
+Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
+                                    bool reportLayouts) {
   auto source = readFile(path);
   if (!source)
     return source.takeError();
@@ -118,10 +111,29 @@ Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit) {
                .options = {.target = target, .waitLimitMs = waitLimitMs},
                .emit = emit,
                .ptxas = ptxas,
-               .fallbackPtxas = findPackagedPtxas()});
+               .fallbackPtxas = findPackagedPtxas(),
+               .reportLayouts = reportLayouts});
   if (result)
     llvm::errs() << result->warnings;
   return result;
+}
+
+Expected<runtime::Module> loadCubin(llvm::StringRef path) {
+  if (Error error = refuseCompilerOptions())
+    return error;
+  auto cubin = readFile(path);
+  if (!cubin)
+    return cubin.takeError();
+  std::string manifestPath = getManifestPath(path);
+  auto manifest = llvm::MemoryBuffer::getFile(manifestPath);
+  if (!manifest)
+    return failInFile(path, "cannot read its manifest " + manifestPath + ": " +
+                                manifest.getError().message());
+  Expected<runtime::Module> module = runtime::Module::create(
+      (*manifest)->getBuffer(), (*cubin)->getBuffer().str());
+  if (!module)
+    return failInFile(manifestPath, llvm::toString(module.takeError()));
+  return module;
 }
 
 Error runCompileCommand() {
@@ -134,13 +146,13 @@ Error runCompileCommand() {
 
   OutputFiles files;
   files.protect(inputPath);
-  if (Error error = write(files, *path, result->output))
+  if (Error error = files.write(*path, result->output))
     return error;
   // Nothing belongs beside /dev/null or a pipe.
   bool isStream =
       llvm::sys::fs::exists(*path) && !llvm::sys::fs::is_regular_file(*path);
   if (emitLevel == Emit::Cubin && !isStream)
-    if (Error error = write(files, getManifestPath(*path), result->manifest))
+    if (Error error = files.write(getManifestPath(*path), result->manifest))
       return error;
   return files.commit();
 }

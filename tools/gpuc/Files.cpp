@@ -97,6 +97,14 @@ llvm::Expected<llvm::raw_ostream &> OutputFiles::open(llvm::StringRef path) {
   return *file.stream;
 }
 
+Error OutputFiles::write(llvm::StringRef path, llvm::StringRef bytes) {
+  llvm::Expected<llvm::raw_ostream &> stream = open(path);
+  if (!stream)
+    return stream.takeError();
+  *stream << bytes;
+  return Error::success();
+}
+
 Error OutputFiles::commit() {
   for (File &file : files) {
     file.stream->flush();

@@ -37,6 +37,9 @@ public:
   /// "-" is standard output. It and other streams are written directly.
   llvm::Expected<llvm::raw_ostream &> open(llvm::StringRef path);
 
+  /// Opens a file and writes all of it.
+  llvm::Error write(llvm::StringRef path, llvm::StringRef bytes);
+
   llvm::Error commit();
 
 private:

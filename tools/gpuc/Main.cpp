@@ -24,9 +24,12 @@ gpuc::tool::refuseOptions(llvm::ArrayRef<const cl::Option *> options,
 static llvm::Error dispatch() {
   if (getCompileCommand())
     return runCompileCommand();
+  if (getExplainCommand())
+    return runExplainCommand();
   if (getRunCommand())
     return runRunCommand();
-  return gpuc::runtime::fail("name a subcommand, compile or run; see --help");
+  return gpuc::runtime::fail(
+      "name a subcommand, compile, explain or run; see --help");
 }
 
 int main(int argc, char **argv) {

@@ -29,6 +29,8 @@ struct CompileRequest {
   std::string ptxas;
   /// A ptxas to run if the search finds none.
   std::string fallbackPtxas;
+  /// Whether the report lists the layout of every tile, which makes it large.
+  bool reportLayouts = false;
 };
 
 struct CompileResult {

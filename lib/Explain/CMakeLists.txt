@@ -1,0 +1,12 @@
+gpuc_add_library(GpucExplain
+  Banks.cpp
+  Explain.cpp
+  LayoutParser.cpp
+  Picture.cpp
+  Registers.cpp
+  Report.cpp
+  Summary.cpp
+  Svg.cpp
+  Text.cpp
+  Timeline.cpp
+  LINK GpucRuntime GpucTarget)
