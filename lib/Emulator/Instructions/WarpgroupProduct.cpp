@@ -5,6 +5,7 @@
 #include "Numerics.h"
 #include "Vectorize.h"
 
+#include <cmath>
 #include <cstring>
 
 namespace gpuc::emulator {
@@ -41,6 +42,48 @@ GPUC_VECTORIZE static void addF32(Lanes<uint32_t> &__restrict row,
   for (unsigned lane = 0; lane < kWarpSize; ++lane)
     row[lane] = encodeF32(
         decodeF32(hasLane(keeps, lane) ? row[lane] : 0x80000000) + sums[lane]);
+}
+
+/// Hopper's sum of fp8 products: they and the accumulator are aligned to the
+/// greatest exponent among them, and each is cut to the 14 bits from there
+/// down. So is the result. `element` is an index into a Tile.
+GPUC_VECTORIZE static void addShort(Lanes<uint32_t> &__restrict row,
+                                    const Factors &__restrict factors,
+                                    unsigned tile, unsigned element,
+                                    LaneMask keeps) {
+  constexpr uint32_t kFractionBits = 23;
+  constexpr uint32_t kDroppedBits = 10;
+  constexpr uint32_t kExponentMask = 0xffU << kFractionBits;
+  constexpr uint32_t kKeptExponent = (kFractionBits - kDroppedBits)
+                                     << kFractionBits;
+  std::array<Lanes<float>, WarpgroupProduct::kMaxDepth + 1> terms;
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    terms.back()[lane] = decodeF32(hasLane(keeps, lane) ? row[lane] : 0);
+  for (unsigned k = 0; k < WarpgroupProduct::kMaxDepth; ++k)
+    for (unsigned lane = 0; lane < kWarpSize; lane += 4)
+      for (unsigned q = 0; q < 4; ++q)
+        terms[k][lane + q] = factors.a[k][element / 2][lane + q] *
+                             factors.b[tile][element % 2][k][q];
+
+  // The least exponent whose last kept bit is still a normal number.
+  Lanes<uint32_t> exponents;
+  exponents.fill(kKeptExponent + (1U << kFractionBits));
+  for (const Lanes<float> &term : terms)
+    for (unsigned lane = 0; lane < kWarpSize; ++lane)
+      exponents[lane] = std::max(
+          exponents[lane], std::bit_cast<uint32_t>(term[lane]) & kExponentMask);
+
+  // Infinities and NaNs pass through the scaling, and the rest is exact.
+  Lanes<float> units;
+  Lanes<float> sums = {};
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    units[lane] = decodeF32(exponents[lane] - kKeptExponent);
+  for (const Lanes<float> &term : terms)
+    for (unsigned lane = 0; lane < kWarpSize; ++lane)
+      sums[lane] += std::trunc(term[lane] / units[lane]);
+  for (unsigned lane = 0; lane < kWarpSize; ++lane)
+    row[lane] = encodeF32(sums[lane] * units[lane]) >> kDroppedBits
+                                                           << kDroppedBits;
 }
 
 void WarpgroupProduct::countCommonBits(unsigned tile, Tile &sums) const {
@@ -135,7 +178,14 @@ void WarpgroupProduct::accumulate(Context &c, llvm::ArrayRef<Operand> d,
                                   LaneMask keeps) {
   if (form.typeA != Type::B1)
     expandA();
+  bool isShort = form.typeD == Type::F32 && getBits(form.typeA) == 8;
   for (unsigned tile = 0; tile < form.columns / 8; ++tile) {
+    if (isShort) {
+      for (unsigned element = 0; element < 4; ++element)
+        addShort(c.registers.rows[d[4 * tile + element].index], factors, tile,
+                 element, keeps);
+      continue;
+    }
     Tile sums;
     if (form.typeA == Type::B1)
       countCommonBits(tile, sums);

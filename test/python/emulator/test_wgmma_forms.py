@@ -86,3 +86,23 @@ def test_single_bits():
     a, b = np.split(np.packbits(bits, axis=1, bitorder="little"), [64])
     actual = multiply("k256.s32.b1.b1.and.popc", a, b, np.int32(3))
     np.testing.assert_array_equal(actual, bits[:64] @ bits[64:].T + 3)
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "rest", "expected"),
+    [
+        (0, 256, 2, 65536),  # Each product of 4 is below the last bit, which is worth 8.
+        (0, 256, 3, 65536 + 31 * 8),
+        (-65536, 3, 3, -65536 + 32 * 8),
+        (8192, 1, 1, 8192 + 32),
+        (16383, 2, 0, 16386),  # The sum is cut too.
+        (2.0**-149, 0, 0, 0),
+        (1, np.inf, 1, np.inf),
+        (-np.inf, np.inf, 1, np.nan),
+    ],
+)
+def test_fp8_sums_keep_fourteen_bits(start, first, rest, expected):
+    a = np.full((64, 32), rest, float8_e5m2)
+    a[:, 0] = first
+    actual = multiply("k32.f32.e5m2.e5m2", a, a[:N], np.float32(start), ", 1, 1")
+    np.testing.assert_array_equal(actual, np.full((64, N), expected))
