@@ -74,6 +74,9 @@ typedef struct GpucPtxLaunch {
   void (*print)(void *context, GpucString text);
   /// After a successful launch, receives each instruction form that ran.
   void (*noteForm)(void *context, GpucString form);
+  /// If set, the run is profiled. After a successful one, this receives the
+  /// JSON that docs/emulator-timing.md describes.
+  void (*noteProfile)(void *context, GpucString json);
 } GpucPtxLaunch;
 
 /// Runs one kernel to its end. `steps`, if not null, gets the number of warp

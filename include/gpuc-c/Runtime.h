@@ -119,6 +119,9 @@ typedef struct GpucEmulateOptions {
   /// Polled every few milliseconds; returning true stops the call.
   bool (*interrupted)(void *context);
   void *context;
+  /// If set, the run is profiled. After a successful one, this receives the
+  /// JSON that docs/emulator-timing.md describes.
+  void (*noteProfile)(void *context, GpucString json);
 } GpucEmulateOptions;
 
 /// Runs a call's PTX on arrays in host memory, in the emulator's strict mode.

@@ -2,6 +2,7 @@
 
 #include "gpuc-c/Emulator.h"
 
+#include "Profiles.h"
 #include "Wrap.h"
 
 #include "gpuc/Emulator/Emulator.h"
@@ -82,8 +83,11 @@ GpucError *gpucPtxLaunch(const GpucPtx *ptx, const GpucPtxLaunch *launch,
        llvm::ArrayRef(given.memory, given.memoryCount))
     converted.memory.push_back({range.data, range.size, range.writable});
 
+  Profiles profiles(given.noteProfile, given.context);
+  emulator::Options options = getOptions(given);
+  options.profiles = profiles.getList();
   llvm::Expected<emulator::Statistics> statistics =
-      ptx->module.launch(converted, getOptions(given));
+      ptx->module.launch(converted, options);
   if (!statistics)
     return wrap(statistics.takeError(), GPUC_ERROR_LAUNCH);
   if (steps)
@@ -91,6 +95,7 @@ GpucError *gpucPtxLaunch(const GpucPtx *ptx, const GpucPtxLaunch *launch,
   if (given.noteForm)
     for (const std::string &form : statistics->forms)
       given.noteForm(given.context, wrap(form));
+  profiles.deliver();
   return nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include "gpuc-c/Runtime.h"
 
 #include "Arguments.h"
+#include "Profiles.h"
 #include "Wrap.h"
 
 #include "gpuc/Runtime/Cuda.h"
@@ -123,7 +124,11 @@ GpucError *gpucFunctionEmulate(const GpucFunction *function,
     chosen.smCount = given.smCount;
   if (given.interrupted)
     chosen.interrupted = [&] { return given.interrupted(given.context); };
-  return wrap(
-      emulate(*ptx, *function->function, converted, chosen, given.smLimit),
-      GPUC_ERROR_LAUNCH);
+  Profiles profiles(given.noteProfile, given.context);
+  chosen.profiles = profiles.getList();
+  if (llvm::Error error =
+          emulate(*ptx, *function->function, converted, chosen, given.smLimit))
+    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
+  profiles.deliver();
+  return nullptr;
 }

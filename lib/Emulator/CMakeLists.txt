@@ -56,6 +56,17 @@ gpuc_add_library(GpucEmulator
   NumericsAtomic.cpp
   OperandParser.cpp
   Parser.cpp
+  Profile/Banks.cpp
+  Profile/Cursor.cpp
+  Profile/Observer.cpp
+  Profile/Operation.cpp
+  Profile/Output.cpp
+  Profile/Paths.cpp
+  Profile/Profiler.cpp
+  Profile/Recording.cpp
+  Profile/Region.cpp
+  Profile/Replay.cpp
+  Profile/Sm.cpp
   Program.cpp
   Report.cpp
   Shadow.cpp

@@ -1,6 +1,7 @@
 //===- Cluster.cpp - Interleaves the warps of a cluster -------------------===//
 
 #include "Machine.h"
+#include "Profile/Profiler.h"
 #include "Report.h"
 
 namespace gpuc::emulator {
@@ -11,6 +12,8 @@ static constexpr unsigned kSlowestPace = 3;
 Cluster::Cluster(Device &device, uint32_t index)
     : device(device), index(index), liveCtas(device.geometry.ctasPerCluster),
       nextBlock(1 + liveCtas * device.geometry.warpsPerCta) {
+  if (device.profiler)
+    recorder = device.profiler->addRecorder(index);
   for (unsigned rank = 0; rank < liveCtas; ++rank) {
     ctas.push_back(std::make_unique<Cta>(*this, rank));
     for (const std::unique_ptr<Warp> &warp : ctas.back()->warps)
@@ -58,6 +61,8 @@ void Cluster::defer(llvm::unique_function<void()> complete) {
   constexpr unsigned kShortDelay = 8;
   constexpr unsigned kLongDelay = 256;
   unsigned longest = device.random(4) == 0 ? kShortDelay : kLongDelay;
+  if (recorder)
+    complete = recorder->bind(std::move(complete));
   deferred.push_back({round + 1 + device.random(longest), std::move(complete)});
 }
 

@@ -10,6 +10,7 @@
 namespace gpuc::emulator {
 
 using Kind = syntax::Operand::Kind;
+using Role = RegisterUse::Role;
 
 Decoder::Decoder(Linker &linker, const syntax::Statement &statement,
                  Instruction &instruction)
@@ -184,6 +185,9 @@ Operand Decoder::resolve(const syntax::Operand &text, Type type, Fit fit,
                     getSpelling(type));
     if (operand.value != 0)
       return reject("only an address can have an offset");
+    instruction.uses.push_back(
+        {operand.index, operand.bits,
+         isDestination ? Role::Destination : Role::Source});
   } else if (operand && isDestination) {
     return reject("expected a register");
   }
@@ -258,8 +262,10 @@ VideoOperand Decoder::videoOperand(bool isDestination, bool negatable) {
 
 int64_t Decoder::immediate() {
   const syntax::Operand *text = next();
-  if (text && text->kind == Kind::Integer)
+  if (text && text->kind == Kind::Integer) {
+    instruction.constant = text->value;
     return static_cast<int64_t>(text->value);
+  }
   if (text)
     linker.fail(ErrorKind::Parse, text->position, "expected an integer");
   return 0;
@@ -275,6 +281,8 @@ Operand Decoder::resolveAddress(const syntax::Operand &text, bool isGeneric) {
       (operand.kind == Operand::Kind::Register && operand.bits != 32 &&
        operand.bits != 64))
     linker.fail(ErrorKind::Parse, text.position, "invalid address");
+  if (operand.kind == Operand::Kind::Register)
+    instruction.uses.push_back({operand.index, operand.bits, Role::Address});
   // A variable stands for its generic address where one is expected.
   if (const syntax::Symbol *symbol =
           linker.getModule().lookup(statement.scope, text.name).first;

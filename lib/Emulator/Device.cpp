@@ -98,15 +98,21 @@ Statistics Device::getStatistics() const {
 // Residency
 //===----------------------------------------------------------------------===//
 
-/// An upper bound: registers, which only ptxas knows, may allow fewer.
-uint64_t Device::getCapacity() const {
+uint64_t Device::getCtasPerSm(uint32_t registers) const {
   constexpr uint64_t kCtasPerSm = 32;
   constexpr uint64_t kWarpsPerSm = 64;
   uint64_t shared =
       kSharedBase + kernel.dynamicSharedOffset + geometry.dynamicSharedBytes;
-  uint64_t perSm = std::min({kCtasPerSm, kWarpsPerSm / geometry.warpsPerCta,
-                             (kMaxSharedBytes + kSharedBase) / shared});
-  return std::max<uint64_t>(options.smCount * perSm / geometry.ctasPerCluster,
+  uint64_t warps =
+      std::min<uint64_t>(kWarpsPerSm, kRegistersPerSm / kWarpSize / registers);
+  return std::min({kCtasPerSm, warps / geometry.warpsPerCta,
+                   (kMaxSharedBytes + kSharedBase) / shared});
+}
+
+/// An upper bound: registers, which only ptxas knows, may allow fewer.
+uint64_t Device::getCapacity() const {
+  return std::max<uint64_t>(options.smCount * getCtasPerSm(/*registers=*/1) /
+                                geometry.ctasPerCluster,
                             1);
 }
 

@@ -107,6 +107,16 @@ enum class Convergence : uint8_t {
   Warp,
 };
 
+/// A register that an instruction names.
+struct RegisterUse {
+  enum class Role : uint8_t { Source, Address, Destination };
+
+  /// As in Operand.
+  uint32_t row = 0;
+  uint8_t bits = 0;
+  Role role = Role::Source;
+};
+
 /// Executes an instruction for the active lanes of one warp.
 using Action = std::function<void(Context &)>;
 
@@ -123,6 +133,10 @@ struct Instruction {
   uint32_t form = 0;
   /// For an instruction that meets by form: its operands, in decoding order.
   llvm::SmallVector<Operand, 0> operands;
+  /// For the timing model: the registers, the guard first, and the last operand
+  /// that had to be a constant.
+  llvm::SmallVector<RegisterUse, 4> uses;
+  uint64_t constant = 0;
 };
 
 } // namespace gpuc::emulator

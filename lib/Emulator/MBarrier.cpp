@@ -3,6 +3,7 @@
 #include "MBarrier.h"
 
 #include "Machine.h"
+#include "Profile/Recording.h"
 #include "Report.h"
 
 namespace gpuc::emulator {
@@ -131,6 +132,8 @@ void MBarrier::checkWaitersKeepUp(const Site &site) {
 
 void MBarrier::noteChange(const Site &site) {
   site.warp->noteProgress(Space::Shared);
+  if (Recorder *recorder = site.warp->cluster.recorder)
+    recorder->noteSignal(*this, time, place.region->cta->rank);
   if (pending != 0 || transactions != 0)
     return;
   if (site.warp->device.options.checkRaces) {
@@ -213,10 +216,15 @@ void MBarrier::checkWaitIsNotEarly(const Site &site) const {
 
 bool MBarrier::test(const Site &site, unsigned parity, Ordering ordering) {
   Warp &warp = *site.warp;
+  Recorder *recorder = warp.cluster.recorder;
   if (phase % 2 == parity) {
+    if (recorder)
+      recorder->noteFailedWait();
     warp.notePoll(site, place, this, parity);
     return false;
   }
+  if (recorder && phase != 0)
+    recorder->noteWait(*this, time - 1);
   if (!warp.device.options.checkRaces)
     return true;
   if (warp.device.options.strict)

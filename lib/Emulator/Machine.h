@@ -13,6 +13,9 @@
 
 namespace gpuc::emulator {
 
+class Profiler;
+class Recorder;
+
 inline constexpr unsigned kWarpsPerWarpgroup = 4;
 
 struct Geometry {
@@ -148,6 +151,8 @@ struct Cluster {
   /// What `barrier.cluster` has gathered, and what its last phase conveys.
   Clock barrierGathering;
   Clock barrierCompleted;
+  /// Null unless the timing model will replay the cluster.
+  Recorder *recorder = nullptr;
 
 private:
   struct Deferred {
@@ -196,6 +201,8 @@ struct Device {
   /// tells the modes of one form apart, so that `describe` runs once for each.
   void noteModes(const Instruction &instruction, uint32_t key,
                  llvm::function_ref<std::string()> describe);
+  /// The most CTAs on one SM, if each thread has this many registers.
+  uint64_t getCtasPerSm(uint32_t registers) const;
   /// Takes a cluster that has not started out of the grid.
   std::optional<uint32_t> claimCluster();
   /// Less than `bound`, and a function of the seed alone.
@@ -218,6 +225,8 @@ struct Device {
   /// Time passes with each step, and in `nanosleep`.
   uint64_t nanosecondsSlept = 0;
   std::vector<uint8_t> executedForms;
+  /// Null unless a profile is wanted.
+  Profiler *profiler = nullptr;
 
 private:
   uint64_t getCapacity() const;

@@ -3,6 +3,7 @@
 #include "Memory.h"
 
 #include "Machine.h"
+#include "Profile/Profiler.h"
 #include "Report.h"
 
 namespace gpuc::emulator {
@@ -186,6 +187,8 @@ Place locate(const Site &site, Space space, uint64_t address, uint64_t size,
   if (intent == Intent::Write && !region->isWritable(place.offset, size))
     return reject(site, "write to read-only " + describe(space) + " at " +
                             toHex(address));
+  if (warp.device.profiler) [[unlikely]]
+    warp.device.profiler->noteAccess(site, place, size);
   return place;
 }
 

@@ -1,6 +1,7 @@
 //===- Module.cpp - Parsing and launching ---------------------------------===//
 
 #include "Machine.h"
+#include "Profile/Profiler.h"
 #include "Report.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -138,7 +139,15 @@ llvm::Expected<Statistics> Module::launch(const Launch &launch,
                     .threadsPerCta = threads,
                     .warpsPerCta = llvm::divideCeil(threads, kWarpSize),
                     .dynamicSharedBytes = launch.dynamicSharedBytes};
-  return Device(*program, kernel, geometry, launch, options).run();
+  Device device(*program, kernel, geometry, launch, options);
+  if (!options.profiles)
+    return device.run();
+  Profiler profiler(device);
+  device.profiler = &profiler;
+  llvm::Expected<Statistics> statistics = device.run();
+  if (statistics)
+    options.profiles->push_back(profiler.finish());
+  return statistics;
 }
 
 } // namespace gpuc::emulator

@@ -65,14 +65,20 @@ std::string describe(Place place) {
   return text;
 }
 
+std::string describeSourceLine(const Program &program,
+                               const Location &location) {
+  if (location.line == 0)
+    return "";
+  return program.files[location.file] + ":" + std::to_string(location.line) +
+         ":" + std::to_string(location.column);
+}
+
 std::string describeInstruction(const Device &device, uint32_t pc) {
   const Location &location = device.kernel.locations[pc];
   const Program &program = device.program;
   std::string text = program.source.describeLine(location.position);
   if (location.line != 0)
-    text += " (" + program.files[location.file] + ":" +
-            std::to_string(location.line) + ":" +
-            std::to_string(location.column) + ")";
+    text += " (" + describeSourceLine(program, location) + ")";
   return text + ": " + program.source.quote(location.position);
 }
 

@@ -8,6 +8,8 @@
 namespace gpuc::emulator {
 
 struct Device;
+struct Location;
+struct Program;
 
 std::string toHex(uint64_t value);
 /// "1 byte", "2 bytes"
@@ -21,6 +23,9 @@ std::string describeLanes(LaneMask lanes);
 /// "shared memory of CTA (0, 0, 0) at 0x400"
 std::string describe(Place place);
 
+/// "gemm.py:31:8", or empty without a `.loc`.
+std::string describeSourceLine(const Program &program,
+                               const Location &location);
 /// "gemm.ptx:120 (gemm.py:31:8): st.shared.b32 [%r1], %r2;"
 std::string describeInstruction(const Device &device, uint32_t pc);
 /// Each of these is a paragraph that starts with a line break, names a warp,

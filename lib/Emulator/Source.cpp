@@ -6,9 +6,12 @@
 
 namespace gpuc::emulator {
 
+unsigned Source::getLine(const char *position) const {
+  return llvm::StringRef(text.data(), position - text.data()).count('\n') + 1;
+}
+
 std::string Source::describeLine(const char *position) const {
-  llvm::StringRef before(text.data(), position - text.data());
-  return name + ":" + std::to_string(before.count('\n') + 1);
+  return name + ":" + std::to_string(getLine(position));
 }
 
 std::string Source::quote(const char *position) const {

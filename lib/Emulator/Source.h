@@ -36,6 +36,8 @@ struct Source {
   std::string name;
   std::string text;
 
+  /// Counted from 1.
+  unsigned getLine(const char *position) const;
   /// "name:line"
   std::string describeLine(const char *position) const;
   /// The text from `position` to the end of its statement or line, shortened.

@@ -3,6 +3,7 @@
 #include "Warp.h"
 
 #include "Machine.h"
+#include "Profile/Profiler.h"
 #include "Report.h"
 
 #include "llvm/Support/MathExtras.h"
@@ -66,6 +67,8 @@ void Warp::execute(uint32_t at, LaneMask active) {
     order.converge();
   device.executedForms[instruction.form] = 1;
   Context context(*this, registers, instruction, at, active);
+  if (device.profiler) [[unlikely]]
+    return device.profiler->execute(context);
   instruction.action(context);
 }
 
@@ -153,6 +156,8 @@ void Warp::step() {
       (instruction.convergence == Convergence::Warp && active == live);
   if (active != 0 && (isConverged || gather(instruction, active)))
     execute(pc, active);
+  else if (active == 0 && cluster.recorder)
+    cluster.recorder->addStep(*this, pc, active);
   ++pc;
 }
 

@@ -58,37 +58,43 @@ public:
                    uint32_t sharedBytes, const nb::bytes &parameters,
                    const std::vector<Range> &ranges, bool checkRaces,
                    bool strict, uint64_t seed, uint64_t maxSteps,
-                   uint32_t smCount) const {
+                   uint32_t smCount, bool wantsProfile) const {
     std::vector<GpucMemoryRange> memory;
     memory.reserve(ranges.size());
     for (auto [address, size, writable] : ranges)
       memory.push_back({reinterpret_cast<void *>(address), size, writable});
-    std::vector<std::string> forms;
-    GpucPtxLaunch launch{
-        .structSize = sizeof(GpucPtxLaunch),
-        .entry = wrap(entry),
-        .dynamicSharedBytes = sharedBytes,
-        .parameters = {parameters.c_str(), parameters.size()},
-        .memory = memory.data(),
-        .memoryCount = memory.size(),
-        .seed = seed,
-        .maxSteps = maxSteps,
-        .smCount = smCount,
-        .skipRaceChecks = !checkRaces,
-        .strict = strict,
-        .context = &forms,
-        .interrupted = pollSignals,
-        .print = print,
-        .noteForm = [](void *context, GpucString form) {
-          static_cast<decltype(forms) *>(context)->emplace_back(form.data,
-                                                                form.size);
-        }};
+    struct Results {
+      std::vector<std::string> forms;
+      std::string profile;
+    } results;
+    GpucPtxLaunch launch{.structSize = sizeof(GpucPtxLaunch),
+                         .entry = wrap(entry),
+                         .dynamicSharedBytes = sharedBytes,
+                         .parameters = {parameters.c_str(), parameters.size()},
+                         .memory = memory.data(),
+                         .memoryCount = memory.size(),
+                         .seed = seed,
+                         .maxSteps = maxSteps,
+                         .smCount = smCount,
+                         .skipRaceChecks = !checkRaces,
+                         .strict = strict,
+                         .context = &results,
+                         .interrupted = pollSignals,
+                         .print = print,
+                         .noteForm = [](void *context, GpucString form) {
+                           static_cast<Results *>(context)->forms.emplace_back(
+                               form.data, form.size);
+                         }};
+    if (wantsProfile)
+      launch.noteProfile = [](void *context, GpucString json) {
+        static_cast<Results *>(context)->profile.assign(json.data, json.size);
+      };
     std::ranges::copy(grid, launch.grid);
     std::ranges::copy(block, launch.block);
     std::ranges::copy(cluster, launch.cluster);
     uint64_t steps = 0;
     checkWithoutGil([&] { return gpucPtxLaunch(ptx.get(), &launch, &steps); });
-    return nb::make_tuple(steps, forms);
+    return nb::make_tuple(steps, results.forms, results.profile);
   }
 
 private:

@@ -61,8 +61,11 @@ struct Function {
     });
   }
 
-  void emulate(const nb::list &values, uint32_t smCount, uint32_t smLimit,
-               uint64_t seed, bool checkRaces, uint64_t maxSteps) const {
+  /// Returns the profile, or an empty string if none is wanted.
+  nb::str emulate(const nb::list &values, uint32_t smCount, uint32_t smLimit,
+                  uint64_t seed, bool checkRaces, uint64_t maxSteps,
+                  bool wantsProfile) const {
+    std::string profile;
     std::vector<GpucArgument> arguments = convertAll(values);
     GpucEmulateOptions options{.structSize = sizeof(GpucEmulateOptions),
                                .seed = seed,
@@ -70,11 +73,17 @@ struct Function {
                                .smCount = smCount,
                                .smLimit = smLimit,
                                .skipRaceChecks = !checkRaces,
-                               .interrupted = pollSignals};
+                               .interrupted = pollSignals,
+                               .context = &profile};
+    if (wantsProfile)
+      options.noteProfile = [](void *context, GpucString json) {
+        static_cast<std::string *>(context)->assign(json.data, json.size);
+      };
     checkWithoutGil([&] {
       return gpucFunctionEmulate(function, arguments.data(), arguments.size(),
                                  &options);
     });
+    return decode(profile);
   }
 
   std::shared_ptr<GpucModule> module;

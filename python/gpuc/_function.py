@@ -7,6 +7,7 @@ from typing import Any
 from gpuc import _arguments, _interpreter, _runtime
 from gpuc._arguments import integer_option
 from gpuc._errors import LaunchError
+from gpuc._profile import Profile
 
 # DLPack's request that a producer order nothing.
 _NO_STREAM = -1
@@ -96,7 +97,8 @@ class Function:
         seed: int = 0,
         check_races: bool = True,
         max_steps: int | None = None,
-    ) -> None:
+        profile: bool = False,
+    ) -> Profile | None:
         """Runs the function's PTX on NumPy arrays and numbers, in the emulator's strict mode.
 
         Args:
@@ -106,15 +108,18 @@ class Function:
             seed: Picks the order of warps and of asynchronous completions.
             check_races: Whether to look for data races.
             max_steps: The most warp instructions that one block may execute.
+            profile: Whether to return the bank conflicts and the modelled time.
         """
-        self._native.emulate(
+        document = self._native.emulate(
             self._convert(arguments, _arguments.for_emulator),
             integer_option("sm_count", sm_count, 1, 32),
             integer_option("sm_limit", sm_limit, 1, 32),
             integer_option("seed", seed, 0, 64),
             bool(check_races),
             integer_option("max_steps", max_steps, 1, 64),
+            bool(profile),
         )
+        return Profile(document) if profile else None
 
     def interpret(self, *arguments: object, max_steps: int | None = None) -> None:
         """Runs the function's source on NumPy arrays and numbers: the reference for its meaning.

@@ -53,8 +53,10 @@ class Function:
         seed: int,
         check_races: bool,
         max_steps: int,
+        profile: bool,
         /,
-    ) -> None: ...
+    ) -> str:
+        """The profile's JSON, which is empty unless it is asked for."""
 
 class Module:
     def __init__(self, manifest: bytes, cubin: bytes, /) -> None: ...
@@ -78,8 +80,9 @@ class Ptx:
         seed: int,
         max_steps: int,
         sm_count: int,
+        profile: bool,
         /,
-    ) -> tuple[int, list[str]]: ...
+    ) -> tuple[int, list[str], str]: ...
 
 def encode_tensor_map(
     type: int,

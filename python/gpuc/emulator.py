@@ -21,11 +21,13 @@ from gpuc._errors import (
     TrapError,
     UnsupportedError,
 )
+from gpuc._profile import Profile
 
 __all__ = [
     "AccessError",
     "DeadlockError",
     "ParseError",
+    "Profile",
     "RaceError",
     "Statistics",
     "StepLimitError",
@@ -116,6 +118,8 @@ class Statistics:
     """Warp instructions, over all blocks."""
     forms: frozenset[str]
     """Opcodes with their qualifiers, each followed by the modes of its descriptors."""
+    profile: Profile | None = None
+    """The bank conflicts and the modelled time, if the launch asked for them."""
 
 
 def _integer(name: str, value: Any, low: int, bits: int) -> int:
@@ -202,6 +206,7 @@ def launch(
     args: Sequence[Any] = (),
     *,
     sm_count: int | None = None,
+    profile: bool = False,
 ) -> Statistics:
     """Runs the kernel `entry` of `ptx`, which is text or a path, to its end.
 
@@ -211,6 +216,7 @@ def launch(
     memory. `seed` picks the order of warps and of asynchronous completions. `strict` also reports
     what departs from the PTX manual but works on today's hardware. A block may execute
     `max_steps` warp instructions, by default 50 million. `sm_count` bounds the resident blocks.
+    `profile` adds the bank conflicts and the modelled time to the result.
 
     Raises one of this module's errors at the first fault, and LaunchError for a launch that a
     driver would refuse.
@@ -240,7 +246,7 @@ def launch(
         except Refusal as refusal:
             raise LaunchError(f"argument {index} ('{name}') {refusal}") from None
 
-    steps, forms = module.launch(
+    steps, forms, document = module.launch(
         entry,
         _extents("grid", grid),
         _extents("block", block),
@@ -253,5 +259,6 @@ def launch(
         integer_option("seed", seed, 0, 64),
         integer_option("max_steps", max_steps, 1, 64),
         integer_option("sm_count", sm_count, 1, 32),
+        bool(profile),
     )
-    return Statistics(steps, frozenset(forms))
+    return Statistics(steps, frozenset(forms), Profile(document) if profile else None)

@@ -44,6 +44,10 @@ public:
 
   /// Call this before the run, so that a bad path costs no time.
   llvm::Error openOutputs();
+  /// Opens another file of the call, which is committed with the rest.
+  llvm::Expected<llvm::raw_ostream &> openOutput(llvm::StringRef path) {
+    return files.open(path);
+  }
   llvm::Error writeOutputs();
 
 private:

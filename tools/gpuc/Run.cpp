@@ -5,6 +5,7 @@
 #include "PtxFunction.h"
 
 #include "gpuc/Compiler/SourceProgram.h"
+#include "gpuc/Emulator/Profile.h"
 #include "gpuc/Runtime/Cuda.h"
 #include "gpuc/Runtime/Emulation.h"
 #include "gpuc/Runtime/Failure.h"
@@ -64,12 +65,40 @@ cl::opt<bool>
            cl::desc("For PTX: also report what bends the manual's rules"),
            cl::sub(getRunCommand()));
 
-emulator::Options getEmulatorOptions(bool isStrict) {
-  return {.checkRaces = checkRaces,
-          .strict = isStrict,
-          .seed = seed,
-          .maxSteps = maxSteps,
-          .smCount = smCount};
+cl::opt<bool>
+    printsProfile("profile",
+                  cl::desc("Print the bank conflicts and the modelled time"),
+                  cl::sub(getRunCommand()));
+cl::opt<std::string>
+    tracePath("trace", cl::value_desc("out.json"),
+              cl::desc("Write the modelled timeline, for Perfetto"),
+              cl::sub(getRunCommand()));
+
+/// Emulates a call, and reports on it as --profile and --trace ask.
+Error emulateCall(const emulator::Module &ptx, const Function &function,
+                  Operands &operands, bool isStrict) {
+  llvm::raw_ostream *trace = nullptr;
+  if (tracePath.getNumOccurrences() != 0) {
+    Expected<llvm::raw_ostream &> opened = operands.openOutput(tracePath);
+    if (!opened)
+      return opened.takeError();
+    trace = &*opened;
+  }
+  std::vector<emulator::Profile> profiles;
+  if (Error error =
+          emulate(ptx, function, operands.getArguments(),
+                  {.checkRaces = checkRaces,
+                   .strict = isStrict,
+                   .seed = seed,
+                   .maxSteps = maxSteps,
+                   .smCount = smCount,
+                   .profiles = printsProfile || trace ? &profiles : nullptr}))
+    return error;
+  if (printsProfile)
+    emulator::printProfiles(profiles, llvm::outs());
+  if (trace)
+    emulator::writeProfiles(profiles, *trace);
+  return Error::success();
 }
 
 /// The function or kernel that --entry names, or else the only one.
@@ -118,28 +147,9 @@ Error runPtx() {
     return function.takeError();
   if (Error error = operands.openOutputs())
     return error;
-  if (Error error = emulate(*ptx, *function, operands.getArguments(),
-                            getEmulatorOptions(strict)))
+  if (Error error = emulateCall(*ptx, *function, operands, strict))
     return asDiagnostic(std::move(error));
   return operands.writeOutputs();
-}
-
-Expected<Module> loadCubin() {
-  if (Error error = refuseCompilerOptions())
-    return error;
-  auto cubin = readFile(programPath);
-  if (!cubin)
-    return cubin.takeError();
-  std::string manifestPath = getManifestPath(programPath);
-  auto manifest = llvm::MemoryBuffer::getFile(manifestPath);
-  if (!manifest)
-    return failInFile(programPath, "cannot read its manifest " + manifestPath +
-                                       ": " + manifest.getError().message());
-  Expected<Module> module =
-      Module::create((*manifest)->getBuffer(), (*cubin)->getBuffer().str());
-  if (!module)
-    return failInFile(manifestPath, llvm::toString(module.takeError()));
-  return module;
 }
 
 Expected<Module> compileSource() {
@@ -170,26 +180,24 @@ Error addOperands(const Function &function, Operands &operands) {
   return operands.openOutputs();
 }
 
-Error call(const Module &module, const Function &function,
-           llvm::ArrayRef<Argument> arguments) {
+Error call(const Module &module, const Function &function, Operands &operands) {
   if (!useEmulator)
-    return runOnCopies(module, function, arguments);
+    return runOnCopies(module, function, operands.getArguments());
   Expected<emulator::Module> ptx = parsePtx(module.getManifest());
   if (!ptx)
     return ptx.takeError();
-  return emulate(*ptx, function, arguments,
-                 getEmulatorOptions(/*isStrict=*/true));
+  return emulateCall(*ptx, function, operands, /*isStrict=*/true);
 }
 
 Error runModule(bool isCubin) {
   if (Error error = refusePtxOptions())
     return error;
   if (!useEmulator)
-    if (Error error =
-            refuseOptions({&smCount, &seed, &maxSteps, &checkRaces, &strict},
-                          "applies only with --emulate"))
+    if (Error error = refuseOptions({&smCount, &seed, &maxSteps, &checkRaces,
+                                     &strict, &printsProfile, &tracePath},
+                                    "applies only with --emulate"))
       return error;
-  Expected<Module> module = isCubin ? loadCubin() : compileSource();
+  Expected<Module> module = isCubin ? loadCubin(programPath) : compileSource();
   if (!module)
     return module.takeError();
   Expected<const Function &> function =
@@ -199,7 +207,7 @@ Error runModule(bool isCubin) {
   Operands operands(programPath);
   if (Error error = addOperands(*function, operands))
     return error;
-  if (Error error = call(*module, *function, operands.getArguments()))
+  if (Error error = call(*module, *function, operands))
     return error;
   return operands.writeOutputs();
 }
@@ -213,7 +221,7 @@ Expected<SourceProgram> loadSource(bool isCubin) {
                                 programPath == "-" ? "<stdin>"
                                                    : programPath.getValue());
   }
-  Expected<Module> module = loadCubin();
+  Expected<Module> module = loadCubin(programPath);
   if (!module)
     return module.takeError();
   const Manifest &manifest = module->getManifest();
@@ -227,9 +235,9 @@ Error runSource(bool isCubin) {
     return error;
   if (Error error = refuseCompilerOptions())
     return error;
-  if (Error error =
-          refuseOptions({&useEmulator, &smCount, &seed, &checkRaces, &strict},
-                        "does not go with --interpret"))
+  if (Error error = refuseOptions({&useEmulator, &smCount, &seed, &checkRaces,
+                                   &strict, &printsProfile, &tracePath},
+                                  "does not go with --interpret"))
     return error;
   Expected<SourceProgram> program = loadSource(isCubin);
   if (!program)

@@ -95,6 +95,8 @@ struct MemoryRange {
   bool initialized = true;
 };
 
+struct Profile;
+
 /// The default of `Options::maxSteps`.
 inline constexpr uint64_t kDefaultMaxSteps = 50'000'000;
 
@@ -112,6 +114,8 @@ struct Options {
   std::function<bool()> interrupted;
   /// Receives the output of `printf`; standard output if unset.
   std::function<void(llvm::StringRef)> print;
+  /// If set, a launch that succeeds appends its profile.
+  std::vector<Profile> *profiles = nullptr;
 };
 
 struct Launch {

@@ -3,6 +3,7 @@
 #include "InstructionSet.h"
 #include "Instructions/Meeting.h"
 #include "Instructions/Qualifiers.h"
+#include "Profile/Recording.h"
 #include "Report.h"
 
 namespace gpuc::emulator {
@@ -69,6 +70,8 @@ BarrierAction::arrive(Context &c, uint64_t index) const {
           std::popcount(voter.readPredicate(own.operands.back()) & part.lanes);
     }
   }
+  if (Recorder *recorder = warp.cluster.recorder)
+    recorder->noteNamedBarrier(index, round->arrived == 0, waits);
   round->arrived += kWarpSize;
   round->warps |= 1U << warp.index;
   warp.order.synchronize(c.active);

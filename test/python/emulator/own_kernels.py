@@ -27,11 +27,13 @@ _OPERATIONS = {
 }  # fmt: skip
 
 
-def _make_argument(argument, extent):
+def make_argument(argument, extent):
+    """Dynamic extents are `extent` in an array's last two axes, and 2 before them."""
     dtype = np.dtype(_DTYPES[argument["type"]])
     if argument["kind"] == "scalar":
         return dtype.type(1)
-    shape = [n or extent for n in argument["shape"]]
+    rank = len(argument["shape"])
+    shape = [n or (extent if i >= rank - 2 else 2) for i, n in enumerate(argument["shape"])]
     array = aligned(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
     array[...] = abs(small_integers(shape, np.int8, 0))
     return array
@@ -70,10 +72,10 @@ def _make_parameter(parameter, values, arguments):
 
 
 def launches(path, extent):
-    """The launches of each function in an MLIR file, on one SM. Dynamic extents are `extent`."""
+    """The launches of each function in an MLIR file, on one SM."""
     module = gpuc.compile(path)
     for function in module.manifest["functions"]:
-        arguments = [_make_argument(argument, extent) for argument in function["arguments"]]
+        arguments = [make_argument(argument, extent) for argument in function["arguments"]]
         values = []
         for value in function["values"]:
             values.append(_evaluate(value, values, arguments))
