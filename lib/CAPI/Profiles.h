@@ -7,8 +7,6 @@
 
 #include "gpuc/Emulator/Profile.h"
 
-#include "llvm/Support/raw_ostream.h"
-
 namespace gpuc::capi {
 
 /// Gathers the profiles of a call's launches, if there is a callback for them.

@@ -11,7 +11,6 @@
 #include "llvm/ADT/StringMap.h"
 
 #include <map>
-#include <set>
 
 namespace gpuc::emulator {
 

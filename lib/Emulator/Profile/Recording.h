@@ -12,10 +12,10 @@
 
 #include "Instruction.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/FunctionExtras.h"
 
-#include <map>
 #include <optional>
 
 namespace gpuc::emulator {

@@ -77,6 +77,8 @@ struct TimedWarp {
   CopyGroups copies;
   CopyGroups bulkStores;
   CommitQueue mmaCommits;
+  /// The first wgmma of the open group, which is blamed for a full queue.
+  std::optional<uint32_t> firstMma;
 };
 
 struct TimedCluster {
@@ -198,8 +200,12 @@ void Replay::deliver(TimedWarp &warp, const Step &step) {
 void Replay::issueMma(TimedWarp &warp, const Step &step) {
   MmaStream &stream = *warp.mmas;
   uint32_t issued = ++stream.issued[warp.index % kWarpsPerWarpgroup];
+  uint32_t first = warp.firstMma.value_or(step.pc);
+  warp.firstMma = first;
   if (issued >= h100::kMmaQueueDepth)
-    block(warp).mmas = issued - h100::kMmaQueueDepth + 1;
+    warp.blockage = {.pc = first,
+                     .since = now + 1,
+                     .mmas = issued - h100::kMmaQueueDepth + 1};
   if (*llvm::min_element(stream.issued) == stream.ends.size())
     return;
   Booking time = sms[warp.rank].bookMma(code.operations[step.pc], now);
@@ -280,6 +286,7 @@ Cycle Replay::perform(TimedWarp &warp, const Step &step) {
     issueMma(warp, step);
     break;
   case Kind::MmaCommit:
+    warp.firstMma.reset();
     warp.mmaCommits.commit(warp.mmas->issued[warp.index % kWarpsPerWarpgroup]);
     break;
   case Kind::MmaWait:

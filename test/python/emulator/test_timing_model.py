@@ -127,6 +127,13 @@ def test_work_before_a_wgmma_wait_is_hidden():
     assert cycles(start + MMA_DRAIN + spread(EXP), 128) > cycles(start + MMA_DRAIN, 128) + 120
 
 
+def test_a_warp_cannot_run_far_ahead_of_its_wgmmas():
+    full, drained = model(MMA_SETUP + mma(256) * 10 + MMA_DRAIN, 128)["waits"]
+    assert full["instruction"].startswith("wgmma.mma_async")
+    assert full["cycles"] == pytest.approx(7 * 128, abs=10)
+    assert drained["cycles"] == pytest.approx(3 * 128 + 32, abs=10)
+
+
 def test_mma_sync_takes_its_subcores_tensor_core():
     form = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%r0, %r1, %r2, %r3}"
     piece = form + ", {%t, %t, %t, %t}, {%t, %t}, {%r4, %r5, %r6, %r7};"
