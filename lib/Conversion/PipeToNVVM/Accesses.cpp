@@ -186,6 +186,18 @@ static std::optional<std::string> getAtomicSuffix(tile::AtomicKind kind,
   }
 }
 
+LogicalResult lowering::reduceGlobal(Emitter &b, tile::AtomicKind kind,
+                                     Value address, Value guard,
+                                     Value element) {
+  std::optional<std::string> suffix = getAtomicSuffix(kind, element.getType());
+  if (!suffix || kind == tile::AtomicKind::Exchange ||
+      kind == tile::AtomicKind::Cas)
+    return failure();
+  emitGuardedAtomic(b, "gpu", *suffix, b.toBits(address), guard,
+                    b.toBits(element), /*returnsOld=*/false);
+  return success();
+}
+
 static StringRef getScopeName(tile::AtomicScope scope) {
   return scope == tile::AtomicScope::System ? "sys"
                                             : stringifyAtomicScope(scope);

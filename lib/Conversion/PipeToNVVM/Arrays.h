@@ -46,6 +46,11 @@ llvm::SmallVector<mlir::Value> loadGlobal(Emitter &b, mlir::Value address,
 void storeGlobal(Emitter &b, mlir::Value address, mlir::Value guard,
                  mlir::ValueRange elements, bool mayCollide = false);
 
+/// A relaxed reducing store of one element. Fails if no instruction does it.
+mlir::LogicalResult reduceGlobal(Emitter &b, tile::AtomicKind kind,
+                                 mlir::Value address, mlir::Value guard,
+                                 mlir::Value element);
+
 /// `padding`, or a zero of type `element` if that is empty.
 mlir::Value getPadding(Emitter &b, mlir::ValueRange padding,
                        mlir::Type element);
@@ -56,7 +61,11 @@ void populateArrayPatterns(const mlir::TypeConverter &converter,
 void populateAccessPatterns(const mlir::TypeConverter &converter,
                             mlir::RewritePatternSet &patterns,
                             const Kernel &kernel);
-/// Copies between global and shared memory that threads make in place of TMA.
+/// Copies between global and shared memory by TMA.
+void populateTensorCopyPatterns(const mlir::TypeConverter &converter,
+                                mlir::RewritePatternSet &patterns,
+                                const Kernel &kernel);
+/// The same copies, where threads make them.
 void populateThreadCopyPatterns(const mlir::TypeConverter &converter,
                                 mlir::RewritePatternSet &patterns,
                                 const Kernel &kernel);

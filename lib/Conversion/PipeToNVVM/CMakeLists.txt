@@ -3,6 +3,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Arrays.cpp
   Channels.cpp
   Collectives.cpp
+  Comparisons.cpp
   Conversions.cpp
   Debugging.cpp
   FloatBits.cpp
@@ -18,8 +19,10 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Product.cpp
   Reductions.cpp
   Scalars.cpp
+  TensorCopies.cpp
   ThreadCopies.cpp
   Tiles.cpp
+  Turns.cpp
   HEADERS NVVM
   LINK GpucCollectives GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM
     MLIRMathToLLVM MLIRNVVMDialect MLIRSCFToControlFlow MLIRSCFTransforms MLIRUBToLLVM)

@@ -1,28 +1,43 @@
 //===- ThreadCopies.cpp - Copies without TMA ------------------------------===//
 //
-// A role's threads share a slot in chunks of 16 bytes, in a loop, so that the
-// code stays small. Each chunk takes the widest path that its address allows.
+// A role's threads share a slot in chunks, in a loop, so that the code stays
+// small. Each chunk takes the widest path that its address allows. Bounds are
+// brought down to 32 bits before the loop, which saves registers too.
 //
 //===----------------------------------------------------------------------===//
 
+#include "gpuc/Dialect/Pipe/ThreadCopies.h"
 #include "Arrays.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
+using Predicate = arith::CmpIPredicate;
+
+/// The narrowest `cp.async`.
+static constexpr int64_t wordBytes = 4;
 
 namespace {
+
+/// The coordinates along one axis of a tile that lie inside the array.
+struct Interval {
+  Value first, count;
+};
 
 /// The chunk that a thread has in one trip of the loop.
 class Chunk {
 public:
   /// Starts the loop, and moves `b` into it.
   template <typename Op, typename Adaptor>
-  Chunk(Emitter &b, const Kernel &kernel, Op op, Adaptor adaptor)
+  Chunk(Emitter &b, const Kernel &kernel, Op op, Adaptor adaptor,
+        int64_t maxBytes)
       : Chunk(b, kernel.getRole(op),
               Array(b, op.getMemref().getType(), adaptor.getMemref()),
               llvm::map_to_vector(adaptor.getIndices(),
@@ -30,36 +45,40 @@ public:
               op.getRing().getType(),
               b.getSlotAddress(op.getRing().getType(),
                                adaptor.getRing().front(),
-                               adaptor.getSlot().front())) {}
+                               adaptor.getSlot().front()),
+              maxBytes) {}
 
   int64_t size() const { return elements; }
+  int64_t getBytes() const { return elements * ring.getElementBits() / 8; }
   Value getSharedAddress() const { return shared; }
   Value getGlobalAddress(int64_t element = 0) const {
     return b.add(global, array.getDistance(dim, b.index(element)));
   }
   /// Whether the element is not part of the padding for the tensor cores.
-  Value isInTile(int64_t element) const {
-    return b.both(isRowInTile,
-                  arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
-                                        b.i32(element), leftInTile));
-  }
+  Value isInTile(int64_t element) const;
+  /// Whether it is, besides, inside the array.
   Value isInArray(int64_t element) const {
-    return b.both(b.both(isInTile(element), isRowInArray),
-                  array.contains(dim, b.add(column, b.index(element))));
+    return arith::CmpIOp::create(b, Predicate::ult, b.add(position, element),
+                                 rowLength);
   }
   /// Whether the chunk is all there in global memory, dense and so aligned.
   Value isWhole(int64_t alignment) const;
 
 private:
   Chunk(Emitter &b, const Role &role, const Array &array, ValueRange indices,
-        pipe::RingType ring, Value slot);
+        pipe::RingType ring, Value slot, int64_t maxBytes);
 
   Emitter &b;
   Array array;
-  int64_t elements;
-  /// The memref's dimension along which a chunk runs.
-  unsigned dim = 0;
-  Value shared, global, column, leftInTile, isRowInTile, isRowInArray;
+  pipe::RingType ring;
+  int64_t elements = 1;
+  /// The tile's axis and the memref's dimension along which a chunk runs.
+  unsigned dense, dim = 0;
+  SmallVector<Value> coordinates;
+  Value shared, global;
+  /// The chunk's place in the part of its row that is inside the array, and the
+  /// length of that part.
+  Value position, rowLength;
 };
 
 } // namespace
@@ -73,21 +92,63 @@ static unsigned getDenseAxis(const Layout &layout) {
   return 0;
 }
 
+/// For `size` indices from `start`, of which those below `extent` are inside.
+static Interval clip(Emitter &b, Value start, int64_t size, Value extent) {
+  auto clamp = [&](Value value, int64_t low, Value high) -> Value {
+    return arith::MinSIOp::create(
+        b, arith::MaxSIOp::create(b, value, b.index(low)), high);
+  };
+  auto count = [&](Value end) -> Value {
+    return arith::IndexCastOp::create(
+        b, b.getI32Type(),
+        clamp(arith::SubIOp::create(b, end, start), 0, b.index(size)));
+  };
+  // A start that is far outside would overflow.
+  start = clamp(start, -size, extent);
+  Value first = count(b.index(0));
+  return {first, arith::SubIOp::create(b, count(extent), first)};
+}
+
 Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
-             ValueRange indices, pipe::RingType ring, Value slot)
-    : b(b), array(array), elements(chunkBytes * 8 / ring.getElementBits()) {
-  const Layout &layout = ring.getLayout();
-  Coordinates sizes = layout.inputSizes();
-  unsigned dense = getDenseAxis(layout),
-           leading = indices.size() - sizes.size();
+             ValueRange indices, pipe::RingType ring, Value slot,
+             int64_t maxBytes)
+    : b(b), array(array), ring(ring), dense(getDenseAxis(ring.getLayout())) {
+  Coordinates sizes = ring.getLayout().inputSizes();
+  unsigned leading = indices.size() - sizes.size();
   dim = leading + dense;
+  elements = std::gcd(
+      sizes[dense], std::max<int64_t>(maxBytes * 8 / ring.getElementBits(), 1));
   sizes[dense] /= elements;
+
+  global = array.getAddress();
+  Value isInside = b.boolean(true);
+  SmallVector<Interval> intervals;
+  for (auto [other, start] : llvm::enumerate(indices)) {
+    global = b.add(global, array.getDistance(other, start));
+    if (other < leading)
+      isInside = b.both(isInside, array.contains(other, start));
+    else
+      intervals.push_back(clip(b, start,
+                               ring.getTile().getDimSize(other - leading),
+                               array.getExtent(other)));
+  }
 
   auto loop =
       scf::ForOp::create(b, b.add(b.mul(role.warp, threadsPerWarp), role.lane),
                          b.i32(llvm::product_of(sizes)), b.i32(role.threads));
+  // Unrolled, it would take more registers than a helper has.
+  auto yes = b.getBoolAttr(true);
+  loop->setAttr("loop_annotation",
+                LLVM::LoopAnnotationAttr::get(
+                    b.getContext(), {}, {}, {},
+                    LLVM::LoopUnrollAttr::get(b.getContext(), yes, {}, {}, {},
+                                              {}, {}, {}),
+                    {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
   b.setInsertionPointToStart(loop.getBody());
-  SmallVector<Value> coordinates(sizes.size());
+  // Lanes that took different paths should not drift into different trips.
+  if (role.threads > 1 && llvm::product_of(sizes) % threadsPerWarp == 0)
+    b.setInsertionPoint(NVVM::SyncWarpOp::create(b, b.i32(-1)));
+  coordinates.resize(sizes.size());
   Value rest = loop.getInductionVar();
   auto take = [&](unsigned axis) {
     coordinates[axis] = arith::RemUIOp::create(b, rest, b.i32(sizes[axis]));
@@ -100,34 +161,40 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
   coordinates[dense] = b.mul(coordinates[dense], elements);
   shared = b.getElementAddress(ring, slot, coordinates);
 
-  ArrayRef<int64_t> shape = ring.getTile().getShape();
-  leftInTile =
-      arith::SubIOp::create(b, b.i32(shape[dense]), coordinates[dense]);
-  global = array.getAddress();
-  isRowInTile = isRowInArray = b.boolean(true);
-  for (auto [other, start] : llvm::enumerate(indices)) {
-    Value index = start;
-    if (other >= leading) {
-      Value coordinate = coordinates[other - leading];
-      index = b.add(
-          index, arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate));
-      isRowInTile =
-          b.both(isRowInTile,
-                 arith::CmpIOp::create(b, arith::CmpIPredicate::ult, coordinate,
-                                       b.i32(shape[other - leading])));
-    }
-    global = b.add(global, array.getDistance(other, index));
-    if (other == dim)
-      column = index;
+  for (auto [axis, coordinate, interval] :
+       llvm::enumerate(coordinates, intervals)) {
+    global =
+        b.add(global, array.getDistance(leading + axis,
+                                        arith::IndexCastUIOp::create(
+                                            b, b.getIndexType(), coordinate)));
+    Value place = arith::SubIOp::create(b, coordinate, interval.first);
+    if (axis == dense)
+      position = place;
     else
-      isRowInArray = b.both(isRowInArray, array.contains(other, index));
+      isInside = b.both(isInside, arith::CmpIOp::create(b, Predicate::ult,
+                                                        place, interval.count));
   }
+  rowLength =
+      arith::SelectOp::create(b, isInside, intervals[dense].count, b.i32(0));
+}
+
+Value Chunk::isInTile(int64_t element) const {
+  Value result = b.boolean(true);
+  for (auto [axis, coordinate, extent] :
+       llvm::enumerate(coordinates, ring.getTile().getShape()))
+    if (extent != ring.getLayout().size(Input::dim(axis)))
+      result = b.both(
+          result,
+          arith::CmpIOp::create(b, Predicate::slt, coordinate,
+                                b.i32(extent - (axis == dense ? element : 0))));
+  return result;
 }
 
 Value Chunk::isWhole(int64_t alignment) const {
+  if (elements == 1)
+    return isInArray(0);
   auto is = [&](Value value, int64_t expected) -> Value {
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, value,
-                                 b.index(expected));
+    return arith::CmpIOp::create(b, Predicate::eq, value, b.index(expected));
   };
   return b.both(
       b.both(isInArray(0), isInArray(elements - 1)),
@@ -143,8 +210,34 @@ static void tryFirst(Emitter &b, Value condition, function_ref<void()> fast) {
   b.setInsertionPoint(branch.elseYield());
 }
 
-namespace {
+/// Starts to copy a whole chunk, in units of `bytes` if it is so aligned.
+static void tryAsync(Emitter &b, const Role &role, const Chunk &chunk,
+                     int64_t bytes) {
+  tryFirst(b, chunk.isWhole(bytes), [&] {
+    Type global = b.getType<LLVM::LLVMPointerType>(
+        static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
+    Value source =
+        LLVM::IntToPtrOp::create(b, global, b.toBits(chunk.getGlobalAddress()));
+    // Lanes whose chunks lie in the same banks start on different units.
+    int64_t units = chunk.getBytes() / bytes;
+    Value first =
+        arith::DivUIOp::create(b, role.lane, b.i32(threadsPerWarp / units));
+    for (int64_t unit = 0; unit < units; ++unit) {
+      Value offset =
+          units == 1
+              ? b.i32(0)
+              : b.mul(arith::XOrIOp::create(b, first, b.i32(unit)), bytes);
+      NVVM::CpAsyncOp::create(b, b.advance(chunk.getSharedAddress(), offset),
+                              b.advance(source, offset), bytes,
+                              bytes == chunkBytes
+                                  ? NVVM::LoadCacheModifierKind::CG
+                                  : NVVM::LoadCacheModifierKind::CA,
+                              Value());
+    }
+  });
+}
 
+namespace {
 struct LowerFetch : KernelPattern<pipe::FetchOp> {
   using KernelPattern::KernelPattern;
 
@@ -155,23 +248,16 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
     Type element = op.getMemref().getType().getElementType();
     Value padding = getPadding(b, adaptor.getPadding(), element),
           zero = getPadding(b, {}, element);
-    Chunk chunk(b, kernel, op, adaptor);
+    // Words take few registers, and keep a small tile's copy asynchronous
+    // whatever its alignment and strides.
+    bool isSmall =
+        op.getRing().getType().getTileBytes() < tile::kMinStreamedBytes;
+    Chunk chunk(b, kernel, op, adaptor, isSmall ? wordBytes : chunkBytes);
 
-    for (int64_t bytes : {16, 4}) {
-      tryFirst(b, chunk.isWhole(bytes), [&] {
-        Type global = b.getType<LLVM::LLVMPointerType>(
-            static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
-        Value source = LLVM::IntToPtrOp::create(
-            b, global, b.toBits(chunk.getGlobalAddress()));
-        for (int64_t offset = 0; offset < chunkBytes; offset += bytes)
-          NVVM::CpAsyncOp::create(b,
-                                  b.advance(chunk.getSharedAddress(), offset),
-                                  b.advance(source, offset), bytes,
-                                  bytes == 16 ? NVVM::LoadCacheModifierKind::CG
-                                              : NVVM::LoadCacheModifierKind::CA,
-                                  Value());
-      });
-    }
+    if (chunk.getBytes() > wordBytes)
+      tryAsync(b, kernel.getRole(op), chunk, chunk.getBytes());
+    if (chunk.getBytes() >= wordBytes)
+      tryAsync(b, kernel.getRole(op), chunk, wordBytes);
     SmallVector<Value> values;
     for (int64_t index = 0; index < chunk.size(); ++index) {
       Value outside =
@@ -181,7 +267,7 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
                                /*isInvariant=*/false));
     }
     LLVM::StoreOp::create(b, b.packStored(values), chunk.getSharedAddress(),
-                          chunkBytes);
+                          chunk.getBytes());
     rewriter.eraseOp(op);
     return success();
   }
@@ -195,18 +281,27 @@ struct LowerFlush : KernelPattern<pipe::FlushOp> {
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
     Type element = op.getMemref().getType().getElementType();
-    Chunk chunk(b, kernel, op, adaptor);
+    auto reduction =
+        op->getAttrOfType<tile::AtomicKindAttr>(pipe::kReductionAttr);
+    // Atomics take single elements, which neighbouring lanes should have.
+    Chunk chunk(b, kernel, op, adaptor, reduction ? 1 : chunkBytes);
 
     SmallVector<Value> values = b.unpackStored(
         LLVM::LoadOp::create(b, b.getStoredVectorType(element, chunk.size()),
-                             chunk.getSharedAddress(), chunkBytes),
+                             chunk.getSharedAddress(), chunk.getBytes()),
         element);
-    tryFirst(b, chunk.isWhole(chunkBytes), [&] {
-      storeGlobal(b, chunk.getGlobalAddress(), b.boolean(true), values);
-    });
-    for (auto [index, value] : llvm::enumerate(values))
-      storeGlobal(b, chunk.getGlobalAddress(index), chunk.isInArray(index),
-                  value);
+    if (reduction) {
+      if (failed(reduceGlobal(b, reduction.getValue(), chunk.getGlobalAddress(),
+                              chunk.isInArray(0), values.front())))
+        return op.emitOpError("has a reduction that takes no one instruction");
+    } else {
+      tryFirst(b, chunk.isWhole(chunk.getBytes()), [&] {
+        storeGlobal(b, chunk.getGlobalAddress(), b.boolean(true), values);
+      });
+      for (auto [index, value] : llvm::enumerate(values))
+        storeGlobal(b, chunk.getGlobalAddress(index), chunk.isInArray(index),
+                    value);
+    }
     rewriter.eraseOp(op);
     return success();
   }

@@ -14,6 +14,8 @@ using namespace gpuc;
 
 /// A proof that looks at more values than this is given up.
 static constexpr unsigned maxSteps = 256;
+/// Likewise one that needs a larger divisor.
+static constexpr int64_t maxDivisor = int64_t{1} << 30;
 
 bool IndexFacts::isInvariant(Value value, unsigned depth) {
   if (launch.getHostValue(value))
@@ -128,6 +130,18 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
     premises.insert({op->getOperand(0), divisor >> shift});
     return success();
   }
+  // An exact division by a power of two takes away that many zero bits.
+  int64_t scale = constant.value_or(0);
+  bool shifts = isa<arith::ShRSIOp, arith::ShRUIOp>(op);
+  if (shifts)
+    scale = constant && scale >= 0 && scale < 32 ? int64_t{1} << scale : 0;
+  if ((shifts || isa<arith::DivSIOp, arith::DivUIOp, arith::CeilDivSIOp,
+                     arith::CeilDivUIOp, arith::FloorDivSIOp>(op)) &&
+      scale > 0 && llvm::isPowerOf2_64(scale) &&
+      scale <= maxDivisor / divisor) {
+    premises.insert({op->getOperand(0), divisor * scale});
+    return success();
+  }
   if (isa<arith::MulIOp>(op) && constant) {
     premises.insert(
         {op->getOperand(0), divisor / std::gcd(*constant % divisor, divisor)});
@@ -153,28 +167,23 @@ Value IndexFacts::prove(Fact goal) {
         return {};
       continue;
     }
-    Value host = hoist(value);
-    auto constant = [&](int64_t number) -> Value {
-      return arith::ConstantOp::create(
-          b,
-          b.getIntegerAttr(host.getType(),
-                           host.getType().isInteger(1) ? number & 1 : number));
-    };
-    Value holds =
-        divisor == 0
-            ? b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sge, host,
-                                            constant(0))
-            : b.createOrFold<arith::CmpIOp>(
-                  arith::CmpIPredicate::eq,
-                  b.createOrFold<arith::AndIOp>(host, constant(divisor - 1)),
-                  constant(0));
-    condition = b.createOrFold<arith::AndIOp>(condition, holds);
+    condition = b.createOrFold<arith::AndIOp>(condition,
+                                              test(b, {hoist(value), divisor}));
   }
   return condition;
 }
 
-Value IndexFacts::proveMultiple(Value index, int64_t divisor) {
-  return prove({index, divisor});
+Value IndexFacts::test(ImplicitLocOpBuilder &b, Fact fact) {
+  auto [value, divisor] = fact;
+  auto constant = [&](int64_t number) -> Value {
+    APInt bits = APInt(64, number).trunc(getBits(fact.first));
+    return arith::ConstantOp::create(
+        b, b.getIntegerAttr(fact.first.getType(), bits));
+  };
+  if (divisor == 0)
+    return b.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sge, value,
+                                         constant(0));
+  return b.createOrFold<arith::CmpIOp>(
+      arith::CmpIPredicate::eq,
+      b.createOrFold<arith::AndIOp>(value, constant(divisor - 1)), constant(0));
 }
-
-Value IndexFacts::proveNonNegative(Value index) { return prove({index, 0}); }

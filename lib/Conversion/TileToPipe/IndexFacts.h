@@ -20,21 +20,22 @@ class IndexFacts {
 public:
   explicit IndexFacts(tile::LaunchOp launch) : launch(launch) {}
 
-  /// Each returns a host condition under which the fact always holds, or null
-  /// if there is none. `divisor` is a power of two.
-  mlir::Value proveMultiple(mlir::Value index, int64_t divisor);
-  mlir::Value proveNonNegative(mlir::Value index);
+  /// "The value is a multiple of this power of two", or for 0, "it is not
+  /// negative".
+  using Fact = std::pair<mlir::Value, int64_t>;
 
-private:
+  /// A host condition under which `goal` always holds, or null if there is
+  /// none.
+  mlir::Value prove(Fact goal);
+  /// Whether `fact` holds, computed where `b` is.
+  static mlir::Value test(mlir::ImplicitLocOpBuilder &b, Fact fact);
+
   /// Whether the host can compute `value`.
   bool isInvariant(mlir::Value value, unsigned depth = 0);
   /// An invariant value, computed in front of the launch.
   mlir::Value hoist(mlir::Value value);
 
-  /// "The value is a multiple of this", or for 0, "it is not negative".
-  using Fact = std::pair<mlir::Value, int64_t>;
-
-  mlir::Value prove(Fact goal);
+private:
   /// Adds facts that together imply `fact`. Fails if it knows of none.
   mlir::LogicalResult reduce(Fact fact, llvm::SetVector<Fact> &premises);
 

@@ -29,9 +29,7 @@ static Value compare(ImplicitLocOpBuilder &b, Value value, Predicate predicate,
 }
 
 static Value divides(ImplicitLocOpBuilder &b, int64_t divisor, Value value) {
-  return compare(b,
-                 b.createOrFold<arith::AndIOp>(value, constant(b, divisor - 1)),
-                 Predicate::eq, 0);
+  return IndexFacts::test(b, {value, divisor});
 }
 
 /// The stride of a unit extent is never used.
@@ -76,11 +74,26 @@ HostArray Requirements::describe(Value parameter) {
   return array;
 }
 
-Value Requirements::isMultiple(OpFoldResult index, int64_t divisor) {
-  if (auto value = dyn_cast<Value>(index))
-    return facts.proveMultiple(value, divisor);
-  ImplicitLocOpBuilder b(launch.getLoc(), launch);
-  return divides(b, divisor, constant(b, *getConstantIntValue(index)));
+Value Requirements::capture(ImplicitLocOpBuilder &b, Value hostValue) {
+  if (auto constant = hostValue.getDefiningOp<arith::ConstantOp>())
+    return arith::ConstantOp::create(b, constant.getValue());
+  return launch.capture(hostValue);
+}
+
+Requirements::Condition Requirements::onIndex(const HostArray &array,
+                                              OpFoldResult index,
+                                              int64_t divisor,
+                                              const Twine &text) {
+  Condition condition{{}, array.isEmpty, (array.name + " " + text).str()};
+  if (auto value = dyn_cast<Value>(index)) {
+    condition.fact = {value, divisor};
+    condition.holds = facts.prove(condition.fact);
+  } else {
+    ImplicitLocOpBuilder b(launch.getLoc(), launch);
+    condition.holds = IndexFacts::test(
+        b, {constant(b, *getConstantIntValue(index)), divisor});
+  }
+  return condition;
 }
 
 /// With `wholeRows`, a row must also end on the alignment.
@@ -101,16 +114,19 @@ void Requirements::addAlignment(Conditions &conditions,
 
   // Follow the contiguous dimension through the views.
   unsigned dim = *tile::getContiguousDim(access.getMemref().getType());
-  add(isMultiple(access.getIndices()[dim], elements), alignedStart);
+  auto addMultiple = [&](OpFoldResult index, StringRef text) {
+    conditions.push_back(onIndex(array, index, elements, text));
+  };
+  addMultiple(access.getIndices()[dim], alignedStart);
   for (; Operation *op = memref.getDefiningOp(); memref = op->getOperand(0)) {
     auto view = dyn_cast<memref::SubViewOp>(op);
     if (!view)
       continue;
     llvm::SmallBitVector kept = ~view.getDroppedDims();
     dim = *std::next(kept.set_bits_begin(), dim);
-    add(isMultiple(view.getMixedOffsets()[dim], elements), alignedStart);
+    addMultiple(view.getMixedOffsets()[dim], alignedStart);
     if (std::exchange(wholeRows, false))
-      add(isMultiple(view.getMixedSizes()[dim], elements), alignedEnd);
+      addMultiple(view.getMixedSizes()[dim], alignedEnd);
   }
 
   ImplicitLocOpBuilder b(access.getLoc(), launch);
@@ -137,19 +153,21 @@ Requirements::forVectors(tile::AccessOpInterface access, int64_t elements) {
 }
 
 Requirements::Conditions
-Requirements::forTensorMap(tile::AccessOpInterface access) {
-  // The engine clips a store to whole 16-byte units.
-  bool isStore = isa<tile::StoreOp>(access);
+Requirements::forTensorMap(tile::AccessOpInterface access,
+                           ArrayRef<BoxDim> dims) {
+  // The engine clips a store to whole 16-byte units, and a map slides by such.
+  bool writes = !isa<tile::LoadOp>(access);
   int64_t elementBytes = tile::getStorageBits(access.getAccessType()) / 8;
   Conditions conditions;
   addAlignment(conditions, access, chunkBytes / elementBytes,
-               /*wholeRows=*/isStore);
+               /*wholeRows=*/writes || dims.front().slides);
 
-  HostArray array = describe(access.getMemref());
+  HostArray array = describe(tile::getRootMemRef(access.getMemref()));
   ImplicitLocOpBuilder b(access.getLoc(), launch);
-  for (auto [dim, extent, stride, index] :
-       llvm::enumerate(array.extents, array.strides, access.getIndices())) {
-    std::string along = " along dimension " + std::to_string(dim);
+  for (auto [dim, axis, slides] : dims) {
+    Value extent = array.extents[axis.rootDim],
+          stride = array.strides[axis.rootDim];
+    std::string along = " along dimension " + std::to_string(axis.rootDim);
     auto add = [&](Value holds, const Twine &text) {
       conditions.push_back(
           {holds, array.isEmpty, (array.name + " " + text + along).str()});
@@ -158,14 +176,34 @@ Requirements::forTensorMap(tile::AccessOpInterface access) {
         "must have at most " + Twine(farAway) + " elements");
     Value inRange = b.createOrFold<arith::AndIOp>(
         compare(b, stride, Predicate::sgt, 0),
-        compare(b, stride, Predicate::slt, strideLimit / elementBytes));
+        compare(b, stride, Predicate::slt,
+                strideLimit / elementBytes / axis.step));
     add(unlessUnit(b, extent, inRange),
         "must have a positive stride below 2^40 bytes");
-    if (isStore)
-      add(facts.proveNonNegative(index),
-          "must not be written at a negative index");
+    if (writes || slides)
+      conditions.push_back(onIndex(array, access.getIndices()[dim], 0,
+                                   Twine("must not be ") +
+                                       (writes ? "written" : "read") +
+                                       " at a negative index" + along));
   }
   return conditions;
+}
+
+std::pair<Value, Value> Requirements::test(ImplicitLocOpBuilder &b,
+                                           const Conditions &conditions) {
+  ImplicitLocOpBuilder host(b.getLoc(), launch);
+  Value onHost = arith::ConstantOp::create(host, b.getBoolAttr(true));
+  for (const Condition &condition : conditions)
+    if (condition.holds)
+      onHost = host.createOrFold<arith::AndIOp>(onHost, condition.holds);
+  if (matchPattern(onHost, m_Zero()))
+    return {};
+  Value onDevice = capture(b, onHost);
+  for (const Condition &condition : conditions)
+    if (!condition.holds)
+      onDevice = b.createOrFold<arith::AndIOp>(
+          onDevice, IndexFacts::test(b, condition.fact));
+  return {onHost, onDevice};
 }
 
 std::optional<std::string> Requirements::ensure(const Conditions &conditions,

@@ -11,6 +11,7 @@
 #define GPUC_LIB_CONVERSION_TILETOPIPE_REQUIREMENTS_H
 
 #include "IndexFacts.h"
+#include "Views.h"
 
 namespace gpuc {
 
@@ -38,6 +39,8 @@ public:
     /// Of the array; nothing is required of one that is never touched.
     mlir::Value isEmpty;
     std::string text;
+    /// If so, what the device can test instead.
+    IndexFacts::Fact fact = {};
   };
   using Conditions = llvm::SmallVector<Condition>;
 
@@ -49,20 +52,40 @@ public:
 
   /// For moving `elements` neighbours at once. `access` has a contiguous axis.
   Conditions forVectors(tile::AccessOpInterface access, int64_t elements);
-  /// For moving boxes. The memref of `access` is a parameter.
-  Conditions forTensorMap(tile::AccessOpInterface access);
+  /// A dimension of a tensor map.
+  struct BoxDim {
+    /// Of the accessed memref.
+    unsigned dim;
+    View::Axis axis;
+    /// Whether the map clips it only at its end.
+    bool slides;
+  };
+  /// For moving boxes. The innermost of `dims` comes first.
+  Conditions forTensorMap(tile::AccessOpInterface access,
+                          llvm::ArrayRef<BoxDim> dims);
 
   /// Makes sure of all of `conditions`, or returns the text of one that it
   /// cannot. The general variant never requires anything.
   std::optional<std::string> ensure(const Conditions &conditions,
                                     bool mayRequire);
 
+  /// Whether `conditions` hold: as far as the host can tell, and in full, which
+  /// is computed where `b` is. Both are null if one is sure not to hold.
+  std::pair<mlir::Value, mlir::Value> test(mlir::ImplicitLocOpBuilder &b,
+                                           const Conditions &conditions);
+
+  /// `hostValue` in the launch: a parameter, or a constant made where `b` is.
+  mlir::Value capture(mlir::ImplicitLocOpBuilder &b, mlir::Value hostValue);
+
+  IndexFacts &getFacts() { return facts; }
   bool hasRequiredAny() const { return !required.empty(); }
 
 private:
   void addAlignment(Conditions &conditions, tile::AccessOpInterface access,
                     int64_t elements, bool wholeRows);
-  mlir::Value isMultiple(mlir::OpFoldResult index, int64_t divisor);
+  /// That `index` is a multiple of `divisor`, or for 0 that it is not negative.
+  Condition onIndex(const HostArray &array, mlir::OpFoldResult index,
+                    int64_t divisor, const llvm::Twine &text);
 
   tile::LaunchOp launch;
   IndexFacts facts;

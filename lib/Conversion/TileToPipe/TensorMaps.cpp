@@ -12,135 +12,208 @@
 
 using namespace mlir;
 using namespace gpuc;
+using Predicate = arith::CmpIPredicate;
 
 static constexpr int64_t farAway = Requirements::farAway;
-static constexpr int64_t maxRank = 5;
 static constexpr int64_t maxSpan = int64_t{1} << 39;
 /// An empty array may have a null address, which a tensor map may not.
 static constexpr int64_t placeholderAddress = 1024;
+/// They take half of the room for a kernel's parameters.
+static constexpr size_t maxMaps = 128;
+
+/// The two digits of an offset, by the bit at which each starts.
+static constexpr std::array<int64_t, 2> digitShifts = {4, 34};
+static constexpr int64_t digitRadix = int64_t{1} << 30;
 
 static Value constant(ImplicitLocOpBuilder &b, int64_t value) {
   return arith::ConstantIndexOp::create(b, value);
 }
 
+template <typename Op>
+static Value apply(ImplicitLocOpBuilder &b, Value left, int64_t right) {
+  return b.createOrFold<Op>(left, constant(b, right));
+}
+
+static Value materialize(ImplicitLocOpBuilder &b, OpFoldResult number) {
+  auto value = dyn_cast<Value>(number);
+  return value ? value : constant(b, *getConstantIntValue(number));
+}
+
+TensorMaps::End TensorMaps::getEnd(tile::AccessOpInterface access,
+                                   const View &view, pipe::RingType ring,
+                                   unsigned dim) {
+  int64_t axis = dim + ring.getTile().getRank() - std::ssize(view.axes);
+  if (axis < 0 || ring.getLayout().size(Input::dim(axis)) ==
+                      ring.getTile().getDimSize(axis))
+    return {view.extents[dim]};
+  return {view.extents[dim], access.getIndices()[dim],
+          ring.getTile().getDimSize(axis)};
+}
+
+Value TensorMaps::evaluate(ImplicitLocOpBuilder &b, const End &end,
+                           Value rootExtent,
+                           function_ref<Value(Value)> convert) {
+  Value extent = rootExtent;
+  if (end.extent)
+    extent = isa<Value>(end.extent) ? convert(cast<Value>(end.extent))
+                                    : materialize(b, end.extent);
+  if (!end.index)
+    return extent;
+  Value start = apply<arith::MinSIOp>(b, convert(end.index), farAway);
+  return b.createOrFold<arith::MinSIOp>(
+      extent, apply<arith::AddIOp>(b, start, end.size));
+}
+
+//===----------------------------------------------------------------------===//
+// On the host
+//===----------------------------------------------------------------------===//
+
 // A tensor map cannot be empty. An empty array gets a map of one element, and
 // its accesses are clamped to columns far beyond that, so that loads give zeros
 // and stores do nothing.
-std::pair<Value, Value> TensorMaps::build(Value memref, const BoxAccess &access,
-                                          ArrayRef<int64_t> box) {
-  HostArray array = requirements.describe(memref);
-  ImplicitLocOpBuilder b(memref.getLoc(), launch);
+TensorMaps::Map TensorMaps::build(const Shape &shape) {
+  HostArray array = requirements.describe(shape.root);
+  ImplicitLocOpBuilder b(shape.root.getLoc(), launch);
+  Map result{shape, {}, array.isEmpty};
+  auto emptyIf = [&](Predicate predicate, Value left, Value right) {
+    result.isEmpty = b.createOrFold<arith::OrIOp>(
+        result.isEmpty, b.createOrFold<arith::CmpIOp>(predicate, left, right));
+  };
   auto ifEmpty = [&](int64_t substitute, Value value) -> Value {
-    return arith::SelectOp::create(b, array.isEmpty, constant(b, substitute),
+    return arith::SelectOp::create(b, result.isEmpty, constant(b, substitute),
                                    value);
   };
+  if (shape.guard)
+    emptyIf(Predicate::eq, shape.guard,
+            arith::ConstantOp::create(b, b.getBoolAttr(false)));
 
-  // The engine only moves bits, so any type of the right width will do.
-  unsigned bits = tile::getStorageBits(getElementTypeOrSelf(memref));
-  SmallVector<Value> extents, strides;
-  Value stride = constant(b, bits / 8);
-  for (unsigned dim : access.dims) {
-    Value extent = ifEmpty(1, array.extents[dim]);
-    if (!extents.empty()) {
-      // The stride of a unit extent may be anything. A tensor map wants one
-      // that is aligned and spans the dimension before.
-      Value span = arith::MinUIOp::create(
-          b, arith::MulIOp::create(b, stride, extents.back()),
-          constant(b, maxSpan));
-      span = arith::AndIOp::create(
-          b, arith::AddIOp::create(b, span, constant(b, chunkBytes - 1)),
-          constant(b, -int64_t{chunkBytes}));
-      stride = arith::SelectOp::create(
-          b,
-          arith::CmpIOp::create(b, arith::CmpIPredicate::eq, extent,
-                                constant(b, 1)),
-          span,
-          arith::MulIOp::create(b, array.strides[dim], constant(b, bits / 8)));
-      strides.push_back(stride);
+  SmallVector<Value> extents;
+  for (const Dimension &dimension : shape.dimensions) {
+    Value extent = constant(b, farAway);
+    if (dimension.end) {
+      extent = evaluate(
+          b, *dimension.end, array.extents[dimension.axis.rootDim],
+          [&](Value value) { return requirements.getFacts().hoist(value); });
+      emptyIf(Predicate::sle, extent, constant(b, 0));
     }
-    extents.push_back(extent);
+    // The size of a view may be anything if control never reaches it.
+    extents.push_back(apply<arith::MinSIOp>(b, extent, farAway));
   }
-  Value map = launch.capture(pipe::TensorMapOp::create(
-      b, b.getIntegerType(bits), ifEmpty(placeholderAddress, array.address),
-      extents, strides, box, access.copy.swizzleBytes));
-  return {map, launch.capture(ifEmpty(farAway, constant(b, -farAway)))};
-}
+  for (Value &extent : extents)
+    extent = ifEmpty(1, extent);
 
-/// Why no tensor map can serve `access`, whatever the call.
-static std::optional<std::string> findObstacle(tile::AccessOpInterface access,
-                                               pipe::RingType ring) {
-  if (access.getMemref().getDefiningOp())
-    return "it goes through a view";
-  if (access.getMemref().getType().getRank() > maxRank)
-    return "the memref has more than 5 dimensions";
-  if (!tile::getContiguousAxis(access))
-    return "no dimension of the tile has a stride of 1";
-  if (ring.isPadded())
-    return "the tile is padded for the tensor cores";
-  auto load = dyn_cast<tile::LoadOp>(*access);
-  if (Value padding = load ? load.getPadding() : Value();
-      padding && !matchPattern(padding, m_Zero()) &&
-      !matchPattern(padding, m_PosZeroFloat()))
-    return "the padding is not zero";
-  return std::nullopt;
-}
+  int64_t bytes = tile::getStorageBits(shape.element) / 8;
+  result.strides = {constant(b, bytes)};
+  for (auto [dimension, inner] :
+       llvm::zip(llvm::drop_begin(shape.dimensions), extents)) {
+    // The stride of a unit extent may be anything. A tensor map wants one that
+    // is aligned and spans the dimension before.
+    auto [dim, step] = dimension.axis;
+    Value span = apply<arith::MinUIOp>(
+        b, arith::MulIOp::create(b, result.strides.back(), inner), maxSpan);
+    span = apply<arith::AndIOp>(
+        b, apply<arith::AddIOp>(b, span, chunkBytes - 1), -int64_t{chunkBytes});
+    Value isUnit = arith::CmpIOp::create(
+        b, Predicate::eq, ifEmpty(1, array.extents[dim]), constant(b, 1));
+    result.strides.push_back(arith::SelectOp::create(
+        b, isUnit, span,
+        apply<arith::MulIOp>(b, array.strides[dim], step * bytes)));
+  }
 
-std::optional<BoxAccess> TensorMaps::plan(tile::AccessOpInterface access,
-                                          pipe::RingType ring) {
-  auto giveUp = [&](const Twine &reason) {
-    if (!launch.getFallback())
-      tile::recordFallback(access,
-                           "threads copy the tile, and not TMA: " + reason);
-    return std::nullopt;
-  };
-  if (std::optional<std::string> obstacle = findObstacle(access, ring))
-    return giveUp(*obstacle);
-
-  MemRefType type = access.getMemref().getType();
-  BoxAccess result;
-  result.dims = {*tile::getContiguousDim(type)};
-  for (unsigned dim : llvm::reverse(llvm::seq<unsigned>(type.getRank())))
-    if (dim != result.dims.front())
-      result.dims.push_back(dim);
-  unsigned leading = type.getRank() - ring.getTile().getRank();
-  for (unsigned dim : result.dims)
-    if (dim >= leading)
-      result.order.push_back(dim - leading);
-
-  std::optional<TensorCopy> copy =
-      matchTensorCopy(ring.getLayout(), result.order, ring.getElementBits());
-  if (!copy)
-    return giveUp("no boxes give the layout that it needs");
-  if (auto unmet = requirements.ensure(requirements.forTensorMap(access),
-                                       /*mayRequire=*/true))
-    return giveUp("it is not certain that " + *unmet);
-  result.copy = *copy;
-
-  SmallVector<int64_t> box(type.getRank(), 1);
-  for (auto [size, dim] : llvm::zip(box, result.order))
-    size = copy->box[dim];
-  auto &map =
-      maps[{access.getMemref(), DenseI64ArrayAttr::get(type.getContext(), box),
-            copy->swizzleBytes}];
-  if (!map.first)
-    map = build(access.getMemref(), result, box);
-  std::tie(result.map, result.lowestColumn) = map;
+  SmallVector<Value> strides(llvm::drop_begin(result.strides));
+  auto box =
+      llvm::map_to_vector(shape.dimensions, std::mem_fn(&Dimension::box));
+  if (shape.hasOffset) {
+    for (int64_t shift : digitShifts) {
+      extents.push_back(constant(b, digitRadix));
+      strides.push_back(constant(b, int64_t{1} << shift));
+      box.push_back(1);
+    }
+  }
+  result.map = pipe::TensorMapOp::create(
+      b, shape.element, ifEmpty(placeholderAddress, array.address), extents,
+      strides, box, shape.swizzleBytes);
   return result;
 }
 
+//===----------------------------------------------------------------------===//
+// On the device
+//===----------------------------------------------------------------------===//
+
+SmallVector<Value> TensorMaps::locate(tile::AccessOpInterface access,
+                                      const View &view, pipe::RingType ring,
+                                      ArrayRef<unsigned> dims, const Map &map) {
+  HostArray array = requirements.describe(view.root);
+  ImplicitLocOpBuilder b(access.getLoc(), access);
+  auto getLimit = [&](unsigned dim) {
+    return evaluate(
+        b, getEnd(access, view, ring, dim),
+        requirements.capture(b, array.extents[view.axes[dim].rootDim]),
+        std::identity());
+  };
+  Value offset = constant(b, 0);
+  auto advance = [&](Value count, Value hostStride) {
+    offset = b.createOrFold<arith::AddIOp>(
+        offset, b.createOrFold<arith::MulIOp>(
+                    count, requirements.capture(b, hostStride)));
+  };
+
+  // Only an empty array can be written at a negative index.
+  int64_t lowest = isa<tile::LoadOp>(access) ? -farAway : 0;
+  SmallVector<Value> coordinates;
+  for (auto [dim, dimension, stride] :
+       llvm::zip(dims, map.shape.dimensions, map.strides)) {
+    Value index = access.getIndices()[dim];
+    if (dimension.end) {
+      coordinates.push_back(apply<arith::MaxSIOp>(
+          b, apply<arith::MinSIOp>(b, index, farAway), lowest));
+      continue;
+    }
+    Value limit = getLimit(dim);
+    Value shift = apply<arith::SubIOp>(b, limit, farAway);
+    advance(shift, stride);
+    coordinates.push_back(arith::SubIOp::create(
+        b, arith::MinUIOp::create(b, index, limit), shift));
+  }
+
+  Value isOutside = requirements.capture(b, map.isEmpty);
+  if (map.shape.hasOffset) {
+    ImplicitLocOpBuilder host(access.getLoc(), launch);
+    auto advanceAlong = [&](View::Axis axis, Value count) {
+      Value &stride = byteStrides[{view.root, axis.rootDim}];
+      if (!stride)
+        stride = apply<arith::MulIOp>(host, array.strides[axis.rootDim],
+                                      ring.getElementBits() / 8);
+      advance(apply<arith::MulIOp>(b, count, axis.step), stride);
+    };
+    for (auto [axis, count] : view.origin)
+      advanceAlong(axis, materialize(b, count));
+    for (unsigned dim : llvm::seq<unsigned>(view.axes.size() - dims.size())) {
+      Value index = access.getIndices()[dim];
+      advanceAlong(view.axes[dim], index);
+      isOutside = b.createOrFold<arith::OrIOp>(
+          isOutside,
+          b.createOrFold<arith::CmpIOp>(Predicate::uge, index, getLimit(dim)));
+    }
+    for (int64_t shift : digitShifts)
+      coordinates.push_back(apply<arith::AndIOp>(
+          b, apply<arith::ShRUIOp>(b, offset, shift), digitRadix - 1));
+  }
+
+  auto narrow = [&](Value value) {
+    return b.createOrFold<arith::IndexCastOp>(b.getI32Type(), value);
+  };
+  for (Value &coordinate : coordinates)
+    coordinate = narrow(coordinate);
+  coordinates.front() = b.createOrFold<arith::SelectOp>(
+      isOutside, narrow(constant(b, farAway)), coordinates.front());
+  return coordinates;
+}
+
 SmallVector<Value> BoxAccess::getCoordinates(ImplicitLocOpBuilder &b,
-                                             ValueRange indices,
                                              const TensorCopy::Piece &piece,
                                              ArrayRef<int64_t> offset) const {
-  SmallVector<Value> coordinates;
-  for (unsigned dim : dims) {
-    Value lowest = dim == dims.front() ? lowestColumn : constant(b, -farAway);
-    Value clamped = arith::MaxSIOp::create(
-        b, arith::MinSIOp::create(b, indices[dim], constant(b, farAway)),
-        lowest);
-    coordinates.push_back(
-        arith::IndexCastOp::create(b, b.getI32Type(), clamped));
-  }
+  SmallVector<Value> coordinates = start;
   for (auto [coordinate, dim] : llvm::zip(coordinates, order))
     if (int64_t distance =
             piece.origin[dim] + (offset.empty() ? 0 : offset[dim]))
@@ -148,4 +221,103 @@ SmallVector<Value> BoxAccess::getCoordinates(ImplicitLocOpBuilder &b,
           b, coordinate,
           arith::ConstantIntOp::create(b, b.getI32Type(), distance));
   return coordinates;
+}
+
+//===----------------------------------------------------------------------===//
+// Planning
+//===----------------------------------------------------------------------===//
+
+static bool padsWithZeros(Operation *access) {
+  auto load = dyn_cast<tile::LoadOp>(access);
+  Value padding = load ? load.getPadding() : Value();
+  return !padding || matchPattern(padding, m_Zero()) ||
+         matchPattern(padding, m_PosZeroFloat());
+}
+
+std::optional<BoxAccess> TensorMaps::plan(tile::AccessOpInterface access,
+                                          pipe::RingType ring, Doubts doubts) {
+  auto report = [&](const Twine &text) {
+    if (!launch.getFallback() && doubts != Doubts::Avoid)
+      tile::recordFallback(access, text);
+  };
+  auto giveUp = [&](const Twine &reason) {
+    report("threads copy the tile, and not TMA: " + reason);
+    return std::nullopt;
+  };
+  std::optional<View> view = View::trace(access.getMemref());
+  if (!view)
+    return giveUp("a step of its view is not a positive constant");
+  if (!tile::getContiguousAxis(access))
+    return giveUp("no dimension of the tile has a stride of 1");
+  if (!padsWithZeros(access))
+    return giveUp("the padding is not zero");
+
+  BoxAccess result;
+  MemRefType type = access.getMemref().getType();
+  unsigned leading = type.getRank() - ring.getTile().getRank();
+  SmallVector<unsigned> dims = {*tile::getContiguousDim(type)};
+  for (unsigned dim : llvm::reverse(llvm::seq<unsigned>(type.getRank())))
+    if (dim != dims.front())
+      dims.push_back(dim);
+  for (unsigned dim : ArrayRef(dims).drop_back(leading))
+    result.order.push_back(dim - leading);
+  std::optional<TensorCopy> copy =
+      matchTensorCopy(ring.getLayout(), result.order, ring.getElementBits());
+  if (!copy)
+    return giveUp("no boxes give the layout that it needs");
+  result.copy = *copy;
+
+  // Unless it reduces, the engine only moves bits.
+  Shape shape{.root = view->root,
+              .element =
+                  isa<tile::AtomicOp>(access)
+                      ? type.getElementType()
+                      : Builder(launch).getIntegerType(ring.getElementBits()),
+              .swizzleBytes = copy->swizzleBytes,
+              .hasOffset = !view->origin.empty() || dims.size() > maxCopyRank};
+  SmallVector<Requirements::BoxDim> needs;
+  auto isKnown = [&](Value value) {
+    return !value || requirements.getFacts().isInvariant(value);
+  };
+  for (unsigned dim : dims) {
+    if (dim < leading && shape.hasOffset)
+      break;
+    End end = getEnd(access, *view, ring, dim);
+    bool slides =
+        !isKnown(dyn_cast_if_present<Value>(end.extent)) || !isKnown(end.index);
+    if (slides && dim == dims.front() &&
+        end.size * ring.getElementBits() / 8 % chunkBytes != 0)
+      return giveUp("it is padded for the tensor cores, and its rows are not "
+                    "multiples of 16 bytes");
+    shape.hasOffset |= slides;
+    shape.dimensions.push_back({view->axes[dim],
+                                dim < leading ? 1 : copy->box[dim - leading],
+                                slides ? std::nullopt : std::optional(end)});
+    needs.push_back({dim, view->axes[dim], slides});
+  }
+  dims.truncate(needs.size());
+  if (shape.hasOffset && dims.size() + digitShifts.size() > maxCopyRank)
+    return giveUp("its tensor map would have more than 5 dimensions");
+  if (maps.size() == maxMaps)
+    return giveUp("the launch has too many tensor maps");
+
+  Requirements::Conditions conditions =
+      requirements.forTensorMap(access, needs);
+  if (auto unmet = requirements.ensure(conditions, doubts != Doubts::Avoid)) {
+    ImplicitLocOpBuilder b(access.getLoc(), access);
+    if (doubts == Doubts::RequireOrGuard)
+      std::tie(shape.guard, result.guard) = requirements.test(b, conditions);
+    if (!result.guard)
+      return giveUp(*unmet + ", which is not certain");
+    report("threads stand by to copy what TMA cannot: " + *unmet +
+           ", which is not certain");
+  }
+
+  const Map *map = llvm::find_if(
+      maps, [&](const Map &other) { return other.shape == shape; });
+  if (map == maps.end())
+    map = &maps.emplace_back(build(shape));
+  result.map = launch.capture(map->map);
+  result.start = locate(access, *view, ring, dims, *map);
+  return result;
 }

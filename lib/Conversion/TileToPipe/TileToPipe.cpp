@@ -7,14 +7,16 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Mmas.h"
 #include "Transfers.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Conversion/Scratch.h"
+#include "gpuc/Dialect/Tile/Assumptions.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedLayouts.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
@@ -39,7 +41,7 @@ public:
   bool hasRequirements() const { return requirements.hasRequiredAny(); }
 
 private:
-  void convertMma(tile::MmaOp mma);
+  void streamWrites();
   void convertAccess(tile::AccessOpInterface access);
   void widen(tile::AccessOpInterface access);
   void unpackMemRefs();
@@ -49,62 +51,12 @@ private:
   tile::LaunchAnalysis analysis;
   Requirements requirements;
   Transfers transfers;
+  DenseSet<Operation *> streamed;
   bool usesTensorCores = false;
   int64_t scratchBytes = 0;
 };
 
 } // namespace
-
-//===----------------------------------------------------------------------===//
-// MMAs
-//===----------------------------------------------------------------------===//
-
-/// Whether the one use of `value` is as the accumulator of an MMA in `block`.
-static bool onlyAccumulates(Value value, Block *block) {
-  if (!value.hasOneUse() || value.user_begin()->getBlock() != block)
-    return false;
-  // On the tensor cores, no other operand is in registers.
-  return isa<pipe::MmaOp>(*value.user_begin()) ||
-         tile::runsOnTensorCores(*value.user_begin());
-}
-
-/// The result of the enclosing loop that `mma` is yielded as, if it is the end
-/// of a chain that accumulates in place from one iteration to the next.
-static OpResult getAccumulatedResult(tile::MmaOp mma) {
-  auto loop = dyn_cast<scf::ForOp>(mma->getParentOp());
-  if (!loop || !mma->hasOneUse() ||
-      *mma->user_begin() != loop.getBody()->getTerminator())
-    return {};
-  unsigned index = mma->use_begin()->getOperandNumber();
-  Value start = mma.getAcc();
-  while (auto earlier = start.getDefiningOp<pipe::MmaOp>())
-    start = earlier.getAcc();
-  return start == loop.getRegionIterArg(index) && start.hasOneUse()
-             ? loop->getOpResult(index)
-             : OpResult();
-}
-
-void LaunchConversion::convertMma(tile::MmaOp mma) {
-  // The tensor core keeps the order of MMAs on one accumulator, so that a chain
-  // of them is read only at its end.
-  OpResult carried = getAccumulatedResult(mma);
-  bool isChained = carried || onlyAccumulates(mma, mma->getBlock());
-
-  ImplicitLocOpBuilder b(mma.getLoc(), mma);
-  Transfers::Buffer left = transfers.getBuffer(mma.getA()),
-                    right = transfers.getBuffer(mma.getB());
-  Value inFlight =
-      pipe::MmaOp::create(b, left.ring, left.slot, right.ring, right.slot,
-                          mma.getAcc(), mma.getAUnsigned(), mma.getBUnsigned());
-  Value ended = pipe::AwaitOp::create(b, inFlight);
-  mma.replaceAllUsesWith(isChained ? inFlight : ended);
-  mma.erase();
-  if (carried) {
-    b.setInsertionPointAfter(carried.getOwner());
-    auto await = pipe::AwaitOp::create(b, carried);
-    carried.replaceAllUsesExcept(await, await);
-  }
-}
 
 //===----------------------------------------------------------------------===//
 // Global memory
@@ -127,20 +79,59 @@ void LaunchConversion::widen(tile::AccessOpInterface access) {
     if (!unmet)
       return pipe::setMark(access, pipe::kWidthAttr, width);
     if (width == widest && mayRequire && !launch.getFallback())
-      tile::recordFallback(
-          access, "the access is narrow: it is not certain that " + *unmet);
+      tile::recordFallback(access, "the access is narrow: " + *unmet +
+                                       ", which is not certain");
   }
 }
 
-void LaunchConversion::convertAccess(tile::AccessOpInterface access) {
-  // With one CTA on an SM, a store should not hold up the next MMA.
-  if (auto store = dyn_cast<tile::StoreOp>(*access);
-      store && usesTensorCores && analysis.canStream(access) &&
-      tile::countBytes(access.getAccessType()) >= tile::kMinStreamedBytes &&
-      succeeded(
-          transfers.stream(store, machine.sharedBytesPerCTA - scratchBytes)))
-    return store.erase();
+/// Whether the copy engine has this reduction, for a type that maps can name.
+static bool isBulkReduction(tile::AtomicOp atomic) {
+  Type element = atomic.getMemref().getType().getElementType();
+  if (atomic.getScope() == tile::AtomicScope::System)
+    return false;
+  if (atomic.getKind() == tile::AtomicKind::Add)
+    return isa<Float32Type, Float16Type, BFloat16Type>(element) ||
+           element.isInteger(32);
+  return llvm::is_contained({tile::AtomicKind::MinSI, tile::AtomicKind::MaxSI},
+                            atomic.getKind()) &&
+         (element.isInteger(32) || element.isInteger(64));
+}
 
+/// With one CTA on an SM, a store should not hold up the next MMA.
+void LaunchConversion::streamWrites() {
+  // Those of other iterations may meet them, so the atomics on one memory go
+  // together.
+  SmallVector<SmallVector<tile::AccessOpInterface, 1>> groups;
+  DenseMap<Value, size_t> atomicGroups;
+  launch.walk([&](tile::AccessOpInterface access) {
+    if (!isa<tile::StoreOp, tile::AtomicOp>(access))
+      return;
+    size_t index = groups.size();
+    if (isa<tile::AtomicOp>(access))
+      index =
+          atomicGroups
+              .try_emplace(analysis.getAliasClass(access.getMemref()), index)
+              .first->second;
+    (index == groups.size() ? groups.emplace_back() : groups[index])
+        .push_back(access);
+  });
+
+  auto suitsRing = [&](tile::AccessOpInterface write) {
+    auto atomic = dyn_cast<tile::AtomicOp>(*write);
+    return analysis.canStream(write) &&
+           tile::countBytes(write.getAccessType()) >= tile::kMinStreamedBytes &&
+           (!atomic || isBulkReduction(atomic));
+  };
+  for (ArrayRef<tile::AccessOpInterface> group : groups)
+    if (llvm::all_of(group, suitsRing) &&
+        succeeded(
+            transfers.stream(group, machine.sharedBytesPerCTA - scratchBytes)))
+      streamed.insert_range(group);
+}
+
+void LaunchConversion::convertAccess(tile::AccessOpInterface access) {
+  if (streamed.contains(access))
+    return access.erase();
   widen(access);
   ImplicitLocOpBuilder b(access.getLoc(), access);
   bool writes = !isa<tile::LoadOp, tile::GatherOp>(access);
@@ -156,11 +147,7 @@ void LaunchConversion::convertAccess(tile::AccessOpInterface access) {
 void LaunchConversion::unpackMemRefs() {
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), launch.getBody());
-  auto capture = [&](Value value) -> Value {
-    if (std::optional<int64_t> constant = getConstantIntValue(value))
-      return arith::ConstantIndexOp::create(b, *constant);
-    return launch.capture(value);
-  };
+  auto capture = [&](Value value) { return requirements.capture(b, value); };
   for (Value parameter : llvm::to_vector(launch.getParameters())) {
     if (!isa<MemRefType>(parameter.getType()) || parameter.use_empty())
       continue;
@@ -204,13 +191,15 @@ void LaunchConversion::run() {
   pipe::setMark(launch, pipe::kScratchBytesAttr, scratchBytes);
 
   transfers.convertSharedTiles();
+  if (usesTensorCores)
+    streamWrites();
   for (Operation *op : ops) {
     if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
       continue;
     if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
       convertAccess(access);
     } else if (tile::runsOnTensorCores(op)) {
-      convertMma(cast<tile::MmaOp>(op));
+      convertMma(cast<tile::MmaOp>(op), transfers);
     } else if (tile::isInSharedMemory(op->getOperandTypes()[0])) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
       auto [ring, slot] = transfers.getBuffer(op->getOperand(0));
@@ -226,6 +215,23 @@ void LaunchConversion::run() {
           op->erase();
       });
   unpackMemRefs();
+}
+
+/// Requires of the call what earlier passes have assumed for `launch`, and
+/// returns whether there is any such thing.
+static bool requireAssumptions(tile::LaunchOp launch) {
+  SmallVector<cf::AssertOp> assumptions;
+  for (Operation *op = launch->getPrevNode(); op && !isa<tile::LaunchOp>(op);
+       op = op->getPrevNode())
+    if (auto check = dyn_cast<cf::AssertOp>(op);
+        check && op->hasAttr(tile::kAssumptionAttr))
+      assumptions.push_back(check);
+  for (cf::AssertOp check : assumptions) {
+    ImplicitLocOpBuilder b(check.getLoc(), check);
+    pipe::RequireOp::create(b, check.getArg(), check.getMsg());
+    check.erase();
+  }
+  return !assumptions.empty();
 }
 
 namespace {
@@ -252,7 +258,8 @@ struct ConvertTileToPipe
         return signalPassFailure();
       LaunchConversion conversion(launch, *machine);
       conversion.run();
-      needsFallback = conversion.hasRequirements();
+      needsFallback =
+          requireAssumptions(launch) || conversion.hasRequirements();
     }
   }
 };

@@ -1,21 +1,49 @@
 //===- Transfers.cpp - Tiles through shared memory ------------------------===//
 
 #include "Transfers.h"
+#include "Rings.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 
-#include "Staging.h"
+#include "gpuc/Dialect/Pipe/ThreadCopies.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using namespace gpuc;
 using pipe::Stream;
+using Doubts = TensorMaps::Doubts;
 
 template <typename Op>
 static Op inStream(std::optional<Stream> stream, Op op) {
   if (stream)
     pipe::setMark(op, pipe::kStreamAttr, llvm::to_underlying(*stream));
   return op;
+}
+
+/// Whether no threads have to stand by for a copy.
+static bool isAllBoxes(const std::optional<BoxAccess> &boxes) {
+  return boxes && !boxes->guard;
+}
+
+/// Emits a copy of `stream` in the one way that it can take, or in both.
+static void emitCopy(ImplicitLocOpBuilder &b, Stream stream,
+                     const std::optional<BoxAccess> &boxes,
+                     function_ref<void()> byEngine,
+                     function_ref<void()> byThreads) {
+  if (!boxes)
+    return byThreads();
+  if (!boxes->guard)
+    return byEngine();
+  auto branch = inStream(
+      stream, scf::IfOp::create(b, boxes->guard, /*withElseRegion=*/true));
+  OpBuilder::InsertionGuard restore(b);
+  b.setInsertionPoint(branch.thenYield());
+  byEngine();
+  b.setInsertionPoint(branch.elseYield());
+  byThreads();
 }
 
 static pipe::RingType getRingType(Value tile) {
@@ -37,10 +65,10 @@ Value Transfers::declareRing(Location loc, pipe::RingType type) {
   return declare<pipe::RingOp>(loc, type, /*depth=*/1, IntegerAttr());
 }
 
-Value Transfers::declareChannel(Location loc, ValueRange rings) {
-  auto channel =
-      declare<pipe::ChannelOp>(loc, /*depth=*/1, rings, IntegerAttr());
-  declaredBytes += channel.getSlotBytes();
+Value Transfers::declareChannel(Operation *filler, ValueRange rings) {
+  auto channel = declare<pipe::ChannelOp>(filler->getLoc(), /*depth=*/1, rings,
+                                          IntegerAttr());
+  declaredBytes[filler->getBlock()] += channel.getSlotBytes();
   return channel;
 }
 
@@ -71,8 +99,14 @@ SmallVector<Transfers::Group, 0> Transfers::findGroups() {
       return;
     auto load = dyn_cast<tile::LoadOp>(op);
     if (load) {
-      group.members.front().boxes = maps.plan(load, getRingType(load));
-      group.stream = group.members.front().boxes ? Stream::Load : Stream::Fetch;
+      // A small side input must not cost a launch its TMA by being unaligned.
+      bool isSideInput =
+          tile::countBytes(load.getType()) < tile::kMinStreamedBytes &&
+          llvm::all_of(group.users, llvm::IsaPred<tile::ConvertOp>);
+      std::optional<BoxAccess> &boxes = group.members.front().boxes;
+      boxes = maps.plan(load, getRingType(load),
+                        isSideInput ? Doubts::Avoid : Doubts::RequireOrGuard);
+      group.stream = isAllBoxes(boxes) ? Stream::Load : Stream::Fetch;
     }
     if (load && analysis.isInvariant(load)) {
       for (size_t index : open[group.users.front()]) {
@@ -99,20 +133,22 @@ void Transfers::fill(ImplicitLocOpBuilder &b, const Member &member,
                           buffer.slot);
     return;
   }
-  if (!member.boxes) {
-    inStream(Stream::Fetch, pipe::FetchOp::create(
-                                b, load.getMemref(), load.getIndices(),
-                                load.getPadding(), buffer.ring, buffer.slot));
-    return;
-  }
-  const BoxAccess &boxes = *member.boxes;
-  int64_t bytes = getRingType(load).getTileBytes() / boxes.copy.pieces.size();
-  for (const TensorCopy::Piece &piece : boxes.copy.pieces)
-    inStream(Stream::Load,
-             pipe::CopyInOp::create(
-                 b, boxes.map,
-                 boxes.getCoordinates(b, load.getIndices(), piece), buffer.ring,
-                 buffer.slot, piece.byteOffset, bytes, channel));
+  Stream stream = isAllBoxes(member.boxes) ? Stream::Load : Stream::Fetch;
+  auto byEngine = [&] {
+    const BoxAccess &boxes = *member.boxes;
+    int64_t bytes = llvm::product_of(boxes.copy.box) *
+                    getRingType(load).getElementBits() / 8;
+    for (const TensorCopy::Piece &piece : boxes.copy.pieces)
+      inStream(stream,
+               pipe::CopyInOp::create(
+                   b, boxes.map, boxes.getCoordinates(b, piece), buffer.ring,
+                   buffer.slot, piece.byteOffset, bytes, channel));
+  };
+  emitCopy(b, stream, member.boxes, byEngine, [&] {
+    inStream(stream, pipe::FetchOp::create(b, load.getMemref(),
+                                           load.getIndices(), load.getPadding(),
+                                           buffer.ring, buffer.slot));
+  });
 }
 
 void Transfers::bind(Value tile, Buffer buffer) {
@@ -124,13 +160,23 @@ void Transfers::bind(Value tile, Buffer buffer) {
                        buffer.slot});
 }
 
+/// Of several pins on one channel, the deepest counts.
+static void applyDepthPin(Operation *load, pipe::ChannelOp channel) {
+  if (std::optional<unsigned> depth = pipe::getMark(load, tile::kDepthAttr)) {
+    channel.resize(std::max(*depth, channel.getDepth()));
+    channel->setAttr(kPinnedAttr, UnitAttr::get(load->getContext()));
+  }
+}
+
 void Transfers::convert(const Group &group) {
   Operation *last = group.members.back().op;
   auto rings = llvm::map_to_vector(group.members, [&](const Member &member) {
     return declareRing(member.op->getLoc(),
                        getRingType(member.op->getResult(0)));
   });
-  Value channel = declareChannel(last->getLoc(), rings);
+  Value channel = declareChannel(last, rings);
+  for (const Member &member : group.members)
+    applyDepthPin(member.op, channel.getDefiningOp<pipe::ChannelOp>());
 
   ImplicitLocOpBuilder b(last->getLoc(), last);
   Value slot = inStream(group.stream, pipe::AcquireOp::create(b, channel));
@@ -178,51 +224,87 @@ static SmallVector<Value> addOffset(ImplicitLocOpBuilder &b, ValueRange indices,
   return result;
 }
 
-LogicalResult Transfers::stream(tile::StoreOp store, int64_t sharedBytes) {
-  std::optional<unsigned> axis = tile::getContiguousAxis(store);
-  std::optional<Staging> staging =
-      axis ? planStaging(cast<RankedTensorType>(store.getAccessType()), *axis)
-           : std::nullopt;
-  if (!staging || declaredBytes + staging->ring.getSlotBytes() +
-                          2 * pipe::ChannelOp::kBarrierBytes >
-                      sharedBytes)
-    return failure();
+void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
+                     const std::optional<BoxAccess> &boxes) {
+  ImplicitLocOpBuilder b(write.getLoc(), write);
+  auto atomic = dyn_cast<tile::AtomicOp>(*write);
+  Value tile =
+      atomic ? atomic.getValue() : cast<tile::StoreOp>(*write).getValue();
+  tile::AtomicKindAttr reduction = atomic ? atomic.getKindAttr() : nullptr;
+  Stream stream = isAllBoxes(boxes) ? Stream::Store : Stream::Flush;
+  Value ring = declareRing(b.getLoc(), staging.ring);
+  Value channel = declareChannel(write, ring);
+  if (analysis.followsRead(write))
+    write->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
 
-  ImplicitLocOpBuilder b(store.getLoc(), store);
-  std::optional<BoxAccess> boxes = maps.plan(store, staging->ring);
-  Stream stream = boxes ? Stream::Store : Stream::Flush;
-  Value ring = declareRing(b.getLoc(), staging->ring);
-  Value channel = declareChannel(b.getLoc(), ring);
-  if (analysis.followsRead(store))
-    store->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
-
-  for (const Staging::Part &part : staging->parts) {
+  for (const Staging::Part &part : staging.parts) {
     Value slot = pipe::AcquireOp::create(b, channel);
     Value value = pipe::PickOp::create(
-        b, tile::withLayout(staging->ring.getTile(), part.slice.layout),
-        store.getValue(), llvm::to_vector_of<int32_t>(part.slice.registers));
+        b, tile::withLayout(staging.ring.getTile(), part.slice.layout), tile,
+        llvm::to_vector_of<int32_t>(part.slice.registers));
     pipe::WriteOp::create(b, value, ring, slot);
     pipe::CommitOp::create(b, channel, slot);
 
     slot = inStream(stream, pipe::WaitOp::create(b, channel));
-    if (boxes) {
+    auto byEngine = [&] {
       for (const TensorCopy::Piece &piece : boxes->copy.pieces)
         inStream(stream, pipe::CopyOutOp::create(
                              b, boxes->map,
-                             boxes->getCoordinates(b, store.getIndices(), piece,
-                                                   part.offset),
-                             ring, slot, piece.byteOffset));
+                             boxes->getCoordinates(b, piece, part.offset), ring,
+                             slot, piece.byteOffset, reduction));
       // In a loop, the next trip may write the same elements.
       bool mustLand =
-          &part == &staging->parts.back() && analysis.precedesWrite(store);
+          &part == &staging.parts.back() && analysis.precedesWrite(write);
       inStream(stream, pipe::AwaitCopiesOp::create(b, mustLand));
-    } else {
-      inStream(stream,
-               pipe::FlushOp::create(
-                   b, store.getMemref(),
-                   addOffset(b, store.getIndices(), part.offset), ring, slot));
-    }
+    };
+    emitCopy(b, stream, boxes, byEngine, [&] {
+      auto flush = inStream(
+          stream,
+          pipe::FlushOp::create(b, write.getMemref(),
+                                addOffset(b, write.getIndices(), part.offset),
+                                ring, slot));
+      if (reduction)
+        flush->setAttr(pipe::kReductionAttr, reduction);
+    });
     inStream(stream, pipe::ReleaseOp::create(b, channel, slot));
   }
+}
+
+LogicalResult Transfers::stream(ArrayRef<tile::AccessOpInterface> writes,
+                                int64_t sharedBytes) {
+  SmallVector<Staging, 1> stagings;
+  SmallPtrSet<Block *, 4> around;
+  for (tile::AccessOpInterface write : writes) {
+    std::optional<unsigned> axis = tile::getContiguousAxis(write);
+    std::optional<Staging> staging =
+        axis ? planStaging(cast<RankedTensorType>(write.getAccessType()), *axis)
+             : std::nullopt;
+    if (!staging)
+      return failure();
+    sharedBytes -=
+        staging->ring.getSlotBytes() + 2 * pipe::ChannelOp::kBarrierBytes;
+    stagings.push_back(std::move(*staging));
+    for (Operation *op = write; op != launch; op = op->getParentOp())
+      if (around.insert(op->getBlock()).second)
+        sharedBytes -= declaredBytes.lookup(op->getBlock());
+  }
+  if (sharedBytes < 0)
+    return failure();
+
+  // The copy engine and threads are not ordered, nor atomic, with each other.
+  // So writes that may meet all go one way.
+  SmallVector<std::optional<BoxAccess>, 1> plans;
+  for (auto [write, staging] : llvm::zip(writes, stagings)) {
+    bool mayMeet = isa<tile::AtomicOp>(write) || analysis.precedesWrite(write);
+    plans.push_back(
+        maps.plan(write, staging.ring,
+                  mayMeet ? Doubts::Require : Doubts::RequireOrGuard));
+    if (!plans.back()) {
+      plans.assign(writes.size(), std::nullopt);
+      break;
+    }
+  }
+  for (auto [write, staging, boxes] : llvm::zip(writes, stagings, plans))
+    send(write, staging, boxes);
   return success();
 }

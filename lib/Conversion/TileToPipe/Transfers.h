@@ -9,6 +9,7 @@
 #ifndef GPUC_LIB_CONVERSION_TILETOPIPE_TRANSFERS_H
 #define GPUC_LIB_CONVERSION_TILETOPIPE_TRANSFERS_H
 
+#include "Staging.h"
 #include "TensorMaps.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 
@@ -28,9 +29,11 @@ public:
   void convertSharedTiles();
   Buffer getBuffer(mlir::Value tile) const { return buffers.at(tile); }
 
-  /// Sends `store` through a ring to a role of its own, if the rings then take
-  /// no more than `sharedBytes`. The op is left for the caller to erase.
-  mlir::LogicalResult stream(tile::StoreOp store, int64_t sharedBytes);
+  /// Sends all of `writes`, which are stores or reducing stores, through rings
+  /// to one role, if the rings in use around them then fit in `sharedBytes`.
+  /// The ops are left for the caller to erase.
+  mlir::LogicalResult stream(llvm::ArrayRef<tile::AccessOpInterface> writes,
+                             int64_t sharedBytes);
 
 private:
   struct Member {
@@ -52,18 +55,21 @@ private:
             mlir::Value channel);
   void convert(const Group &group);
   void bind(mlir::Value tile, Buffer buffer);
+  void send(tile::AccessOpInterface write, const Staging &staging,
+            const std::optional<BoxAccess> &boxes);
 
   /// Declarations go to the top of the launch, in the order they are made.
   template <typename Op, typename... Args>
   Op declare(mlir::Location loc, Args &&...args);
   mlir::Value declareRing(mlir::Location loc, pipe::RingType type);
-  mlir::Value declareChannel(mlir::Location loc, mlir::ValueRange rings);
+  mlir::Value declareChannel(mlir::Operation *filler, mlir::ValueRange rings);
 
   tile::LaunchOp launch;
   const tile::LaunchAnalysis &analysis;
   TensorMaps maps;
   mlir::Operation *lastDeclaration = nullptr;
-  int64_t declaredBytes = 0;
+  /// What one slot takes of each channel that a block fills.
+  llvm::DenseMap<mlir::Block *, int64_t> declaredBytes;
   llvm::DenseMap<mlir::Value, Buffer> buffers;
 };
 

@@ -1,10 +1,14 @@
 gpuc_add_mlir_library(GpucTile
+  Analysis/Footprint.cpp
   Analysis/LaunchAnalysis.cpp
   Analysis/Lowering.cpp
+  Analysis/Splits.cpp
+  Analysis/Timeline.cpp
   IR/ElementwiseOps.cpp
   IR/InternalOps.cpp
   IR/MemoryOps.cpp
   IR/MmaOps.cpp
+  IR/Pins.cpp
   IR/ReductionOps.cpp
   IR/ShapeOps.cpp
   IR/TileDialect.cpp
@@ -13,12 +17,22 @@ gpuc_add_mlir_library(GpucTile
   Transforms/AddVariants.cpp
   Transforms/AssignLayouts.cpp
   Transforms/CheckSupported.cpp
+  Transforms/DeferReductions.cpp
+  Transforms/FoldExponentials.cpp
+  Transforms/FoldScales.cpp
+  Transforms/InferNoWrap.cpp
   Transforms/InlineCalls.cpp
   Transforms/MapToCtas.cpp
+  Transforms/MaskRanges.cpp
   Transforms/OutlineLaunches.cpp
+  Transforms/PrefetchLoads.cpp
+  Transforms/PromoteSums.cpp
   Transforms/RegisterLayouts.cpp
+  Transforms/Rewriting.cpp
   Transforms/SetTarget.cpp
+  Transforms/SplitMaskedLoops.cpp
   Transforms/TensorCores.cpp
+  Transforms/WarpMmas.cpp
   Transforms/WidenMmas.cpp
   HEADERS Core
   LINK GpucLayout GpucTarget MLIRArithDialect MLIRControlFlowDialect MLIRFuncDialect

@@ -41,44 +41,43 @@ public:
   /// Whether what `access` reads stays the same throughout the launch.
   bool isInvariant(AccessOpInterface access) const;
 
-  /// Whether a role of its own may make this load early or this store late.
+  /// Whether a role of its own may make this load early, or this store or
+  /// reducing store late.
   bool canStream(AccessOpInterface access) const;
 
   // Each of these says whether, within one iteration of the launch, such an
-  // access may touch the same elements. An op in a loop meets itself.
-  bool followsRead(AccessOpInterface access) const;
-  bool followsWrite(AccessOpInterface access) const;
-  bool precedesRead(AccessOpInterface access) const;
-  bool precedesWrite(AccessOpInterface access) const;
+  // access may touch the same elements. An op in a loop may meet itself.
+  // Reducing stores of one kind need no order, and do not count.
+  bool followsRead(AccessOpInterface access) const {
+    return conflicts.at(access).followsRead;
+  }
+  bool followsWrite(AccessOpInterface access) const {
+    return conflicts.at(access).followsWrite;
+  }
+  bool precedesWrite(AccessOpInterface access) const {
+    return conflicts.at(access).precedesWrite;
+  }
 
-private:
-  /// A range of positions in the program. A loop's ops all span the whole loop.
-  struct Span {
-    unsigned begin = UINT_MAX, end = 0;
-    void include(Span other) {
-      begin = std::min(begin, other.begin);
-      end = std::max(end, other.end);
-    }
-  };
-
-  /// The accesses to memrefs that may overlap.
-  struct Memory {
-    Span reads, writes;
-    unsigned writers = 0;
-  };
-
-  void findSpans(mlir::Region &region, unsigned &position);
-  void findComputeOps();
   /// One value for all memrefs that may overlap `memref`.
   mlir::Value getAliasClass(mlir::Value memref) const;
-  Memory getMemory(AccessOpInterface access) const {
-    return memories.lookup(getAliasClass(access.getMemref()));
-  }
+
+private:
+  struct Conflicts {
+    bool followsRead = false, followsWrite = false;
+    bool precedesRead = false, precedesWrite = false;
+    /// Whether one of those writes is another op.
+    bool meetsOtherWrite = false;
+  };
+
+  /// `accesses` are those of one alias class, in program order.
+  void findConflicts(llvm::ArrayRef<AccessOpInterface> accesses);
+  void findComputeOps();
 
   LaunchOp launch;
   llvm::DenseSet<mlir::Value> mayAlias;
-  llvm::DenseMap<mlir::Operation *, Span> spans;
-  llvm::DenseMap<mlir::Value, Memory> memories;
+  /// The alias classes that the launch writes.
+  llvm::DenseSet<mlir::Value> written;
+  llvm::DenseMap<mlir::Operation *, Conflicts> conflicts;
   /// Whether some atomic publishes stores, or takes in those of the host.
   bool releases = false, acquiresFromSystem = false;
 

@@ -2,6 +2,8 @@
 
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 
+#include "Footprint.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
@@ -56,6 +58,31 @@ std::optional<unsigned> tile::getContiguousAxis(AccessOpInterface access) {
 // Order of accesses
 //===----------------------------------------------------------------------===//
 
+/// Beyond this many pairs, accesses to one memory are all taken to conflict.
+static constexpr int64_t maxPairs = 1 << 17;
+
+static bool reads(Operation *access) {
+  return !isa<StoreOp, ScatterOp>(access);
+}
+static bool writes(Operation *access) { return !isa<LoadOp, GatherOp>(access); }
+
+/// The kind of an atomic that only combines, and orders nothing.
+static std::optional<AtomicKind> getReduction(Operation *access) {
+  auto atomic = dyn_cast<AtomicOp>(access);
+  if (!atomic || !atomic->use_empty() ||
+      atomic.getOrder() != AtomicOrder::Relaxed ||
+      atomic.getKind() == AtomicKind::Exchange ||
+      atomic.getKind() == AtomicKind::Cas)
+    return std::nullopt;
+  return atomic.getKind();
+}
+
+static bool commute(AccessOpInterface a, AccessOpInterface b) {
+  return getReduction(a) && getReduction(a) == getReduction(b) &&
+         a.getMemref().getType().getElementType() ==
+             b.getMemref().getType().getElementType();
+}
+
 LaunchAnalysis::LaunchAnalysis(LaunchOp launch) : launch(launch) {
   auto function = launch->getParentOfType<func::FuncOp>();
   for (auto [argument, parameter] :
@@ -65,40 +92,73 @@ LaunchAnalysis::LaunchAnalysis(LaunchOp launch) : launch(launch) {
         function.getArgAttr(formal.getArgNumber(), kMayAliasAttr))
       mayAlias.insert(parameter);
 
-  unsigned position = 0;
-  findSpans(launch.getRegion(), position);
+  DenseMap<Value, SmallVector<AccessOpInterface>> memories;
   launch.walk([&](AccessOpInterface access) {
-    Memory &memory = memories[getAliasClass(access.getMemref())];
-    if (!isa<StoreOp, ScatterOp>(access))
-      memory.reads.include(spans[access]);
-    if (!isa<LoadOp, GatherOp>(access)) {
-      memory.writes.include(spans[access]);
-      ++memory.writers;
-    }
+    Value memory = getAliasClass(access.getMemref());
+    memories[memory].push_back(access);
+    if (writes(access))
+      written.insert(memory);
     if (auto atomic = dyn_cast<AtomicOp>(*access)) {
       releases |= atomic.releases();
       acquiresFromSystem |=
           atomic.acquires() && atomic.getScope() == AtomicScope::System;
     }
   });
+  for (ArrayRef<AccessOpInterface> accesses : llvm::make_second_range(memories))
+    findConflicts(accesses);
   findComputeOps();
 }
 
-void LaunchAnalysis::findSpans(Region &region, unsigned &position) {
-  for (Operation &op : region.getOps()) {
-    if (isa<scf::ForOp, scf::WhileOp>(op) && !op.hasAttr(kIndependentAttr)) {
-      op.walk([&](AccessOpInterface access) {
-        spans[access] = {position, position + 1};
-      });
-      position += 2;
-    } else if (isa<AccessOpInterface>(op)) {
-      spans[&op] = {position, position};
-      ++position;
-    } else {
-      for (Region &nested : op.getRegions())
-        findSpans(nested, position);
-    }
-  }
+/// The loops around `op` whose trips are ordered, outermost first.
+static SmallVector<Operation *> getLoops(Operation *op) {
+  SmallVector<Operation *> loops;
+  while ((op = op->getParentOp()))
+    if (isa<scf::ForOp, scf::WhileOp>(op) && !op->hasAttr(kIndependentAttr))
+      loops.push_back(op);
+  std::ranges::reverse(loops);
+  return loops;
+}
+
+void LaunchAnalysis::findConflicts(ArrayRef<AccessOpInterface> accesses) {
+  int64_t writers = llvm::count_if(accesses, writes);
+  bool areTooMany = writers * std::ssize(accesses) > maxPairs;
+  for (AccessOpInterface access : accesses)
+    conflicts[access] =
+        areTooMany ? Conflicts{true, true, true, true, true} : Conflicts();
+  if (writers == 0 || areTooMany)
+    return;
+
+  auto order = [&](Operation *first, Operation *second) {
+    Conflicts &earlier = conflicts[first], &later = conflicts[second];
+    earlier.precedesRead |= reads(second);
+    earlier.precedesWrite |= writes(second);
+    earlier.meetsOtherWrite |= writes(second) && first != second;
+    later.followsRead |= reads(first);
+    later.followsWrite |= writes(first);
+    later.meetsOtherWrite |= writes(first) && first != second;
+  };
+  SmallVector<Footprint, 0> footprints(accesses.begin(), accesses.end());
+  auto loops = llvm::map_to_vector<0>(accesses, getLoops);
+  auto compare = [&](size_t i, size_t j) {
+    if (commute(accesses[i], accesses[j]))
+      return;
+    bool meetAcrossTrips =
+        llvm::any_of(llvm::zip(loops[i], loops[j]), [&](auto pair) {
+          auto [loop, other] = pair;
+          return loop == other &&
+                 !footprints[i].isApartFrom(footprints[j], loop);
+        });
+    if (meetAcrossTrips)
+      order(accesses[j], accesses[i]);
+    if (meetAcrossTrips ||
+        (i != j && !footprints[i].isApartFrom(footprints[j])))
+      order(accesses[i], accesses[j]);
+  };
+  for (size_t writer : llvm::seq(accesses.size()))
+    if (writes(accesses[writer]))
+      for (size_t other : llvm::seq(accesses.size()))
+        if (other <= writer || !writes(accesses[other]))
+          compare(std::min(writer, other), std::max(writer, other));
 }
 
 Value LaunchAnalysis::getAliasClass(Value memref) const {
@@ -106,28 +166,16 @@ Value LaunchAnalysis::getAliasClass(Value memref) const {
   return mayAlias.contains(root) ? Value() : root;
 }
 
-bool LaunchAnalysis::followsRead(AccessOpInterface access) const {
-  return getMemory(access).reads.begin < spans.at(access).end;
-}
-
-bool LaunchAnalysis::followsWrite(AccessOpInterface access) const {
-  return getMemory(access).writes.begin < spans.at(access).end;
-}
-
-bool LaunchAnalysis::precedesRead(AccessOpInterface access) const {
-  return spans.at(access).begin < getMemory(access).reads.end;
-}
-
-bool LaunchAnalysis::precedesWrite(AccessOpInterface access) const {
-  return spans.at(access).begin < getMemory(access).writes.end;
-}
-
 bool LaunchAnalysis::isInvariant(AccessOpInterface access) const {
-  return getMemory(access).writers == 0 && !acquiresFromSystem;
+  return !written.contains(getAliasClass(access.getMemref())) &&
+         !acquiresFromSystem;
 }
 
 bool LaunchAnalysis::canStream(AccessOpInterface access) const {
-  if (!isa<LoadOp, StoreOp>(access) || getShape(access.getAccessType()).empty())
+  bool isReducingStore = getReduction(access) && !access.getMask() &&
+                         access.getIndexShape().empty();
+  if (!(isa<LoadOp, StoreOp>(access) || isReducingStore) ||
+      getShape(access.getAccessType()).empty())
     return false;
   auto isComputed = [&](Value value) { return computeValues.contains(value); };
   if (llvm::any_of(access->getOperands(), isComputed))
@@ -137,8 +185,10 @@ bool LaunchAnalysis::canStream(AccessOpInterface access) const {
     if (needsComputeRole(parent))
       return false;
 
-  if (isa<StoreOp>(access))
-    return !releases && !precedesRead(access) && getMemory(access).writers == 1;
+  // A release covers all earlier stores, which only their own role can await.
+  if (writes(access))
+    return !releases && !conflicts.at(access).precedesRead &&
+           !conflicts.at(access).meetsOtherWrite;
   // Where iterations communicate, another's store may come first.
   return isInvariant(access) ||
          (!followsWrite(access) && !releases && !acquiresFromSystem);

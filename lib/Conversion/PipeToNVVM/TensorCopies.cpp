@@ -1,0 +1,123 @@
+//===- TensorCopies.cpp - Copies by TMA -----------------------------------===//
+
+#include "Arrays.h"
+#include "Channels.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::lowering;
+
+/// Emits `body` for the thread of `role` that drives the copy engine. It is
+/// always the same one, as a thread can await only its own copies.
+static void inDriver(Emitter &b, const Role &role, function_ref<void()> body) {
+  if (role.threads == 1)
+    return body();
+  b.when(b.equals(role.warp, 0), [&] { b.inElectedThread(body); });
+}
+
+template <typename Op>
+static Value getBoxAddress(Emitter &b, Op op, typename Op::Adaptor adaptor) {
+  return b.advance(b.getSlotAddress(op.getRing().getType(), adaptor.getRing(),
+                                    adaptor.getSlot()),
+                   op.getOffset());
+}
+
+/// The tensor map has the type, and with it the sign.
+static std::optional<NVVM::TMAReduxKind> getReduction(tile::AtomicKind kind) {
+  switch (kind) {
+    using enum tile::AtomicKind;
+  case Add:
+    return NVVM::TMAReduxKind::ADD;
+  case MinSI:
+    return NVVM::TMAReduxKind::MIN;
+  case MaxSI:
+    return NVVM::TMAReduxKind::MAX;
+  default:
+    return std::nullopt;
+  }
+}
+
+namespace {
+
+struct LowerCopyIn : KernelPattern<pipe::CopyInOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::CopyInOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    const Role &role = kernel.getRole(op);
+    inDriver(b, role, [&] {
+      Value barrier = Channels::getBarrierAddress(
+          b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+      // A role of one thread announces all its bytes as it commits.
+      if (role.threads > 1)
+        NVVM::MBarrierExpectTxOp::create(b, barrier, b.i32(op.getBytes()));
+      NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+          b, getBoxAddress(b, op, adaptor), adaptor.getMap(),
+          adaptor.getCoordinates(), barrier,
+          /*im2colOffsets=*/ValueRange(), /*multicastMask=*/Value(),
+          /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
+          NVVM::CTAGroupKindAttr(),
+          /*predicate=*/Value());
+    });
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct LowerCopyOut : KernelPattern<pipe::CopyOutOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::CopyOutOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    std::optional<NVVM::TMAReduxKind> reduction;
+    if (std::optional<tile::AtomicKind> kind = op.getReduction()) {
+      reduction = getReduction(*kind);
+      if (!reduction)
+        return op.emitOpError("has a reduction that the copy engine lacks");
+    }
+    Emitter b(op.getLoc(), rewriter);
+    inDriver(b, kernel.getRole(op), [&] {
+      Value box = getBoxAddress(b, op, adaptor);
+      if (reduction)
+        NVVM::CpAsyncBulkTensorReduceOp::create(
+            b, adaptor.getMap(), box, *reduction, NVVM::TMAStoreMode::TILE,
+            adaptor.getCoordinates(), /*l2CacheHint=*/Value());
+      else
+        NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+            b, adaptor.getMap(), box, adaptor.getCoordinates(),
+            /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
+            /*predicate=*/Value());
+    });
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct LowerAwaitCopies : KernelPattern<pipe::AwaitCopiesOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::AwaitCopiesOp op, OpAdaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    inDriver(b, kernel.getRole(op), [&] {
+      NVVM::CpAsyncBulkCommitGroupOp::create(b);
+      NVVM::CpAsyncBulkWaitGroupOp::create(
+          b, 0, op.getWritten() ? UnitAttr() : b.getUnitAttr());
+    });
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+} // namespace
+
+void lowering::populateTensorCopyPatterns(const TypeConverter &converter,
+                                          RewritePatternSet &patterns,
+                                          const Kernel &kernel) {
+  patterns.add<LowerCopyIn, LowerCopyOut, LowerAwaitCopies>(
+      converter, patterns.getContext(), kernel);
+}

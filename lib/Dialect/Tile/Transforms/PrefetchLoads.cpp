@@ -1,0 +1,84 @@
+//===- PrefetchLoads.cpp - Loads that go ahead ----------------------------===//
+
+#include "PrefetchLoads.h"
+
+#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/SharedAccess.h"
+#include "gpuc/Target/SharedLayouts.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+
+/// A small tile is worth a ring where its latency would delay MMAs in every
+/// trip of a loop, and its place in the order of accesses cannot.
+static bool isSideInput(LoadOp load, const LaunchAnalysis &analysis) {
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  return loop && !loop->hasAttr(kIndependentAttr) &&
+         analysis.isInvariant(load) &&
+         llvm::any_of(loop.getOps<MmaOp>(), runsOnTensorCores);
+}
+
+static Layout getRowMajorLayout(ArrayRef<int64_t> shape) {
+  SmallVector<Layout::InputModes> inputs;
+  int64_t stride = 1;
+  for (unsigned dim : llvm::reverse(llvm::seq<unsigned>(shape.size()))) {
+    inputs.push_back({Input::dim(dim), {{shape[dim], stride}}});
+    stride *= shape[dim];
+  }
+  return {inputs, {stride}};
+}
+
+/// None if `load` is better left as it is.
+static std::optional<Layout> chooseLayout(LoadOp load,
+                                          const LaunchAnalysis &analysis) {
+  Type type = load.getType();
+  if (!isInRegisters(type) || load->use_empty() || !analysis.canStream(load))
+    return std::nullopt;
+  bool isSmall = countBytes(type) < kMinStreamedBytes;
+  if (isSmall && !isSideInput(load, analysis))
+    return std::nullopt;
+
+  unsigned bits = getStorageBits(type);
+  std::optional<unsigned> axis = getContiguousAxis(load);
+  auto layout =
+      axis ? swizzledLayout(getShape(type), *axis, bits) : std::nullopt;
+  if (!layout && isSmall)
+    layout = getRowMajorLayout(getShape(type));
+  return layout && planSharedAccess(*getLayout(type), *layout, bits)
+             ? layout
+             : std::nullopt;
+}
+
+void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
+                         int64_t operandBytes) {
+  LaunchAnalysis analysis(launch);
+  launch.walk([&](LoadOp load) {
+    std::optional<Layout> layout = chooseLayout(load, analysis);
+    if (!layout)
+      return;
+    Type type = load.getType();
+    unsigned bits = getStorageBits(type);
+    int64_t bytes = llvm::alignTo(sharedBytes(*layout, bits),
+                                  sharedAlignment(*layout, bits));
+    // Three steps of operands, and one part of a store, come before a large
+    // tile.
+    int64_t reserved = countBytes(type) < kMinStreamedBytes
+                           ? operandBytes
+                           : 3 * operandBytes + 16 * 1024;
+    if (bytes + reserved > availableBytes)
+      return;
+    availableBytes -= bytes;
+
+    auto users = llvm::map_range(load->getUsers(), [&](Operation *user) {
+      return load->getBlock()->findAncestorOpInBlock(*user);
+    });
+    ImplicitLocOpBuilder b(
+        load.getLoc(),
+        *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock)));
+    auto read = ConvertOp::create(b, type, load);
+    load.getResult().replaceAllUsesExcept(read, read);
+    load.getResult().setType(withLayout(type, *layout));
+  });
+}

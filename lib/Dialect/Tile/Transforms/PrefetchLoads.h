@@ -1,0 +1,18 @@
+//===- PrefetchLoads.h - Loads that go ahead --------------------*- C++ -*-===//
+
+#ifndef GPUC_LIB_DIALECT_TILE_TRANSFORMS_PREFETCHLOADS_H
+#define GPUC_LIB_DIALECT_TILE_TRANSFORMS_PREFETCHLOADS_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+
+namespace gpuc::tile {
+
+/// With one CTA on an SM, nothing hides the latency of a load into registers.
+/// So loads go ahead into shared memory instead, as far as `availableBytes`
+/// leave room beside the MMAs, one step of which takes `operandBytes`.
+void prefetchLoads(LaunchOp launch, int64_t availableBytes,
+                   int64_t operandBytes);
+
+} // namespace gpuc::tile
+
+#endif // GPUC_LIB_DIALECT_TILE_TRANSFORMS_PREFETCHLOADS_H
