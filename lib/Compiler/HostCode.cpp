@@ -249,10 +249,10 @@ std::optional<ValueId> Translation::translateValue(Operation *op) {
       .Case([&](arith::SelectOp) {
         return add({HostOp::Select, getIds(op->getOperands())});
       })
-      .Case<arith::ExtSIOp, arith::TruncIOp, arith::IndexCastOp>(
-          [&](auto cast) {
-            return extend(HostOp::ExtS, ids.at(cast.getIn()), type);
-          })
+      .Case<arith::BitcastOp, arith::ExtSIOp, arith::TruncIOp,
+            arith::IndexCastOp>([&](auto cast) {
+        return extend(HostOp::ExtS, ids.at(cast.getIn()), type);
+      })
       .Case<arith::ExtUIOp, arith::IndexCastUIOp>([&](auto cast) {
         return extend(HostOp::ExtS, getUnsigned(cast.getIn()), type);
       })

@@ -44,6 +44,10 @@ static Operation *findCommit(pipe::CopyInOp copy) {
   return nullptr;
 }
 
+static Barrier getSkippedBarrier(pipe::SkipOp skip) {
+  return skip.getProducer() ? Barrier::Empty : Barrier::Full;
+}
+
 Channels::CursorKey Channels::getCursorKey(Operation *op, Barrier barrier) {
   return {op->getParentOfType<pipe::RoleOp>(), op->getOperand(0), barrier};
 }
@@ -66,13 +70,21 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
       channel.enginesRead |= isUsedBy<pipe::MmaOp, pipe::CopyOutOp>(ring);
       channel.enginesWrite |= isUsedBy<pipe::CopyInOp>(ring);
     }
+    // A token passes on memory that may have been touched in any way.
+    if (op.getRings().empty())
+      channel.threadsRead = channel.threadsWrite = channel.enginesRead =
+          channel.enginesWrite = true;
   }
 
   WalkResult walk = launch.walk([&](Operation *op) -> WalkResult {
     if (isa<pipe::AcquireOp, pipe::WaitOp>(op))
       result.cursors[getCursorKey(op, isa<pipe::WaitOp>(op) ? Barrier::Full
                                                             : Barrier::Empty)];
-    if (auto copy = dyn_cast<pipe::CopyInOp>(op)) {
+    if (auto skip = dyn_cast<pipe::SkipOp>(op))
+      result.cursors[getCursorKey(op, getSkippedBarrier(skip))];
+    // In a wider role, each copy announces its own bytes.
+    if (auto copy = dyn_cast<pipe::CopyInOp>(op);
+        copy && op->getParentOfType<pipe::RoleOp>().getThreads() == 1) {
       Operation *commit = findCommit(copy);
       if (!commit)
         return copy.emitOpError("must be followed by the commit of its slot");
@@ -125,14 +137,23 @@ void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
 
 Value Channels::emitTake(Emitter &b, Operation *op, Value address,
                          Barrier barrier) const {
+  auto [slot, phase] = emitStep(b, op, barrier);
+  emitBarrierWait(b, getBarrierAddress(b, address, slot, barrier), phase,
+                  waitLimitMs);
+  const Channel &channel = channels.find(op->getOperand(0))->second;
+  if (barrier == Barrier::Full && channel.isFetched && channel.enginesRead)
+    b.fenceSharedProxy();
+  return slot;
+}
+
+std::pair<Value, Value> Channels::emitStep(Emitter &b, Operation *op,
+                                           Barrier barrier) const {
   const Channel &channel = channels.find(op->getOperand(0))->second;
   Cursor cursor = cursors.lookup(getCursorKey(op, barrier));
   Value slot = channel.depth == 1
                    ? b.i32(0)
                    : LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
   Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
-  emitBarrierWait(b, getBarrierAddress(b, address, slot, barrier), phase,
-                  waitLimitMs);
 
   Value next = b.add(slot, 1);
   Value wraps = b.equals(next, channel.depth);
@@ -140,7 +161,7 @@ Value Channels::emitTake(Emitter &b, Operation *op, Value address,
   LLVM::StoreOp::create(b, arith::SelectOp::create(b, wraps, b.i32(0), next),
                         cursor.slot);
   LLVM::StoreOp::create(b, arith::XOrIOp::create(b, phase, flip), cursor.phase);
-  return slot;
+  return {slot, phase};
 }
 
 void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
@@ -149,14 +170,13 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
   bool commits = barrier == Barrier::Full;
   bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
   bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
-  if (commits && channel.isFetched) {
-    NVVM::CpAsyncCommitGroupOp::create(b);
-    NVVM::CpAsyncWaitGroupOp::create(b, 0);
-  }
-  if (threadsTouched && enginesFollow)
-    b.fenceSharedProxy();
-
   Value target = getBarrierAddress(b, address, slot, barrier);
+  // Each thread holds the phase open until its copies end, and goes on to the
+  // next slot. That leaves the proxy fence to the consumer.
+  if (commits && channel.isFetched)
+    NVVM::CpAsyncMBarrierArriveOp::create(b, target, /*noinc=*/false);
+  else if (threadsTouched && enginesFollow)
+    b.fenceSharedProxy();
   if (role.threads > 1) {
     // One thread arrives for its warp, so the others' accesses must come first.
     if (threadsTouched)
@@ -187,7 +207,10 @@ struct LowerHandshake : KernelPattern<Op> {
   matchAndRewrite(Op op, typename Op::Adaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    if constexpr (Op::template hasTrait<OpTrait::OneResult>()) {
+    if constexpr (std::is_same_v<Op, pipe::SkipOp>) {
+      channels.emitStep(b, op, getSkippedBarrier(op));
+      rewriter.eraseOp(op);
+    } else if constexpr (Op::template hasTrait<OpTrait::OneResult>()) {
       rewriter.replaceOp(op,
                          channels.emitTake(b, op, adaptor.getChannel(), Which));
     } else {
@@ -209,6 +232,7 @@ void Channels::populatePatterns(const TypeConverter &converter,
   patterns.add<LowerHandshake<pipe::AcquireOp, Barrier::Empty>,
                LowerHandshake<pipe::CommitOp, Barrier::Full>,
                LowerHandshake<pipe::WaitOp, Barrier::Full>,
+               LowerHandshake<pipe::SkipOp, Barrier::Full>,
                LowerHandshake<pipe::ReleaseOp, Barrier::Empty>>(
       converter, patterns.getContext(), kernel, *this);
 }

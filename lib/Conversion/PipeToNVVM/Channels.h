@@ -36,6 +36,9 @@ public:
   /// Blocks until the next slot's `barrier` lets the role of `op` in.
   mlir::Value emitTake(Emitter &b, mlir::Operation *op, mlir::Value address,
                        Barrier barrier) const;
+  /// Moves the role of `op` on by one slot. Returns that slot and its phase.
+  std::pair<mlir::Value, mlir::Value> emitStep(Emitter &b, mlir::Operation *op,
+                                               Barrier barrier) const;
   /// Arrives on `barrier` of `slot`, once for each warp of the role of `op`.
   void emitGive(Emitter &b, mlir::Operation *op, const Role &role,
                 mlir::Value address, mlir::Value slot, Barrier barrier) const;

@@ -3,6 +3,7 @@
 #include "Frame.h"
 
 #include "InlinePtx.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -56,7 +57,8 @@ static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
                     b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
-  // Without this ptxas leaves room for more CTAs, and ignores setmaxnreg.
+  // Without this ptxas leaves room for more CTAs: it ignores setmaxnreg, and
+  // spills accumulators.
   if (fillsSm)
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       b.getI32IntegerAttr(1));
@@ -130,7 +132,7 @@ static SmallVector<Team> findTeams(tile::LaunchOp launch) {
     team.roles.push_back(role);
     team.registers = std::max(team.registers, role.getRegisters());
     team.endWarp =
-        llvm::alignTo(*role.getFirstWarp() + role.getWarps(), warpsPerGroup);
+        llvm::alignTo(*role.getFirstWarp() + role.getAllWarps(), warpsPerGroup);
   }
   return teams;
 }
@@ -143,14 +145,22 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
                                        ? NVVM::SetMaxRegisterAction::increase
                                        : NVVM::SetMaxRegisterAction::decrease);
   auto ends = llvm::map_to_vector(team.roles, [](pipe::RoleOp role) {
-    return *role.getFirstWarp() + role.getWarps();
+    return *role.getFirstWarp() + role.getAllWarps();
   });
   branchOnWarp(b, warp, team.endWarp, ends, [&](unsigned index) {
     pipe::RoleOp role = team.roles[index];
     // Barrier 0 is the whole CTA's.
-    unsigned barrier = kernel.roles.size() + 1;
-    kernel.roles[role] = {role.getThreads(), barrier, lane,
-                          b.add(warp, -int64_t{*role.getFirstWarp()})};
+    unsigned first = 1;
+    for (Operation *earlier : kernel.roles.keys())
+      first += cast<pipe::RoleOp>(earlier).getInstances();
+    Value barrier = b.i32(first),
+          own = b.add(warp, -int64_t{*role.getFirstWarp()});
+    Value group = arith::DivUIOp::create(b, own, b.i32(warpsPerGroup));
+    if (role.getInstances() > 1) {
+      barrier = b.add(barrier, group);
+      own = arith::RemUIOp::create(b, own, b.i32(warpsPerGroup));
+    }
+    kernel.roles[role] = {role.getThreads(), barrier, lane, own, group};
     auto place = [&] {
       role->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
     };
@@ -166,8 +176,15 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
                                       Channels &channels, Kernel &kernel) {
   SmallVector<Team> teams = findTeams(launch);
   unsigned warps = teams.back().endWarp;
-  LLVM::LLVMFuncOp function =
-      declareKernel(launch, kernels, warps * threadsPerWarp, !channels.empty());
+  bool multiplies = launch
+                        .walk([](tile::MmaOp mma) {
+                          return tile::hasWarpMmaTypes(mma)
+                                     ? WalkResult::interrupt()
+                                     : WalkResult::advance();
+                        })
+                        .wasInterrupted();
+  LLVM::LLVMFuncOp function = declareKernel(
+      launch, kernels, warps * threadsPerWarp, !channels.empty() || multiplies);
 
   Emitter b(launch.getLoc(), launch.getContext());
   Block *entry = function.addEntryBlock(b);

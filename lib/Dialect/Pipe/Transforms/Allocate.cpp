@@ -24,23 +24,56 @@ static SmallVector<Op> sortDescending(tile::LaunchOp launch,
   return ops;
 }
 
+static int64_t countBytes(RingOp ring) {
+  return ring.getDepth() * ring.getType().getSlotBytes();
+}
+
+/// The end of what has an address already.
+static FailureOr<int64_t> checkGivenAddresses(tile::LaunchOp launch) {
+  int64_t end = 0;
+  for (auto ring : launch.getOps<RingOp>()) {
+    std::optional<uint32_t> offset = ring.getOffset();
+    if (!offset)
+      continue;
+    if (int64_t alignment = ring.getType().getAlignment(); *offset % alignment)
+      return ring.emitOpError() << "must lie at a multiple of " << alignment;
+    end = std::max(end, *offset + countBytes(ring));
+  }
+  if (std::optional<int64_t> offset = getMark(launch, kScratchOffsetAttr)) {
+    if (*offset % kScratchAlignment)
+      return launch.emitOpError()
+             << "must have its scratch at a multiple of " << kScratchAlignment;
+    end =
+        std::max(end, *offset + getMark(launch, kScratchBytesAttr).value_or(0));
+  }
+  return end;
+}
+
 /// Every size is a multiple of its alignment, so in this order nothing is lost
 /// to padding, and the scheduler's sum of sizes is exact.
 static LogicalResult allocateMemory(tile::LaunchOp launch,
                                     const Machine &machine) {
-  auto rings = sortDescending<RingOp>(
-      launch, [](RingOp ring) { return ring.getType().getAlignment(); });
-  int64_t bytes = 0;
-  for (RingOp ring : rings) {
-    ring.setOffset(bytes);
-    bytes += ring.getDepth() * ring.getType().getSlotBytes();
-  }
-  setMark(launch, kScratchOffsetAttr, bytes);
-  bytes += getMark(launch, kScratchBytesAttr).value_or(0);
-  for (auto channel : launch.getOps<ChannelOp>()) {
-    channel.setOffset(bytes);
-    bytes += 2 * ChannelOp::kBarrierBytes * channel.getDepth();
-  }
+  FailureOr<int64_t> given = checkGivenAddresses(launch);
+  if (failed(given))
+    return failure();
+  int64_t bytes = *given;
+  auto allocate = [&](int64_t size, int64_t alignment) {
+    int64_t offset = llvm::alignTo(bytes, alignment);
+    bytes = offset + size;
+    return offset;
+  };
+  for (RingOp ring : sortDescending<RingOp>(
+           launch, [](RingOp ring) { return ring.getType().getAlignment(); }))
+    if (!ring.getOffset())
+      ring.setOffset(allocate(countBytes(ring), ring.getType().getAlignment()));
+  if (!getMark(launch, kScratchOffsetAttr))
+    setMark(launch, kScratchOffsetAttr,
+            allocate(getMark(launch, kScratchBytesAttr).value_or(0),
+                     kScratchAlignment));
+  for (auto channel : launch.getOps<ChannelOp>())
+    channel.setOffset(
+        allocate(2 * ChannelOp::kBarrierBytes * channel.getDepth(),
+                 ChannelOp::kBarrierBytes));
   if (bytes > machine.sharedBytesPerCTA)
     return emitSharedMemoryError(launch, bytes, machine.sharedBytesPerCTA);
   setMark(launch, kSharedBytesAttr, bytes);
@@ -51,11 +84,11 @@ static LogicalResult allocateMemory(tile::LaunchOp launch,
 static LogicalResult allocateWarps(tile::LaunchOp launch,
                                    const Machine &machine) {
   auto roles = sortDescending<RoleOp>(
-      launch, [](RoleOp role) { return role.getWarps(); });
+      launch, [](RoleOp role) { return role.getAllWarps(); });
   int64_t warps = 0;
   for (RoleOp role : roles) {
     role.setFirstWarp(warps);
-    warps += role.getWarps();
+    warps += role.getAllWarps();
   }
   if (warps > machine.maxWarpsPerCTA)
     return emitError(launch.getLoc())
