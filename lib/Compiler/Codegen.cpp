@@ -3,7 +3,7 @@
 #include "Codegen.h"
 
 #include "Libdevice.h"
-#include "Peepholes.h"
+#include "Simplify.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
@@ -14,7 +14,6 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -53,28 +52,6 @@ createBackend(const Machine &machine) {
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       triple, machine.name, "+ptx" + std::to_string(machine.ptxVersion),
       options, std::nullopt));
-}
-
-static void optimize(llvm::Module &module, llvm::TargetMachine &backend) {
-  // The loops and vectors are as the scheduler and the layouts chose them.
-  llvm::PipelineTuningOptions tuning;
-  tuning.LoopUnrolling = false;
-  tuning.LoopInterleaving = false;
-  tuning.LoopVectorization = false;
-  tuning.SLPVectorization = false;
-
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager callGraph;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&backend, tuning);
-  builder.registerLoopAnalyses(loops);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerCGSCCAnalyses(callGraph);
-  builder.registerModuleAnalyses(modules);
-  builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2)
-      .run(module, modules);
 }
 
 /// LLVM's own handler would end the process.
@@ -121,9 +98,7 @@ gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
             path ? linkLibdevice(*module, *path) : path.takeError())
       return emitError(*user, llvm::toString(std::move(error)));
   }
-  llvm::for_each(*module, keepBytePairs);
-  optimize(*module, *backend);
-  llvm::for_each(*module, avoidSignedBits);
+  simplify(*module, *backend);
 
   SmallString<0> text;
   llvm::raw_svector_ostream os(text);

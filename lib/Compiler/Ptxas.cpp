@@ -2,6 +2,7 @@
 
 #include "Ptxas.h"
 
+#include "Outline.h"
 #include "gpuc/Conversion/InlineText.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -9,6 +10,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
@@ -49,17 +51,21 @@ Expected<std::string> gpuc::findPtxas(StringRef requested, StringRef fallback) {
       "nvidia-cuda-nvcc, or set GPUC_PTXAS to its path");
 }
 
-/// Reads the output of `ptxas -v`. Figures follow the line that names their
-/// kernel, but messages come first and name it themselves.
+/// Reads the output of `ptxas -v` and `nvlink -v`. Figures follow the line that
+/// names their kernel, but messages come first and name it themselves.
 static StringMap<KernelStatistics> parseLog(StringRef log) {
-  static const Regex entry("Compiling entry function '([^']*)'"),
-      registers("Used ([0-9]+) registers"),
+  static const Regex entry(
+      "(Compiling entry function|Function properties for) '([^']*)'"),
+      stretch("Function properties for ([^$]*)\\$[0-9]+$"),
+      registers("[Uu]sed ([0-9]+) registers"),
       spills("([0-9]+) bytes spill stores"), message("\\(C75[0-9]+\\).*");
   StringMap<KernelStatistics> kernels;
   KernelStatistics *current = nullptr;
   SmallVector<StringRef> messages, match;
   for (StringRef line : split(log, '\n')) {
     if (entry.match(line, &match))
+      current = &kernels[match[2]];
+    else if (stretch.match(line, &match))
       current = &kernels[match[1]];
     else if (message.match(line, &match))
       messages.push_back(match[0]);
@@ -114,6 +120,54 @@ static std::string readOrEmpty(const Twine &path) {
   return buffer ? (*buffer)->getBuffer().str() : "";
 }
 
+/// Appends what the program prints to `text`, by way of the file `log`.
+static bool execute(ArrayRef<StringRef> command, StringRef log,
+                    std::string &text) {
+  std::string problem;
+  int status = sys::ExecuteAndWait(
+      command.front(), command, /*Env=*/std::nullopt, {"", log, log},
+      /*SecondsToWait=*/0, /*MemoryLimit=*/0, &problem);
+  text += problem + readOrEmpty(log);
+  return status == 0;
+}
+
+/// ptxas takes time quadratic in the guarded instructions of a kernel and all
+/// that it calls, unless it leaves calls to a linker. Then it would ignore
+/// `setmaxnreg`.
+static bool needsLinker(StringRef ptx) {
+  static constexpr size_t maxGuards = 3000;
+  size_t guards = 0;
+  for (StringRef function : drop_begin(split(ptx, "\n.func ")))
+    if (function.take_until([](char c) { return c == '\n'; })
+            .contains(kStretchMark))
+      guards += function.split("// -- End function").first.count('@');
+  return guards > maxGuards && !ptx.contains("setmaxnreg");
+}
+
+/// NVIDIA's packages install nvlink beside ptxas.
+static std::optional<std::string> findLinker(StringRef ptxas) {
+  SmallString<128> path;
+  if (sys::fs::real_path(ptxas, path))
+    return std::nullopt;
+  sys::path::remove_filename(path);
+  sys::path::append(path, "nvlink");
+  return sys::fs::can_execute(path) ? std::optional(path.str().str())
+                                    : std::nullopt;
+}
+
+/// The registers that a thread can have in each of the kernels.
+static unsigned getRegisterLimit(StringRef ptx) {
+  static constexpr unsigned registerFile = 65536, granule = 8,
+                            threadGranule = 128;
+  unsigned limit = 255;
+  for (StringRef rest : drop_begin(split(ptx, "\n.reqntid ")))
+    if (unsigned threads = 0; !rest.consumeInteger(10, threads))
+      limit = std::min<unsigned>(
+          limit,
+          alignDown(registerFile / alignTo(threads, threadGranule), granule));
+  return limit;
+}
+
 Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
                                   StringRef target) {
   SmallString<128> folder;
@@ -124,6 +178,7 @@ Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
     consumeError(errorCodeToError(sys::fs::remove_directories(folder)));
   });
   std::string input = (folder + "/module.ptx").str(),
+              object = (folder + "/module.o").str(),
               output = (folder + "/module.cubin").str(),
               log = (folder + "/log").str();
   if (Error error = writeToOutput(input, [&](raw_ostream &os) {
@@ -134,22 +189,33 @@ Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
 
   // Kernels are optimised side by side. The cubin records the flags, so the
   // number of threads must not depend on the machine.
-  std::string problem;
-  int status = sys::ExecuteAndWait(ptxas,
-                                   {ptxas, "-v", "--split-compile=4",
-                                    "--gpu-name", target, input, "-o", output},
-                                   /*Env=*/std::nullopt, {"", log, log},
-                                   /*SecondsToWait=*/0,
-                                   /*MemoryLimit=*/0, &problem);
-  std::string text = readOrEmpty(log);
-  Assembly assembly{readOrEmpty(output), parseLog(text)};
-  if (status != 0)
+  SmallVector<StringRef> command = {ptxas,        "-v",   "--split-compile=4",
+                                    "--gpu-name", target, input};
+  std::optional<std::string> linker =
+      needsLinker(ptx) ? findLinker(ptxas) : std::nullopt;
+  std::string registers = std::to_string(getRegisterLimit(ptx));
+  if (linker)
+    command.append({"--compile-only", "--maxrregcount", registers});
+  command.append({"-o", linker ? object : output});
+
+  std::string text;
+  bool succeeded = execute(command, log, text);
+  if (!succeeded)
     if (Error error = blameInlineText(ptx, text))
       return error;
-  if (status != 0 || assembly.cubin.empty())
+  if (succeeded && linker)
+    succeeded = execute({*linker, "-v", "--arch", target, object, "-o", output},
+                        log, text);
+  Assembly assembly{readOrEmpty(output), parseLog(text)};
+  if (!succeeded || assembly.cubin.empty())
     return createStringError(
         "'" + ptxas +
         "' made no cubin (gpuc needs the ptxas of CUDA 12.9 or later)\n" +
-        StringRef(problem + text).rtrim());
+        StringRef(text).rtrim());
+  for (auto &[name, statistics] : assembly.kernels)
+    if (linker && ptx.contains((" " + name + kStretchMark).str()))
+      statistics.messages.emplace_back(
+          "the kernel is so large that its parts "
+          "are assembled separately, which makes slower code");
   return assembly;
 }
