@@ -28,6 +28,8 @@ typedef struct GpucCompileOptions {
   GpucString fallbackPtxas;
   /// A barrier wait that lasts this long traps. The default is no limit.
   uint32_t waitLimitMs;
+  /// Stops at PTX. The cubin is empty, and the module can only be emulated.
+  bool skipPtxas;
 } GpucCompileOptions;
 
 /// It owns the strings that its getters return.

@@ -25,6 +25,8 @@ GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
   if (given.target.size != 0)
     request.options.target = unwrap(given.target);
   request.options.waitLimitMs = given.waitLimitMs;
+  if (given.skipPtxas)
+    request.emit = gpuc::Emit::PTX;
 
   llvm::Expected<gpuc::CompileResult> result = gpuc::compile(request);
   if (!result) {
@@ -32,6 +34,8 @@ GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
     return gpucErrorCreate(GPUC_ERROR_COMPILE,
                            wrap(llvm::StringRef(message).rtrim()));
   }
+  if (given.skipPtxas)
+    result->output.clear();
   *compilation = new GpucCompilation{std::move(*result)};
   return nullptr;
 }

@@ -18,13 +18,15 @@ static nb::bytes copy(GpucString text) {
 
 static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
                          const nb::bytes &target,
-                         const nb::bytes &fallbackPtxas, uint32_t waitLimitMs) {
+                         const nb::bytes &fallbackPtxas, uint32_t waitLimitMs,
+                         bool skipPtxas) {
   GpucString text = view(source);
   GpucCompileOptions options{.structSize = sizeof(GpucCompileOptions),
                              .target = view(target),
                              .sourceName = view(sourceName),
                              .fallbackPtxas = view(fallbackPtxas),
-                             .waitLimitMs = waitLimitMs};
+                             .waitLimitMs = waitLimitMs,
+                             .skipPtxas = skipPtxas};
   GpucCompilation *result = nullptr;
   checkWithoutGil([&] { return gpucCompile(text, &options, &result); });
   std::unique_ptr<GpucCompilation, void (*)(GpucCompilation *)> owner(
@@ -54,6 +56,8 @@ static void interpret(const nb::bytes &source, const nb::bytes &sourceName,
 
 NB_MODULE(_compiler, module) {
   module.doc() = "Internal: the binding of libgpuc-compiler.";
-  module.def("compile", gpuc::python::compile);
+  namespace nb = nanobind;
+  module.def("compile", gpuc::python::compile, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg("skip_ptxas") = false);
   module.def("interpret", gpuc::python::interpret);
 }

@@ -45,6 +45,14 @@ def compile(
     return Module(manifest, cubin)
 
 
+def compile_for_emulator(source: str) -> Module:
+    """Internal: like `compile`, but stops at PTX and drops the warnings."""
+    import gpuc._compiler as compiler
+
+    manifest, cubin, _ = compiler.compile(*_read(source), b"", _packaged_ptxas(), 0, True)
+    return Module(manifest, cubin)
+
+
 def _read(source: str | os.PathLike[str]) -> tuple[bytes, bytes]:
     """The text, and the file name for diagnostics."""
     if isinstance(source, os.PathLike):

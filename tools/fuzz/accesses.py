@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tools.fuzz.arrays import Shape
+from tools.fuzz.arrays import Array, Shape
 from tools.fuzz.builder import LIMITS, Builder, Tile, is_integer, tile_type
 
 # An index that a load must use in one dimension, and the extent that it ranges over.
@@ -21,7 +21,7 @@ def _place(b: Builder, extent: int, is_last: bool) -> tuple[str, int]:
     """An offset for a tile, and the extent of the array in that dimension."""
     shift = 0 if b.chance(0.7) or (is_last and b.is_aligned) else b.random.randint(-3, 9)
     index, largest = b.random.choice(b.indices)
-    if b.chance(0.5) or (is_last and b.is_aligned and extent % 16):
+    if b.chance(0.4) or (is_last and b.is_aligned and extent % 16):
         return b.index(shift), ragged(b, extent + max(shift, 0))
     return b.affine(index, extent, shift), ragged(b, extent * min(largest + 1, 4))
 
@@ -33,6 +33,23 @@ def _padding(b: Builder, element: str) -> str:
     return f" pad {b.value(f'arith.constant {literal} : {element}')}"
 
 
+def _view(b: Builder, array: Array, moves: bool) -> tuple[str, str]:
+    """The name and type of the array or of a part of it, which `moves` lets iterations choose."""
+    if b.chance(0.85):
+        return array.name, array.type
+    starts = [b.random.randint(0, n // 4) for n in array.shape]
+    sizes = [n - starts[d] - b.random.randint(0, n // 4) for d, n in enumerate(array.shape)]
+    if b.is_aligned:
+        starts[-1] -= starts[-1] % 16
+        sizes[-1] = sizes[-1] if b.chance(0.3) else array.shape[-1] - starts[-1]
+    offsets, extents = ([b.scalar_argument(n) for n in part] for part in (starts, sizes))
+    if moves and b.chance(0.4):
+        offsets[0], extents[0] = load_index(b, starts[0]), load_index(b, sizes[0])
+    window = f"[{', '.join(offsets)}] [{', '.join(extents)}] {[1] * len(sizes)}"
+    type = array.subview_type
+    return b.value(f"memref.subview {array.name}{window} : {array.type} to {type}"), type
+
+
 def load(b: Builder, shape: Shape, element: str, bound: int, sweep: Sweep | None = None) -> Tile:
     stored, bound = b.storable(element), min(bound, LIMITS[element])
     places = [_place(b, n, dim == len(shape) - 1) for dim, n in enumerate(shape)]
@@ -41,23 +58,11 @@ def load(b: Builder, shape: Shape, element: str, bound: int, sweep: Sweep | None
     if not shape or b.chance(0.15):
         places.insert(0, _place(b, 1, is_last=False))
     array = b.array(stored, [extent for _, extent in places], -bound, bound)
-    name, type = array.name, array.type
-    # A view or padding keeps a load from TMA, which most MMA loops should reach.
-    is_plain = sweep is not None and b.chance(0.7)
-    if not is_plain and b.chance(0.15):
-        starts = [b.random.randint(0, n // 4) for n in array.shape]
-        starts[-1] *= not b.is_aligned
-        sizes = [n - starts[d] - b.random.randint(0, n // 4) for d, n in enumerate(array.shape)]
-        offsets = ", ".join(map(b.scalar_argument, starts))
-        extents = ", ".join(map(b.scalar_argument, sizes))
-        type = array.subview_type
-        name = b.value(
-            f"memref.subview {name}[{offsets}] [{extents}] {[1] * len(sizes)} : "
-            f"{array.type} to {type}"
-        )
+    name, type = _view(b, array, moves=True)
     indices = ", ".join(index for index, _ in places)
-    padding = "" if is_plain else _padding(b, stored)
-    text = f"tile.load {name}[{indices}]{padding} : {type} ->"
+    padding = "" if sweep and b.chance(0.7) else _padding(b, stored)
+    pin = f" {{tile.depth = {b.random.randint(1, 3)}}}" if sweep and b.chance(0.05) else ""
+    text = f"tile.load {name}[{indices}]{padding}{pin} : {type} ->"
     return b.convert(b.tile(text, shape, stored, bound), element)
 
 
@@ -92,6 +97,10 @@ def gather(b: Builder, shape: Shape, element: str, bound: int) -> Tile:
 
 def _own_rows(b: Builder, shape: Shape) -> tuple[list[str], Sequence[int]]:
     """The offsets of the iteration's own block, and the shape of an array for all blocks."""
+    if len(shape) == 2 and b.chance(0.4) and (shape[1] % 16 == 0 or not b.is_aligned):
+        blocks = list(zip(b.indices[1:3], shape, strict=True))
+        offsets = [b.affine(index, extent) for (index, _), extent in blocks]
+        return offsets, [ragged(b, extent * (last + 1)) for (_, last), extent in blocks]
     iteration, last = b.indices[0]
     if not shape or b.chance(0.3):
         shape = (1, *shape)
@@ -103,13 +112,20 @@ def _own_rows(b: Builder, shape: Shape) -> tuple[list[str], Sequence[int]]:
 def store(b: Builder, tile: Tile) -> None:
     tile = b.convert(tile, b.storable(tile.element))
     offsets, shape = _own_rows(b, tile.shape)
-    array = b.array(tile.element, shape, -1, 1)
-    place = f"{array.name}[{', '.join(offsets)}]"
-    b.line(f"tile.store {tile}, {place} : {tile.type} -> {array.type}")
-    if b.chance(0.1):
+    name, type = _view(b, b.array(tile.element, shape, -1, 1), moves=False)
+    place = f"{name}[{', '.join(offsets)}]"
+    b.line(f"tile.store {tile}, {place} : {tile.type} -> {type}")
+    if b.chance(0.06):
         # Memory effects keep their order within an iteration.
-        text = f"tile.load {place} : {array.type} ->"
+        text = f"tile.load {place} : {type} ->"
         b.keep(b.tile(text, tile.shape, tile.element, max(tile.bound, 1)))
+
+
+def store_unused(b: Builder, first: int) -> None:
+    """Stores the tiles in scope, from number `first` on, that nothing else has used."""
+    while fresh := [tile for tile in b.tiles[first:] if tile in b.unused]:
+        b.unused.discard(fresh[0])
+        store(b, fresh[0])
 
 
 def scatter(b: Builder, tile: Tile) -> None:
@@ -138,12 +154,11 @@ def scatter(b: Builder, tile: Tile) -> None:
 
 def accumulate(b: Builder, tile: Tile) -> None:
     """All iterations update the same elements, in a way that commutes."""
-    kind, element = b.random.choice(
-        [("add", "f32"), ("add", "i32"), ("add", "f64"), ("maxsi", "i64"), ("maxnumf", "f32")]
-    )
+    others = [("add", "i32"), ("add", "f64"), ("maxsi", "i64"), ("maxnumf", "f32")]
+    kind, element = b.random.choice([("add", "f32")] * 3 + others)
     # Even in the deepest loops, these sums stay exact.
     tile = b.convert(tile, element, 8)
-    if tile.shape and b.chance(0.4):
+    if tile.shape and b.chance(0.25):
         array = b.array(element, [12], 0, 1)
         indices, types = load(b, tile.shape, "i32", 14).name, tile_type(tile.shape, "i32")
     else:

@@ -66,13 +66,16 @@ class Array:
         """The position of its first element in its memory."""
         return GUARD_BYTES // int(np.dtype(DTYPES[self.element]).itemsize) + self.offset
 
-    def allocate(self, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The memory, in which every other element is NaN or 85, and the view into it."""
+    def allocate(self, rng: np.random.Generator, skew: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The memory, in which every other element is NaN or 85, and the view into it.
+
+        The memory starts `skew` elements past an aligned address.
+        """
         dtype = np.dtype(DTYPES[self.element])
         span = 1 + sum(max(n - 1, 0) * s for n, s in zip(self.shape, self.strides, strict=True))
         size = (self.start + span) * dtype.itemsize + GUARD_BYTES
-        raw = np.empty(size + GUARD_BYTES, np.uint8)
-        memory = raw[-raw.ctypes.data % GUARD_BYTES :][:size].view(dtype)
+        raw = np.empty(size + 2 * GUARD_BYTES, np.uint8)
+        memory = raw[-raw.ctypes.data % GUARD_BYTES + skew * dtype.itemsize :][:size].view(dtype)
         memory[:] = 85 if self.element.startswith("i") else np.nan
         view = np.ndarray(
             self.shape,

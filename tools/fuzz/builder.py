@@ -28,7 +28,9 @@ LIMITS = {
 }
 ELEMENTS = [*LIMITS, *["f32", "f32", "f32", "i32", "i32", "f16", "bf16"]]
 MAX_EXTENT = 300
-MAX_ELEMENTS = 8192
+# Compile time grows with the elements of all ops, so most programs are kept small.
+TILE_SIZES = [*[512, 1024, 2048] * 3, 4096, 4096, 8192]
+BUDGETS = [*[20_000, 40_000] * 4, 80_000, 160_000]
 
 
 def is_integer(element: str) -> bool:
@@ -59,7 +61,10 @@ class Builder:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
         # One unaligned argument is enough to keep a launch from its fast variant.
-        self.is_aligned = self.chance(0.5)
+        self.is_aligned = self.chance(0.7)
+        self.max_elements = self.random.choice(TILE_SIZES)
+        # The elements that further ops may have, before the program takes no more statements.
+        self.budget = self.random.choice(BUDGETS)
         self.arrays: list[Array] = []
         self.scalars: dict[str, int] = {}
         self.functions: list[str] = []
@@ -84,7 +89,7 @@ class Builder:
     def shape(self) -> Shape:
         extents: list[int] = []
         for _ in range(self.random.choice([1, 2, 2, 2, 2, 3, 3, 4])):
-            extents.append(self.extent(MAX_ELEMENTS // math.prod(extents)))
+            extents.append(self.extent(self.max_elements // math.prod(extents)))
         self.random.shuffle(extents)
         return tuple(extents)
 
@@ -103,6 +108,7 @@ class Builder:
     def tile(self, text: str, shape: Shape, element: str, bound: int) -> Tile:
         """Emits an op whose text ends where its result type goes."""
         assert is_integer(element) or bound <= LIMITS[element]
+        self.budget -= math.prod(shape)
         name = self.value(f"{text} {tile_type(shape, element)}")
         # An integer that may have wrapped can be anything.
         return Tile(name, shape, element, min(bound, LIMITS[element] + 1))
@@ -144,7 +150,9 @@ class Builder:
     def binary(self, op: str, a: Tile, b: Tile | int, bound: int) -> Tile:
         if isinstance(b, int):
             b = self.splat(b, a.shape, a.element)
-        return self.tile(f"arith.{op} {a}, {b} :", a.shape, a.element, bound)
+        # All sums and products are exact, so no grouping changes them.
+        flags = " fastmath<reassoc>" * (op in ("addf", "subf", "mulf") and self.chance(0.75))
+        return self.tile(f"arith.{op} {a}, {b}{flags} :", a.shape, a.element, bound)
 
     def _cast(self, tile: Tile, element: str) -> Tile:
         """Keeps each value, which `element` must hold. Narrow types go by way of 32 bits."""
@@ -180,7 +188,7 @@ class Builder:
     def array(self, element: str, shape: Sequence[int], low: int, high: int) -> Array:
         """A new argument, whose last extent may be rounded up."""
         rank, unit = len(shape), 16 if self.is_aligned else 1
-        kind = self.random.choice(["dense"] * 4 + ["padded"] * 3 + ["transposed", "scattered"])
+        kind = self.random.choice(["dense"] * 5 + ["padded"] * 4 + ["transposed", "scattered"])
         if kind == "scattered" and self.is_aligned:
             kind = "padded"
         order = list(range(rank))[::-1]

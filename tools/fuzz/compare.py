@@ -9,41 +9,66 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gpuc
+from gpuc._compile import compile_for_emulator
 from gpuc._interpreter import interpret as interpret_source
+from tools.fuzz import features
 from tools.fuzz.program import Program
+
+Memory = list[NDArray[Any]]
 
 
 class MismatchError(Exception):
     """The two left different values in memory."""
 
 
-def _call(program: Program, function: Callable[..., None]) -> list[NDArray[Any]]:
-    """The memory around each array, after a call on the seed's data."""
+def _call(program: Program, function: Callable[..., Any], skew: int = 0) -> tuple[Memory, Any]:
+    """The memory around each array after a call on the seed's data, and the call's result."""
     rng = np.random.default_rng(program.seed)
-    allocations = [array.allocate(rng) for array in program.arrays]
-    function(*(view for _, view in allocations), *program.scalars)
-    return [memory for memory, _ in allocations]
+    allocations = [array.allocate(rng, skew) for array in program.arrays]
+    result = function(*(view for _, view in allocations), *program.scalars)
+    return [memory for memory, _ in allocations], result
 
 
-def interpret(program: Program) -> list[NDArray[Any]]:
-    return _call(program, partial(interpret_source, program.source, "f"))
+def interpret(program: Program) -> Memory:
+    return _call(program, partial(interpret_source, program.source, "f"))[0]
 
 
-def compare(program: Program) -> None:
-    """Raises a `gpuc.Error` or a `MismatchError` unless the compiled program is right."""
-    expected = interpret(program)
-    # Random programs may well spill.
-    with warnings.catch_warnings(action="ignore"):
-        function = gpuc.compile(program.source)["f"]
-    # With few SMs, a CTA runs several iterations.
-    actual = _call(program, partial(function.emulate, seed=program.seed, sm_count=2))
+def _check_equal(program: Program, expected: Memory, actual: Memory, kernel: str) -> None:
     for array, want, got in zip(program.arrays, expected, actual, strict=True):
         # Zeros of either sign are equal, and so are the NaNs in guards.
         wrong = np.flatnonzero((want != got) & ((want == want) | (got == got)))
         if wrong.size:
             first = wrong[0]
             raise MismatchError(
-                f"{wrong.size} elements differ in {array.name}, of shape {array.shape} and strides "
-                f"{array.strides}; at offset {first - array.start} is {got[first]}, "
-                f"not {want[first]}"
+                f"after {kernel}, {wrong.size} elements differ in {array.name}, of shape "
+                f"{array.shape} and strides {array.strides}; at offset {first - array.start} is "
+                f"{got[first]}, not {want[first]}"
             )
+
+
+def build(program: Program, assemble: bool) -> gpuc.Module:
+    if not assemble:
+        return compile_for_emulator(program.source)
+    # Random programs may well spill.
+    with warnings.catch_warnings(action="ignore"):
+        return gpuc.compile(program.source)
+
+
+def compare(program: Program, module: gpuc.Module) -> set[str]:
+    """The features of the kernels that ran. Raises a `gpuc.Error` or a `MismatchError`."""
+    expected = interpret(program)
+    # With few SMs, a CTA runs several iterations.
+    sm_count = 1 + program.seed // 2 % 4
+    emulate = partial(module["f"].emulate, seed=program.seed, sm_count=sm_count, profile=True)
+    reports = {kernel["name"]: kernel for kernel in module.report["kernels"]}
+    reached: set[str] = set()
+    # If the fast variant ran, the same data at odd addresses runs the general one.
+    for skew in range(len(reports)):
+        actual, profile = _call(program, emulate, skew)
+        ran = [reports[launch["kernel"]] for launch in profile.launches]
+        _check_equal(program, expected, actual, " and ".join(kernel["name"] for kernel in ran))
+        for kernel in ran:
+            reached |= features.find(program.source, module.ptx, kernel)
+        if all(kernel["variant"] != "fast" for kernel in ran):
+            break
+    return reached

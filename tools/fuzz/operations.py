@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tools.fuzz import accesses
 from tools.fuzz.arrays import Shape
-from tools.fuzz.builder import ELEMENTS, LIMITS, MAX_ELEMENTS, Builder, Tile, is_integer
+from tools.fuzz.builder import ELEMENTS, LIMITS, Builder, Tile, is_integer, tile_type
 
 BY_CONSTANTS = ["divsi", "remui", "shrsi"]
 INTEGER_OPS = ["addi", "subi", "muli", "xori", "andi", "ori", "minsi", "maxui", *BY_CONSTANTS]
@@ -21,24 +21,27 @@ def operand(b: Builder, shape: Shape, element: str, bound: int | None = None) ->
     elif shape and b.chance(0.25):
         dim = b.random.randrange(len(shape))
         tile = b.tile("tile.iota :", (shape[dim],), "i32", shape[dim])
-        tile = _broadcast(b, tile, shape, [d for d in range(len(shape)) if d != dim])
+        tile = spread(b, tile, shape, [d for d in range(len(shape)) if d != dim])
     else:
         read = accesses.gather if shape and b.chance(0.1) else accesses.load
         tile = read(b, shape, element, min(bound or 2000, b.random.choice([8, 120, 2000])))
     return b.convert(tile, element, bound)
 
 
-def _broadcast(b: Builder, tile: Tile, shape: Shape, dims: list[int]) -> Tile:
-    return b.tile(f"tile.broadcast {tile} {dims} : {tile.type} ->", shape, tile.element, tile.bound)
+def spread(b: Builder, tile: Tile, shape: Shape, dims: list[int]) -> Tile:
+    name = b.value(
+        f"tile.broadcast {tile} {dims} : {tile.type} -> {tile_type(shape, tile.element)}"
+    )
+    return Tile(name, shape, tile.element, tile.bound)
 
 
 def _with_extent(shape: Shape, dim: int, extent: int) -> Shape:
     return (*shape[:dim], extent, *shape[dim + 1 :])
 
 
-def _room(shape: Shape, dim: int) -> int:
+def _room(b: Builder, shape: Shape, dim: int) -> int:
     """The largest extent that `dim` could have."""
-    return MAX_ELEMENTS * shape[dim] // math.prod(shape)
+    return b.max_elements * shape[dim] // math.prod(shape)
 
 
 def elementwise(b: Builder, x: Tile) -> Tile:
@@ -84,8 +87,8 @@ def call(b: Builder, x: Tile) -> Tile:
 
 def broadcast(b: Builder, x: Tile) -> Tile:
     dim = b.random.randint(0, len(x.shape))
-    extent = b.extent(MAX_ELEMENTS // math.prod(x.shape))
-    return _broadcast(b, x, (*x.shape[:dim], extent, *x.shape[dim:]), [dim])
+    extent = b.extent(b.max_elements // math.prod(x.shape))
+    return spread(b, x, (*x.shape[:dim], extent, *x.shape[dim:]), [dim])
 
 
 def reshape(b: Builder, x: Tile) -> Tile:
@@ -131,7 +134,7 @@ def insert(b: Builder, x: Tile) -> Tile:
 
 def concatenate(b: Builder, x: Tile) -> Tile:
     dim = b.random.randrange(len(x.shape))
-    extent = b.extent(_room(x.shape, dim) - x.shape[dim])
+    extent = b.extent(_room(b, x.shape, dim) - x.shape[dim])
     y = operand(b, _with_extent(x.shape, dim, extent), x.element)
     text = f"tile.concatenate {x}, {y} [{dim}] : {x.type}, {y.type} ->"
     shape = _with_extent(x.shape, dim, x.shape[dim] + extent)
@@ -140,7 +143,7 @@ def concatenate(b: Builder, x: Tile) -> Tile:
 
 def take(b: Builder, x: Tile) -> Tile:
     dim = b.random.randrange(len(x.shape))
-    shape = _with_extent(x.shape, dim, b.extent(_room(x.shape, dim)))
+    shape = _with_extent(x.shape, dim, b.extent(_room(b, x.shape, dim)))
     at = accesses.load(b, shape, "i32", x.shape[dim] // 2 + 1)
     at = b.binary("addi", at, x.shape[dim] // 2, x.shape[dim] + 1)
     text = f"tile.take {x}, {at} [{dim}] : {x.type}, {at.type} ->"
@@ -151,7 +154,7 @@ def bitcast(b: Builder, x: Tile) -> Tile:
     """Between integers, since the sign of a sum that is zero depends on its order."""
     x = b.convert(x, x.element if is_integer(x.element) else "i16")
     bits = x.shape[-1] * int(x.element[1:])
-    room = max(_room(x.shape, len(x.shape) - 1), x.shape[-1])
+    room = max(_room(b, x.shape, len(x.shape) - 1), x.shape[-1])
     width = b.random.choice(
         [n for n in (1, 4, 8, 16, 32, 64) if bits % n == 0 and bits <= n * room]
     )
@@ -184,8 +187,8 @@ def reduce(b: Builder, x: Tile) -> Tile:
     if b.chance(0.6):
         return result
     # As in a softmax, the result meets its source again.
-    spread = _broadcast(b, b.convert(result, "f32", 2**20), x.shape, dims)
-    return b.binary("subf", b.convert(x, "f32", 2**20), spread, 2**21)
+    repeated = spread(b, b.convert(result, "f32", 2**20), x.shape, dims)
+    return b.binary("subf", b.convert(x, "f32", 2**20), repeated, 2**21)
 
 
 def scan(b: Builder, x: Tile) -> Tile:

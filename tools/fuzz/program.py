@@ -1,30 +1,17 @@
-"""A whole random program: its launch, its control flow and its MMAs."""
+"""A whole random program: its launch, its statements and its control flow."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
-from tools.fuzz import accesses, operations
-from tools.fuzz.arrays import Array, Shape
+from tools.fuzz import accesses, loops, mmas, operations
+from tools.fuzz.arrays import Array
 from tools.fuzz.builder import ELEMENTS, LIMITS, Builder, Tile, is_integer
 from tools.fuzz.operations import operand
 
-MAX_TRIPS = 6
 MAX_NESTING = 3
-# Sums of products of these stay exact even where hardware accumulates fp8 with few bits.
-FACTOR_BOUND = 2
-
-# The types of the two factors and of the accumulator.
-MMA_TYPES = [
-    *[("f16", "f16", "f32"), ("bf16", "bf16", "f32")] * 4,
-    ("f8E4M3FN", "f8E4M3FN", "f32"),
-    ("f8E5M2", "f8E4M3FN", "f32"),
-    ("i8", "i8", "i32"),
-    ("tf32", "tf32", "f32"),
-    ("f32", "f32", "f32"),
-    ("f64", "f64", "f64"),
-]
+OVERLAPS = ["serial", "pipelined", "alternating", "interleaved"]
+SPLITS = [[1, 1], [2, 1], [1, 2], [2, 2], [3, 1], [4, 1]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +22,6 @@ class Program:
     source: str
     arrays: list[Array]
     scalars: list[int]
-    has_mma_loop: bool
 
 
 def _pick(b: Builder) -> Tile:
@@ -47,35 +33,40 @@ def _pick(b: Builder) -> Tile:
     return tile
 
 
-def _trip_count(b: Builder, most: int) -> tuple[str, int]:
-    """A constant, an argument or a number from memory, and its largest value."""
-    if b.chance(0.3):
-        return accesses.load_index(b, most), most
-    count = b.random.randint(0 if b.chance(0.2) else 1, most)
-    return (b.index if b.chance(0.4) else b.scalar_argument)(count), count
-
-
-def _store_unused(b: Builder, first: int) -> None:
-    """Stores the tiles in scope, from number `first` on, that nothing else has used."""
-    while fresh := [tile for tile in b.tiles[first:] if tile in b.unused]:
-        b.unused.discard(fresh[0])
-        accesses.store(b, fresh[0])
-
-
 def _statement(b: Builder, nesting: int) -> None:
+    if b.budget <= 0:
+        return
     x, kind = _pick(b), b.random.random()
     if kind < 0.18 and nesting < MAX_NESTING:
         b.keep(b.random.choice([_for, _for, _if, _while])(b, x, nesting + 1))
     elif kind < 0.22 and nesting < MAX_NESTING:
         b.unused.add(x)
-        b.keep(_mma_loop(b, nesting + 1))
-    elif kind < 0.3 and len(x.shape) in (2, 3) and math.prod(x.shape[:-2]) <= 4:
-        b.keep(_mma(b, x))
-    elif kind < 0.36:
+        inner = partial(_statement, b, nesting + 1)
+        b.keep(_mma_loop(b, nesting) if b.chance(0.3) else mmas.online_loop(b, inner, False))
+    elif kind < 0.32 and len(x.shape) in (2, 3) and math.prod(x.shape[:-2]) <= 8:
+        b.keep(mmas.mma(b, x))
+    elif kind < 0.38:
         (accesses.scatter if x.shape and b.chance(0.5) else accesses.accumulate)(b, x)
     else:
         choices = operations.ON_ANY_RANK + (operations.ON_RANK_1_UP if x.shape else [])
         b.keep(b.random.choice(choices)(b, x))
+
+
+def _mma_loop(b: Builder, nesting: int) -> Tile:
+    """A loop of MMAs, at times inside another loop or a branch."""
+    if nesting + 1 < MAX_NESTING and b.chance(0.12):
+        outer = len(b.tiles)
+        count, trips = loops.trip_count(b, 2)
+        if b.chance(0.6):
+            head = f"scf.for {b.name()} = {b.index(0)} to {count} step {b.index(1)}"
+        else:
+            head = f"scf.if {b.value(f'arith.cmpi eq, {count}, {b.index(trips)} : index')}"
+        with b.region(f"{head} {{"):
+            accesses.accumulate(b, _mma_loop(b, nesting + 1))
+            accesses.store_unused(b, outer)
+        return operand(b, (b.extent(),), b.random.choice(ELEMENTS))
+    kind = mmas.online_loop if b.chance(0.3) else mmas.summing_loop
+    return kind(b, partial(_statement, b, nesting + 1))
 
 
 def _carry(b: Builder, x: Tile) -> Tile:
@@ -91,26 +82,14 @@ def _body(b: Builder, x: Tile, nesting: int) -> Tile:
     for _ in range(b.random.randint(0, 2)):
         _statement(b, nesting)
     result = b.convert(operations.elementwise(b, x), x.element, x.bound)
-    _store_unused(b, outer)
+    accesses.store_unused(b, outer)
     return result
-
-
-@contextmanager
-def _loop(b: Builder, first: Tile, step: int, most: int) -> Iterator[tuple[Tile, Tile, str, int]]:
-    """Gives the loop's result, its carried tile, its variable and the most trips it makes."""
-    count, trips = _trip_count(b, most)
-    result, carried, variable = replace(first, name=b.name()), b.name(), b.name()
-    bounds = f"{b.index(0)} to {b.affine(count, step)} step {b.index(step)}"
-    carries = f"iter_args({carried} = {first}) -> {first.type}"
-    with b.region(f"{result} = scf.for {variable} = {bounds} {carries} {{"):
-        b.indices.append((variable, trips * step))
-        yield result, replace(first, name=carried), variable, trips
 
 
 def _for(b: Builder, x: Tile, nesting: int) -> Tile:
-    with _loop(b, _carry(b, x), b.random.randint(1, 2), 3) as (result, carried, _, _):
-        b.line(f"scf.yield {_body(b, carried, nesting)} : {x.type}")
-    return result
+    with loops.loop(b, [_carry(b, x)], b.random.randint(1, 2), 3) as loop:
+        loops.finish(b, [_body(b, loop.carried[0], nesting)])
+    return loop.results[0]
 
 
 def _if(b: Builder, x: Tile, nesting: int) -> Tile:
@@ -121,14 +100,14 @@ def _if(b: Builder, x: Tile, nesting: int) -> Tile:
         condition = b.value(f"arith.index_cast {b.random.choice(b.indices)[0]} : index to i1")
     result = replace(x, name=b.name())
     with b.region(f"{result} = scf.if {condition} -> {x.type} {{", closing=None):
-        b.line(f"scf.yield {_body(b, x, nesting)} : {x.type}")
+        loops.finish(b, [_body(b, x, nesting)])
     with b.region("} else {"):
-        b.line(f"scf.yield {_body(b, x, nesting) if b.chance(0.5) else x} : {x.type}")
+        loops.finish(b, [_body(b, x, nesting) if b.chance(0.5) else x])
     return result
 
 
 def _while(b: Builder, x: Tile, nesting: int) -> Tile:
-    x, (count, trips) = _carry(b, x), _trip_count(b, 3)
+    x, (count, trips) = _carry(b, x), loops.trip_count(b, 3)
     loop, left, carried, types = b.name(), b.name(), b.name(), f"index, {x.type}"
     head = f"scf.while ({left} = {count}, {carried} = {x}) : ({types}) -> ({types})"
     with b.region(f"{loop}:2 = {head} {{", closing=None):
@@ -143,90 +122,48 @@ def _while(b: Builder, x: Tile, nesting: int) -> Tile:
     return replace(x, name=f"{loop}#1")
 
 
-def _multiply(b: Builder, left: Tile, right: Tile, acc: Tile) -> Tile:
-    types = ", ".join(
-        "unsigned " * (is_integer(acc.element) and b.chance(0.3)) + x.type for x in (left, right)
-    )
-    text = f"tile.mma {left}, {right}, {acc} : {types} ->"
-    bound = acc.bound + left.shape[-1] * left.bound * right.bound
-    if is_integer(acc.element):
-        bound = LIMITS[acc.element] + 1
-    return b.tile(text, acc.shape, acc.element, bound)
-
-
-def _accumulator(b: Builder, shape: Shape, element: str) -> Tile:
-    return b.splat(0, shape, element) if b.chance(0.7) else operand(b, shape, element, 100)
-
-
-def _mma(b: Builder, x: Tile) -> Tile:
-    """Multiplies a computed tile by another, from the left or from the right."""
-    left_type, right_type, element = b.random.choice(MMA_TYPES)
-    *batch, rows, columns = x.shape
-    extent = b.extent(8192 // (math.prod(batch) * max(rows, columns)))
-    if b.chance(0.7):
-        left = b.convert(x, left_type, FACTOR_BOUND)
-        right = operand(b, (*batch, columns, extent), right_type, FACTOR_BOUND)
-    else:
-        left = operand(b, (*batch, extent, rows), left_type, FACTOR_BOUND)
-        right = b.convert(x, right_type, FACTOR_BOUND)
-    return _multiply(b, left, right, _accumulator(b, (*left.shape[:-1], right.shape[-1]), element))
-
-
-def _factor(b: Builder, shape: Shape, element: str, sweep: accesses.Sweep) -> Tile:
+def _pins(b: Builder, overlap: str | None) -> str:
+    """The attributes of a launch that has MMAs."""
+    drawn = b.random.choice([*OVERLAPS, *OVERLAPS[2:], *[None] * 8])
+    pins = [f'tile.overlap = "{overlap or drawn}"'] if overlap or drawn else []
     if b.chance(0.1):
-        return operand(b, shape, element, FACTOR_BOUND)
-    if b.chance(0.3):
-        stored = accesses.load(b, shape[::-1], element, FACTOR_BOUND, (1 - sweep[0], *sweep[1:]))
-        return operations.permute(b, stored, [1, 0])
-    tile = accesses.load(b, shape, element, FACTOR_BOUND, sweep)
-    return (
-        b.convert(operations.elementwise(b, tile), element, FACTOR_BOUND) if b.chance(0.1) else tile
-    )
+        pins.append(f"tile.split = {b.random.choice(SPLITS)}")
+    return f" {{{', '.join(pins)}}}" if pins else ""
 
 
-def _mma_loop(b: Builder, nesting: int) -> Tile:
-    left_type, right_type, element = b.random.choice(MMA_TYPES)
-    if b.chance(0.6) and left_type not in ("f32", "f64"):
-        m, k = b.random.choice([64, 64, 128, 192]), b.random.choice([32, 64, 64, 96, 128])
-        n = 8 * b.random.randint(1, 2048 // m)
-    else:
-        m = b.extent()
-        n = b.extent(8192 // m)
-        k = b.extent(min(128, 4096 // max(m, n)))
-    first = _accumulator(b, (m, n), element)
-    total = first.bound + MAX_TRIPS * k * (255 if is_integer(element) else FACTOR_BOUND) ** 2
-    with _loop(b, replace(first, bound=total), k, MAX_TRIPS) as (result, acc, variable, trips):
-        outer, depth = len(b.tiles), accesses.ragged(b, max(trips, 1) * k)
-        left = _factor(b, (m, k), left_type, (1, variable, depth))
-        right = _factor(b, (k, n), right_type, (0, variable, depth))
-        product = replace(_multiply(b, left, right, acc), bound=total)
-        if b.chance(0.35):
-            b.keep(b.random.choice([left, right, product]))
-            _statement(b, nesting)
-        elif b.chance(0.2):
-            # As in attention, one product feeds another.
-            b.keep(_mma(b, product))
-        _store_unused(b, outer)
-        b.line(f"scf.yield {product} : {product.type}")
-    return result
+def _grid_bound(b: Builder, rows: int) -> str:
+    if b.chance(0.9):
+        return b.scalar_argument(rows)
+    array = b.array("i32", [1], rows, rows)
+    number = b.value(f"tile.load {array.name}[{b.index(0)}] : {array.type} -> i32")
+    return b.value(f"arith.index_cast {number} : i32 to index")
 
 
-def generate(seed: int, most_statements: int | None = None) -> Program:
-    """With `most_statements`, the program stops early, which helps to find a fault."""
+def generate(seed: int, most_statements: int | None = None, overlap: str | None = None) -> Program:
+    """With `most_statements`, the program stops early, which helps to find a fault.
+
+    `overlap` pins the schedule of a program that starts with a loop of MMAs.
+    """
     b = Builder(seed)
-    rows, columns, count = b.random.randint(1, 3), b.random.randint(1, 2), b.random.randint(1, 7)
-    has_mma_loop = seed % 2 == 0
-    count -= has_mma_loop
-    with b.region(f"scf.forall (%i, %j) in ({b.scalar_argument(rows)}, {columns}) {{"):
+    rows, columns = b.random.choice([1, 2, 2, 3, 4]), b.random.choice([1, 1, 2, 2, 3])
+    mma_loops = b.random.choice([1, 1, 1, 1, 1, 2]) if seed % 2 == 0 else 0
+    count = b.random.choice([0, 0, 0, 1, 1, 2, 3, 6]) if mma_loops else b.random.randint(1, 8)
+    pins = _pins(b, overlap) if mma_loops else ""
+    with b.region(f"scf.forall (%i, %j) in ({_grid_bound(b, rows)}, {columns}) {{", "}" + pins):
         iteration = b.value(f"arith.addi {b.affine('%i', columns)}, %j : index")
         b.indices = [(iteration, rows * columns - 1), ("%i", rows - 1), ("%j", columns - 1)]
-        if has_mma_loop:
-            b.keep(_mma_loop(b, nesting=1))
+        for _ in range(mma_loops):
+            if b.chance(0.5):
+                accesses.store_unused(b, 0)
+            b.keep(result := _mma_loop(b, nesting=0))
+            if b.chance(0.12):
+                b.unused.discard(result)
+                accesses.accumulate(b, result)
         for _ in range(count)[:most_statements]:
             _statement(b, nesting=0)
-        _store_unused(b, 0)
+        accesses.store_unused(b, 0)
     arguments = [f"{array.name}: {array.type}" for array in b.arrays]
     arguments += [f"{name}: index" for name in b.scalars]
     signature = "func.func @f(\n    " + ",\n    ".join(arguments) + ") {"
     source = "\n".join([signature, *b.lines, "  return", "}", *b.functions, ""])
-    return Program(seed, source, b.arrays, list(b.scalars.values()), has_mma_loop)
+    return Program(seed, source, b.arrays, list(b.scalars.values()))

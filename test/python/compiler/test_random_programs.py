@@ -1,33 +1,45 @@
 """The emulated PTX of random programs equals the interpreter's result."""
 
+import os
 import re
+import time
 
 import pytest
 
-import gpuc
-from tools.fuzz.compare import MismatchError, compare, interpret
-from tools.fuzz.program import generate
+from tools.fuzz import campaign
+from tools.fuzz.campaign import Case
+from tools.fuzz.compare import MismatchError, build, compare, interpret
+from tools.fuzz.program import Program, generate
 
 
 def test_programs_are_valid_and_repeatable():
-    programs = [generate(seed) for seed in range(100, 160)]
+    programs = [generate(seed) for seed in range(1000, 1060)]
     for program in programs:
         interpret(program)
-    assert generate(100) == programs[0]
-    assert 3 * sum(program.has_mma_loop for program in programs) >= len(programs)
+    assert generate(1000) == programs[0]
 
 
-@pytest.mark.filterwarnings("ignore:.*spills")
-def test_a_wrong_kernel_is_noticed(monkeypatch):
-    program = generate(10, most_statements=0)
-    # This kernel does not advance its accumulator.
-    carried = re.search(r"iter_args\((%\w+)", program.source)[1]
-    wrong = gpuc.compile(re.sub(r"scf.yield %\w+", f"scf.yield {carried}", program.source))
-    monkeypatch.setattr(gpuc, "compile", lambda source: wrong)
+def test_a_wrong_kernel_is_noticed():
+    program = generate(0, most_statements=0)
+    forgetful = re.sub(r"tile\.store .*", "", program.source)
+    wrong = build(Program(0, forgetful, program.arrays, program.scalars), assemble=False)
     with pytest.raises(MismatchError):
-        compare(program)
+        compare(program, wrong)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_random_program(seed):
-    compare(generate(seed))
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_crash_or_a_hang_ends_only_its_program(monkeypatch):
+    faults = [lambda: os._exit(3), lambda: time.sleep(600), lambda: None]
+    monkeypatch.setattr(
+        campaign, "check", lambda case: faults[case.seed]() or campaign.Result(case, "passed")
+    )
+    results = campaign.run(map(Case, range(3)), timeout=3)
+    assert [result.outcome for result in results] == ["crash", "timeout", "passed"]
+
+
+def test_random_programs():
+    cases = [Case(seed, assemble=seed // 2 % 10 == 0) for seed in range(150)]
+    summary = campaign.Summary([campaign.check(case) for case in cases])
+    assert [f"{result.case}: {result.message}" for result in summary.failures] == []
+    assert summary.pipelined_share >= campaign.MIN_PIPELINED_SHARE, str(summary)
+    assert summary.refused_share < campaign.MAX_REFUSED_SHARE, str(summary)
