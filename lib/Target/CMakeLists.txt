@@ -7,5 +7,6 @@ gpuc_add_library(GpucTarget
   SharedLayouts.cpp
   Staging.cpp
   TensorCopy.cpp
+  WarpMma.cpp
   Wgmma.cpp
   LINK GpucLayout)

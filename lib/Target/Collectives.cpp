@@ -219,13 +219,18 @@ Coordinates ProductPlan::selectB(ArrayRef<int64_t> point) {
   return part;
 }
 
+static int64_t getStagedBytes(const ProductPlan::Operand &operand,
+                              ArrayRef<int64_t> box) {
+  return operand.isStaged ? product_of(box) * operand.move.elementBytes : 0;
+}
+
 int64_t ProductPlan::getOffsetOfB() const {
   constexpr int64_t alignment = 16;
-  return alignTo(product_of(selectA(box)) * a.elementBytes, alignment);
+  return alignTo(getStagedBytes(a, selectA(box)), alignment);
 }
 
 int64_t ProductPlan::getScratchBytes() const {
-  return getOffsetOfB() + product_of(selectB(box)) * b.elementBytes;
+  return getOffsetOfB() + getStagedBytes(b, selectB(box));
 }
 
 /// The accumulators' view of an operand, in which k takes the place of `axis`.
@@ -241,37 +246,65 @@ static MoveSide viewOperand(const Layout &acc, ArrayRef<int64_t> shape,
   return side;
 }
 
+static void leadToFragments(ProductPlan::Operand &operand,
+                            const WarpMmaPlan::Operand &fragments) {
+  operand.move.to = MoveSide(fragments.whole);
+  operand.isStaged = !planRoute(operand.move);
+  if (operand.isStaged)
+    operand.move.to = MoveSide(fragments.step);
+}
+
+/// Halves the box until it fits, and keeps at least `leastK` elements of k.
+static void fitBox(ProductPlan &plan, const Layout &acc, int64_t leastK) {
+  unsigned n = acc.shape().size() - 1, m = n - 1, k = n + 1;
+  Coordinates &box = plan.box;
+  ThreadReach threads{MoveSide(acc)};
+  // Cutting k stages nothing twice, and neither does cutting the batch. That
+  // leaves rows whole, and comes first as long as it leaves no thread idle.
+  auto chooseAxis = [&]() -> unsigned {
+    for (unsigned axis : seq(m))
+      if (box[axis] >= 2 * threads.span(axis))
+        return axis;
+    if (box[k] > leastK)
+      return k;
+    for (unsigned axis : seq(m))
+      if (box[axis] > 1)
+        return axis;
+    return 2 * plan.getOffsetOfB() > plan.getScratchBytes() ? m : n;
+  };
+  while (plan.getScratchBytes() > maxScratchBytes)
+    box[chooseAxis()] /= 2;
+}
+
 ProductPlan planProduct(const Layout &a, const Layout &b, const Layout &acc,
-                        unsigned aBytes, unsigned bBytes) {
+                        unsigned aBytes, unsigned bBytes, bool hasMmaTypes) {
   constexpr int64_t longestUnroll = 4, mostOperandRegisters = 48;
   unsigned n = acc.shape().size() - 1, m = n - 1, k = n + 1;
   ProductPlan plan;
-  plan.a = {MoveSide(a), {}, aBytes};
-  plan.b = {MoveSide(b), {}, bBytes};
+  plan.a.move = {MoveSide(a), {}, aBytes};
+  plan.b.move = {MoveSide(b), {}, bBytes};
   plan.shape.assign(acc.shape());
   plan.shape.push_back(a.shape().back());
-  Coordinates &box = plan.box;
   for (int64_t extent : plan.shape)
-    box.push_back(PowerOf2Ceil(extent));
+    plan.box.push_back(PowerOf2Ceil(extent));
 
-  // Cutting k stages nothing twice, and neither does cutting the batch.
-  while (plan.getScratchBytes() > maxScratchBytes) {
-    int64_t *batch = find_if(box, [](int64_t extent) { return extent > 1; });
-    if (box[k] > longestUnroll)
-      box[k] /= 2;
-    else if (batch < &box[m])
-      *batch /= 2;
-    else
-      box[box[m] * aBytes > box[n] * bBytes ? m : n] /= 2;
+  if (hasMmaTypes)
+    plan.mma = planWarpMma(acc, plan.shape[k], aBytes);
+  if (plan.mma) {
+    leadToFragments(plan.a, plan.mma->a);
+    leadToFragments(plan.b, plan.mma->b);
+    fitBox(plan, acc, plan.mma->k);
+    return plan;
   }
 
+  fitBox(plan, acc, longestUnroll);
   int64_t perStep = dropAxes(acc, m).size(Input::Register) +
                     dropAxes(acc, n).size(Input::Register);
   plan.unroll = std::gcd(plan.shape[k], longestUnroll);
   while (plan.unroll > 1 && plan.unroll * perStep > mostOperandRegisters)
     plan.unroll /= 2;
-  plan.a.to = viewOperand(acc, a.shape(), n, plan.unroll, box[k]);
-  plan.b.to = viewOperand(acc, b.shape(), m, plan.unroll, box[k]);
+  plan.a.move.to = viewOperand(acc, a.shape(), n, plan.unroll, plan.box[k]);
+  plan.b.move.to = viewOperand(acc, b.shape(), m, plan.unroll, plan.box[k]);
   return plan;
 }
 

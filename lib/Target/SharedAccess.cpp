@@ -187,6 +187,43 @@ static std::optional<SharedAccess> planMatrices(const Addresses &addresses,
   return access;
 }
 
+/// The instructions in pairs that are `distance` apart, if all have a partner.
+static std::optional<Instructions>
+pairUp(ArrayRef<SharedAccess::Instruction> instructions, int64_t distance) {
+  DenseMap<int64_t, const SharedAccess::Instruction *> byOffset;
+  for (const SharedAccess::Instruction &instruction : instructions)
+    byOffset[instruction.offset] = &instruction;
+  Instructions pairs;
+  for (const SharedAccess::Instruction &first : instructions)
+    if (const auto *second = byOffset.lookup(first.offset + distance);
+        second && (first.offset & distance) == 0)
+      pairs.append({first, *second});
+  if (pairs.size() != instructions.size() || pairs.size() != byOffset.size())
+    return std::nullopt;
+  return pairs;
+}
+
+/// A swizzle moves 16 bytes at a time. Where the lanes of a row cover two such
+/// chunks, as those of a 32-bit accumulator do, two rows meet in the same banks
+/// unless one of them takes its columns in another order.
+static SharedAccess avoidConflicts(SharedAccess access, const Layout &shared,
+                                   unsigned elementBits) {
+  constexpr int64_t allBanksBits = 1024;
+  if (countBankConflicts(access, shared, elementBits) == 0)
+    return access;
+  for (int64_t distance = chunkBytes * 8 / elementBits;
+       distance * elementBits < allBanksBits; distance *= 2) {
+    std::optional<Instructions> pairs = pairUp(access.instructions, distance);
+    if (!pairs)
+      continue;
+    SharedAccess swapped{access.kind, access.address, std::move(*pairs), 1};
+    for (; swapped.swappingLanes < warpSize; swapped.swappingLanes *= 2)
+      if (countBankConflicts(swapped, shared, elementBits) == 0)
+        return swapped;
+  }
+  return access;
+}
+
 std::optional<SharedAccess> planSharedAccess(const Layout &registers,
                                              const Layout &shared,
                                              unsigned elementBits) {
@@ -200,7 +237,9 @@ std::optional<SharedAccess> planSharedAccess(const Layout &registers,
     return std::nullopt;
 
   SharedAccess best = planVectors(*addresses, elementBits);
-  if (elementBits != 16)
+  if (elementBits > 16)
+    return avoidConflicts(std::move(best), shared, elementBits);
+  if (elementBits < 16)
     return best;
   for (bool transposed : {false, true}) {
     std::optional<SharedAccess> access = planMatrices(*addresses, transposed);
@@ -216,14 +255,20 @@ unsigned countBankConflicts(const SharedAccess &access, const Layout &shared,
   ArrayRef<Mode> lanes = access.address.modes(Input::Lane);
   bool isVector = access.kind == SharedAccess::Kind::Vector;
   unsigned bytes = elementBits / 8;
+  SmallVector<int64_t, warpSize> starts;
+  for (int64_t lane : seq(domainSize(lanes)))
+    starts.push_back(evaluate(lanes, lane));
   unsigned conflicts = 0;
-  for (const SharedAccess::Instruction &instruction : access.instructions) {
+  for (auto [index, instruction] : enumerate(access.instructions)) {
     int64_t count = instruction.registers.size();
     SmallVector<int64_t, warpSize> addresses;
     for (int64_t lane :
-         seq(isVector ? domainSize(lanes) : count / 2 * matrixExtent))
+         seq(isVector ? domainSize(lanes) : count / 2 * matrixExtent)) {
+      size_t taken = lane & access.swappingLanes ? index ^ 1 : index;
       addresses.push_back(
-          swizzle.apply(evaluate(lanes, lane) + instruction.offset) * bytes);
+          swizzle.apply(starts[lane] + access.instructions[taken].offset) *
+          bytes);
+    }
     conflicts +=
         countBankConflicts(addresses, isVector ? count * bytes : chunkBytes);
   }

@@ -9,6 +9,7 @@
 #define GPUC_TARGET_COLLECTIVES_H
 
 #include "gpuc/Target/Move.h"
+#include "gpuc/Target/WarpMma.h"
 
 namespace gpuc {
 
@@ -41,16 +42,25 @@ struct ScanPlan {
 ScanPlan planScan(const Layout &layout, unsigned axis, unsigned elementBytes,
                   unsigned planes);
 
-/// A matrix product by scalar multiply-adds. Both operands are staged, and each
-/// thread loops over k, reading the rows and columns of its accumulators.
+/// A product of tiles in registers, whose operands pass through the scratch box
+/// by box. Warps read fragments for `mma.sync`, or else each thread loops over
+/// k, reading the rows and columns of its accumulators for multiply-adds.
 struct ProductPlan {
+  struct Operand {
+    /// For multiply-adds, register `r + step * accumulators` of the destination
+    /// goes with accumulator `r`, and the sweep is the loop over one box. For
+    /// `mma.sync` the destination is the fragments of the first step along k.
+    Move move;
+    /// If not, the move has a route, and leads to the fragments of all steps.
+    bool isStaged = true;
+  };
+
   /// Of (batch..., m, n, k); the operands of one box fit the scratch together.
   Coordinates shape, box;
   /// The steps along k that one trip of the loop takes.
   int64_t unroll = 1;
-  /// In the destinations, register `r + step * accumulators` goes with
-  /// accumulator `r`, and the sweep is the loop over one box.
-  Move a, b;
+  Operand a, b;
+  std::optional<WarpMmaPlan> mma;
 
   /// The parts of a point, or of the box, that concern each operand.
   static Coordinates selectA(llvm::ArrayRef<int64_t> point);
@@ -60,8 +70,9 @@ struct ProductPlan {
   int64_t getScratchBytes() const;
 };
 
+/// With `hasMmaTypes`, uses `mma.sync` if `acc` is made of its fragments.
 ProductPlan planProduct(const Layout &a, const Layout &b, const Layout &acc,
-                        unsigned aBytes, unsigned bBytes);
+                        unsigned aBytes, unsigned bBytes, bool hasMmaTypes);
 
 } // namespace gpuc
 

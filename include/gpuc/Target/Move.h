@@ -16,6 +16,7 @@
 #define GPUC_TARGET_MOVE_H
 
 #include "gpuc/Layout/Distribution.h"
+#include "gpuc/Target/SharedAccess.h"
 
 #include <array>
 
@@ -113,6 +114,25 @@ std::optional<Route> planRoute(const Move &move);
 // Through shared memory
 //===----------------------------------------------------------------------===//
 
+/// The one kind of load or store that a side of a move uses. A matrix access
+/// covers a block of the space, which lies wholly inside or outside any box.
+struct AccessForm {
+  SharedAccess::Kind kind = SharedAccess::Kind::Vector;
+  /// Where a thread's elements lie from its first, in operand order. Extents
+  /// and strides are powers of two.
+  Modes elements;
+  /// Where the bytes start whose address a lane gives. In a matrix access those
+  /// are a row of 16 bytes, which goes to other lanes.
+  Modes lanes;
+
+  bool isMatrix() const { return kind != SharedAccess::Kind::Vector; }
+  int64_t size() const;
+  /// The bytes behind each address.
+  int64_t getBytes(int64_t elementBytes) const;
+  /// `side`, with the lanes where their addresses are.
+  MoveSide getAddressSide(MoveSide side) const;
+};
+
 /// Where the elements of a box are in shared memory.
 struct Staging {
   /// Powers of two.
@@ -122,10 +142,9 @@ struct Staging {
   /// A swizzle: bit i of the strided offset XORs `flips[i]` into it. These
   /// flip only the bits that choose a bank, which themselves flip nothing.
   llvm::SmallVector<int64_t> flips;
-  /// The contiguous axis, and how many of its elements one access covers.
+  /// The contiguous axis.
   unsigned axis = 0;
-  int64_t writeVector = 1;
-  int64_t readVector = 1;
+  AccessForm write, read;
 
   int64_t getStridedOffset(llvm::ArrayRef<int64_t> point) const;
   int64_t swizzle(int64_t offset) const {
@@ -144,6 +163,10 @@ Staging planStaging(const Move &move, llvm::ArrayRef<int64_t> box);
 llvm::SmallVector<Coordinates> listBoxes(llvm::ArrayRef<int64_t> shape,
                                          llvm::ArrayRef<int64_t> box);
 
+/// The extents of the part of the box at `start` that is within `shape`.
+Coordinates clipBox(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> box,
+                    llvm::ArrayRef<int64_t> start);
+
 /// One load or store of each thread.
 struct StagedAccess {
   /// Of its first element.
@@ -152,9 +175,9 @@ struct StagedAccess {
   llvm::SmallVector<std::pair<unsigned, unsigned>, 4> registers;
 };
 
-/// Groups the registers of `side` into runs of `vector` elements along `axis`.
+/// Groups the registers of `side` into accesses of that form.
 llvm::SmallVector<StagedAccess, 0> listAccesses(const MoveSide &side,
-                                                unsigned axis, int64_t vector);
+                                                const AccessForm &form);
 
 /// The shared memory that `move` takes; 0 if it has a route.
 int64_t getScratchBytes(const Move &move);

@@ -39,6 +39,10 @@ struct SharedAccess {
   Layout address;
   /// They name each register once, replicas included.
   llvm::SmallVector<Instruction> instructions;
+  /// If not 0, the lanes that have this bit take each pair of instructions in
+  /// the other order, which costs a select for each register and avoids bank
+  /// conflicts. The offsets of every pair are equally far apart.
+  int64_t swappingLanes = 0;
 };
 
 /// The plan with the fewest instructions. None if `registers` has dead slots,

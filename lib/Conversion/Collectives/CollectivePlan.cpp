@@ -3,7 +3,7 @@
 #include "gpuc/Conversion/CollectivePlan.h"
 
 #include "gpuc/Conversion/Scratch.h"
-#include "gpuc/Dialect/Tile/Tile.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -221,9 +221,9 @@ static CollectivePlan plan(tile::ScanOp op) {
 
 static CollectivePlan plan(tile::MmaOp op) {
   CollectivePlan result{{convert(op.getAcc(), layoutOf(op))}};
-  result.product =
-      planProduct(layoutOf(op.getA()), layoutOf(op.getB()), layoutOf(op),
-                  bytesOf(op.getA()), bytesOf(op.getB()));
+  result.product = planProduct(layoutOf(op.getA()), layoutOf(op.getB()),
+                               layoutOf(op), bytesOf(op.getA()),
+                               bytesOf(op.getB()), tile::hasWarpMmaTypes(op));
   return result;
 }
 

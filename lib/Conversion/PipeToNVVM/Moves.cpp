@@ -26,6 +26,43 @@ Value lowering::choose(Emitter &b, Value condition, Value yes, Value no) {
   return arith::SelectOp::create(b, condition, yes, no);
 }
 
+TileRegisters lowering::packWords(Emitter &b, ArrayRef<Value> integers) {
+  size_t count = std::min<size_t>(
+      32 / integers.front().getType().getIntOrFloatBitWidth(), integers.size());
+  if (count <= 1)
+    return TileRegisters(integers);
+  TileRegisters words;
+  for (; !integers.empty(); integers = integers.drop_front(count))
+    words.push_back(b.pack(integers.take_front(count)));
+  return words;
+}
+
+static NVVM::MMALayout getMatrixLayout(SharedAccess::Kind kind) {
+  return kind == SharedAccess::Kind::Matrix ? NVVM::MMALayout::row
+                                            : NVVM::MMALayout::col;
+}
+
+TileRegisters lowering::loadMatrices(Emitter &b, SharedAccess::Kind kind,
+                                     Value address, int64_t count) {
+  Type type = b.getI32Type();
+  if (count > 1)
+    type = LLVM::LLVMStructType::getLiteral(b.getContext(),
+                                            SmallVector<Type>(count, type));
+  Value all = NVVM::LdMatrixOp::create(
+      b, type, address, count, getMatrixLayout(kind),
+      b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8), NVVM::LdStMatrixEltType::B16);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) -> Value {
+    return count > 1 ? LLVM::ExtractValueOp::create(b, all, index) : all;
+  });
+}
+
+void lowering::storeMatrices(Emitter &b, SharedAccess::Kind kind, Value address,
+                             ValueRange words) {
+  NVVM::StMatrixOp::create(b, address, words, getMatrixLayout(kind),
+                           b.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+                           NVVM::LdStMatrixEltType::B16);
+}
+
 static Value isBelow(Emitter &b, Value value, int64_t limit) {
   return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, value,
                                b.i32(limit));
@@ -124,15 +161,18 @@ static int64_t findThreadBits(const MoveSide &side, const Staging &staging) {
 }
 
 StagedSide::StagedSide(Emitter &b, const Role &role, const MoveSide &side,
-                       const Staging &staging, int64_t vector, Value base,
-                       const SideValues &values)
-    : b(b), staging(staging), shape(side.layout.shape()), vector(vector),
+                       const Staging &staging, const AccessForm &form,
+                       Value base, const SideValues &values)
+    : b(b), staging(staging), shape(side.layout.shape()), form(form),
       base(base), values(values), dynamicAxes(side.dynamicAxes),
-      origin(b, role, side, values),
-      accesses(listAccesses(side, staging.axis, vector)),
-      threadOffset(b.i32(0)), threadBits(findThreadBits(side, staging)) {
+      origin(b, role, side, values), accesses(listAccesses(side, form)),
+      threadOffset(b.i32(0)) {
+  MoveSide addresses = form.getAddressSide(side);
+  threadBits = findThreadBits(addresses, staging);
+  ThreadOrigin first =
+      form.isMatrix() ? ThreadOrigin(b, role, addresses, values) : origin;
   for (auto [axis, stride] : llvm::enumerate(staging.strides))
-    threadOffset = b.add(threadOffset, b.mul(origin.get(axis), stride));
+    threadOffset = b.add(threadOffset, b.mul(first.get(axis), stride));
 }
 
 Value StagedSide::swizzle(Value offset) {
@@ -163,9 +203,7 @@ Value StagedSide::getOffset(int64_t constant) {
 }
 
 StagedSide::Groups StagedSide::place(ArrayRef<int64_t> start, bool isWrite) {
-  Coordinates used;
-  for (auto [extent, first, size] : llvm::zip_equal(shape, start, staging.box))
-    used.push_back(std::min(size, extent - first));
+  Coordinates used = clipBox(shape, staging.box, start);
   // The part of a box beyond the space may be written, but is never read, so
   // that dead slots too hold defined values.
   ArrayRef<int64_t> harmless = isWrite ? staging.box : used;
@@ -211,34 +249,62 @@ Value StagedSide::getAddress(const Placed &placed, size_t plane, Type bits) {
   return b.advance(base, b.add(placed.offset, plane * planeBytes));
 }
 
+void StagedSide::store(Value address, ArrayRef<Value> elements) {
+  if (!form.isMatrix()) {
+    unsigned bits = elements.front().getType().getIntOrFloatBitWidth();
+    LLVM::StoreOp::create(
+        b, form.size() == 1 ? elements.front() : b.pack(elements), address,
+        form.getBytes(bits / 8));
+    return;
+  }
+  TileRegisters words = packWords(b, elements);
+  for (Value &word : words)
+    word = LLVM::BitcastOp::create(b, b.getI32Type(), word);
+  storeMatrices(b, form.kind, address, words);
+}
+
+TileRegisters StagedSide::load(Value address, Type bits) {
+  auto getType = [&](int64_t count) -> Type {
+    return count == 1 ? bits : VectorType::get(count, bits);
+  };
+  int64_t bytes = bits.getIntOrFloatBitWidth() / 8;
+  if (!form.isMatrix())
+    return b.unpack(LLVM::LoadOp::create(b, getType(form.size()), address,
+                                         form.getBytes(bytes)));
+  TileRegisters elements;
+  for (Value word :
+       loadMatrices(b, form.kind, address, form.size() * bytes / 4))
+    llvm::append_range(elements, b.unpack(LLVM::BitcastOp::create(
+                                     b, getType(4 / bytes), word)));
+  return elements;
+}
+
 void StagedSide::write(ArrayRef<int64_t> start,
                        ArrayRef<TileRegisters> planes) {
   Type bits = planes.front().front().getType();
   for (const auto &[inside, group] : place(start, /*isWrite=*/true)) {
-    auto store = [&] {
+    auto storeGroup = [&] {
       for (const Placed &placed : group) {
         for (auto [index, plane] : llvm::enumerate(planes)) {
-          TileRegisters run(vector);
+          TileRegisters elements(form.size());
           for (auto [reg, position] : placed.access->registers)
-            run[position] = plane[reg];
-          LLVM::StoreOp::create(b, vector == 1 ? run.front() : b.pack(run),
-                                getAddress(placed, index, bits),
-                                vector * bits.getIntOrFloatBitWidth() / 8);
+            elements[position] = plane[reg];
+          store(getAddress(placed, index, bits), elements);
         }
       }
     };
     Value condition = b.both(inside, origin.isFirstReplica());
     if (matchPattern(condition, m_One()))
-      store();
+      storeGroup();
     else
-      b.when(condition, store);
+      b.when(condition, storeGroup);
   }
 }
 
 void StagedSide::read(ArrayRef<int64_t> start,
                       MutableArrayRef<TileRegisters> planes) {
   Type bits = planes.front().front().getType();
-  Type type = vector == 1 ? bits : VectorType::get(vector, bits);
+  size_t vector = form.size();
   for (const auto &[inside, group] : place(start, /*isWrite=*/false)) {
     // Visits the registers of the group, with the index of each one's element.
     auto forEachRegister = [&](function_ref<void(Value &, size_t)> visit) {
@@ -251,31 +317,38 @@ void StagedSide::read(ArrayRef<int64_t> start,
         }
       }
     };
-    auto load = [&] {
+    auto loadGroup = [&] {
       TileRegisters elements;
       for (const Placed &placed : group)
         for (size_t plane : llvm::seq(planes.size()))
           llvm::append_range(elements,
-                             b.unpack(LLVM::LoadOp::create(
-                                 b, type, getAddress(placed, plane, bits),
-                                 vector * bits.getIntOrFloatBitWidth() / 8)));
+                             load(getAddress(placed, plane, bits), bits));
       return elements;
+    };
+    // What is loaded in one register should stay in one across the branch.
+    auto packGroup = [&](ArrayRef<Value> elements) {
+      TileRegisters words;
+      for (; !elements.empty(); elements = elements.drop_front(vector))
+        llvm::append_range(words, packWords(b, elements.take_front(vector)));
+      return words;
     };
 
     TileRegisters elements(group.size() * planes.size() * vector);
     if (matchPattern(inside, m_One())) {
-      elements = load();
+      elements = loadGroup();
     } else {
       forEachRegister([&](Value &old, size_t index) { elements[index] = old; });
-      auto branch =
-          scf::IfOp::create(b, TypeRange(ValueRange(elements)), inside,
-                            /*withElseRegion=*/true);
+      TileRegisters old = packGroup(elements);
+      auto branch = scf::IfOp::create(b, TypeRange(ValueRange(old)), inside,
+                                      /*withElseRegion=*/true);
+      elements.clear();
+      for (Value word : branch.getResults())
+        llvm::append_range(elements, b.unpack(word));
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointToEnd(branch.thenBlock());
-      scf::YieldOp::create(b, load());
+      scf::YieldOp::create(b, packGroup(loadGroup()));
       b.setInsertionPointToEnd(branch.elseBlock());
-      scf::YieldOp::create(b, elements);
-      elements = branch.getResults();
+      scf::YieldOp::create(b, old);
     }
     forEachRegister([&](Value &reg, size_t index) { reg = elements[index]; });
   }
@@ -364,9 +437,8 @@ SmallVector<TileRegisters, 2> Mover::moveAll(const Move &move,
                                   resize(b, b.i32(0), bits)));
 
   Staging staging = planStaging(move, chooseBox(move));
-  StagedSide writer(b, role, move.from, staging, staging.writeVector, scratch,
-                    from);
-  StagedSide reader(b, role, move.to, staging, staging.readVector, scratch, to);
+  StagedSide writer(b, role, move.from, staging, staging.write, scratch, from);
+  StagedSide reader(b, role, move.to, staging, staging.read, scratch, to);
   for (const Coordinates &start : listBoxes(move.shape(), staging.box)) {
     // The last use of the scratch memory may still be reading it.
     b.syncRole(role);

@@ -62,7 +62,7 @@ private:
 class StagedSide {
 public:
   StagedSide(Emitter &b, const Role &role, const MoveSide &side,
-             const Staging &staging, int64_t vector, mlir::Value base,
+             const Staging &staging, const AccessForm &form, mlir::Value base,
              const SideValues &values = {});
 
   /// Stores the elements that lie in the box at `start`.
@@ -85,11 +85,14 @@ private:
   mlir::Value swizzle(mlir::Value offset);
   mlir::Value getOffset(int64_t constant);
   mlir::Value getAddress(const Placed &placed, size_t plane, mlir::Type bits);
+  /// One access, of `elements` in operand order.
+  void store(mlir::Value address, llvm::ArrayRef<mlir::Value> elements);
+  TileRegisters load(mlir::Value address, mlir::Type bits);
 
   Emitter &b;
   const Staging &staging;
   Coordinates shape;
-  int64_t vector;
+  const AccessForm &form;
   mlir::Value base;
   SideValues values;
   llvm::SmallVector<unsigned, 2> dynamicAxes;
@@ -97,7 +100,7 @@ private:
   llvm::SmallVector<StagedAccess, 0> accesses;
   /// The origin's strided offset, and the bits that may be set in it.
   mlir::Value threadOffset;
-  int64_t threadBits;
+  int64_t threadBits = 0;
   /// Swizzled offsets, by what was added before and XORed in after.
   std::map<std::pair<int64_t, int64_t>, mlir::Value> swizzled;
 };
@@ -128,6 +131,16 @@ private:
   const Role &role;
   mlir::Value scratch;
 };
+
+/// Packs integers that are narrower than a register into vectors of up to 32
+/// bits.
+TileRegisters packWords(Emitter &b, llvm::ArrayRef<mlir::Value> integers);
+
+/// `ldmatrix` and `stmatrix`, with one i32 for each matrix.
+TileRegisters loadMatrices(Emitter &b, SharedAccess::Kind kind,
+                           mlir::Value address, int64_t count);
+void storeMatrices(Emitter &b, SharedAccess::Kind kind, mlir::Value address,
+                   mlir::ValueRange words);
 
 /// Extends or truncates an unsigned integer.
 mlir::Value resize(Emitter &b, mlir::Value integer, unsigned bits);

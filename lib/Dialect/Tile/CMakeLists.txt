@@ -1,4 +1,5 @@
 gpuc_add_mlir_library(GpucTile
+  Analysis/Dependences.cpp
   Analysis/Footprint.cpp
   Analysis/LaunchAnalysis.cpp
   Analysis/Lowering.cpp
@@ -17,13 +18,16 @@ gpuc_add_mlir_library(GpucTile
   Transforms/AddVariants.cpp
   Transforms/AssignLayouts.cpp
   Transforms/CheckSupported.cpp
+  Transforms/ChooseOrder.cpp
   Transforms/DeferReductions.cpp
   Transforms/FoldExponentials.cpp
   Transforms/FoldScales.cpp
+  Transforms/Grids.cpp
   Transforms/InferNoWrap.cpp
   Transforms/InlineCalls.cpp
   Transforms/MapToCtas.cpp
   Transforms/MaskRanges.cpp
+  Transforms/OrderPoints.cpp
   Transforms/OutlineLaunches.cpp
   Transforms/PrefetchLoads.cpp
   Transforms/PromoteSums.cpp

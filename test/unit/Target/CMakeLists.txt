@@ -4,5 +4,6 @@ gpuc_add_unit_test(TargetTests
   RegistersTest.cpp
   SharedAccessTest.cpp
   TensorCopyTest.cpp
+  WarpMmaTest.cpp
   WgmmaTest.cpp
   LINK GpucTarget)

@@ -56,17 +56,18 @@ int64_t countShuffles(const Route &route) {
 
 /// The conflicts of every instruction of every warp.
 unsigned countConflicts(const MoveSide &side, const Staging &staging,
-                        int64_t vector, unsigned elementBytes) {
+                        const AccessForm &form, unsigned elementBytes) {
   unsigned conflicts = 0;
-  for (const StagedAccess &access : listAccesses(side, staging.axis, vector)) {
+  MoveSide givers = form.getAddressSide(side);
+  for (const StagedAccess &access : listAccesses(side, form)) {
     for (int64_t warp = 0; warp < warps; ++warp) {
       Coordinates addresses;
       for (int64_t lane = 0; lane < lanesPerWarp; ++lane) {
         Slot slot{access.registers.front().first, lane, warp};
         addresses.push_back(staging.swizzle(
-            staging.getStridedOffset(locate(side, slot).value())));
+            staging.getStridedOffset(locate(givers, slot).value())));
       }
-      conflicts += countBankConflicts(addresses, vector * elementBytes);
+      conflicts += countBankConflicts(addresses, form.getBytes(elementBytes));
     }
   }
   return conflicts;
@@ -134,7 +135,9 @@ TEST(Staging, GivesEachElementItsOwnAlignedPlace) {
     int64_t elements = llvm::product_of(staging.box);
     ASSERT_LE(elements * move.elementBytes, maxScratchBytes);
 
-    int64_t vector = std::max(staging.readVector, staging.writeVector);
+    int64_t vector = std::max(staging.read.getBytes(move.elementBytes),
+                              staging.write.getBytes(move.elementBytes)) /
+                     move.elementBytes;
     std::vector<bool> taken(elements);
     for (const Coordinates &point : listBoxes(staging.box, {1, 1})) {
       int64_t index =
@@ -143,12 +146,11 @@ TEST(Staging, GivesEachElementItsOwnAlignedPlace) {
       taken[index] = true;
       ASSERT_EQ(index % vector, point[staging.axis] % vector);
     }
-    for (const StagedAccess &access :
-         listAccesses(move.from, staging.axis, staging.writeVector)) {
+    for (const StagedAccess &access : listAccesses(move.from, staging.write)) {
       uint32_t positions = 0;
       for (auto [reg, position] : access.registers)
         positions |= 1U << position;
-      ASSERT_EQ(positions, (1U << staging.writeVector) - 1);
+      ASSERT_EQ(positions, (1U << staging.write.size()) - 1);
     }
   }
 }
@@ -164,10 +166,9 @@ TEST(Staging, HasNoBankConflictsBetweenBlockedAndAccumulatorLayouts) {
       for (const Layout &to : layouts) {
         Move move{MoveSide(from), MoveSide(to), bytes};
         Staging staging = planStaging(move, chooseBox(move));
-        ASSERT_EQ(
-            countConflicts(move.from, staging, staging.writeVector, bytes) +
-                countConflicts(move.to, staging, staging.readVector, bytes),
-            0)
+        ASSERT_EQ(countConflicts(move.from, staging, staging.write, bytes) +
+                      countConflicts(move.to, staging, staging.read, bytes),
+                  0)
             << testing::PrintToString(from) << " to "
             << testing::PrintToString(to) << ", " << bytes << " bytes";
       }
@@ -179,8 +180,8 @@ TEST(Staging, UsesWideAccessesWhereBothSidesHaveRuns) {
   Move move{MoveSide(accumulatorLayout(64, 64, 1, 1).value()),
             MoveSide(blockedLayout({64, 64}, {1, 0}, 4, warps))};
   Staging staging = planStaging(move, chooseBox(move));
-  EXPECT_EQ(staging.writeVector, 2);
-  EXPECT_EQ(staging.readVector, 4);
+  EXPECT_EQ(staging.write.size(), 2);
+  EXPECT_EQ(staging.read.size(), 4);
 }
 
 TEST(Collectives, ScratchIsBoundedForAnyShape) {
@@ -190,7 +191,7 @@ TEST(Collectives, ScratchIsBoundedForAnyShape) {
       return blockedLayout({rows, columns}, {1, 0}, 2, warps);
     };
     EXPECT_LE(planProduct(blocked(mnk[0], mnk[2]), blocked(mnk[2], mnk[1]),
-                          blocked(mnk[0], mnk[1]), 8, 8)
+                          blocked(mnk[0], mnk[1]), 8, 8, false)
                   .getScratchBytes(),
               maxScratchBytes);
   }

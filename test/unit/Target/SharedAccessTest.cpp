@@ -85,6 +85,16 @@ void expectFragmentsMove(const Layout &registers, unsigned pairDim,
   }
 }
 
+TEST(SharedAccess, SwapsColumnsToMove32BitAccumulatorsWithoutConflicts) {
+  for (int64_t columns : {8, 16, 32, 48, 128}) {
+    Layout shared = swizzledLayout({64, columns}, 1, 32).value();
+    SharedAccess access =
+        plan(*accumulatorLayout(64, columns, 1, 1), shared, 32);
+    EXPECT_EQ(countBankConflicts(access, shared, 32), 0U) << columns;
+    EXPECT_EQ(access.swappingLanes != 0, columns > 8);
+  }
+}
+
 TEST(SharedAccess, MovesAccumulatorsOfEveryWidth) {
   for (int64_t columns = 8; columns <= 256; columns += 8)
     expectFragmentsMove(*accumulatorLayout(64, columns, 1, 1), 1, 16);

@@ -6,8 +6,8 @@ gpuc_generate(TileBase.td
 gpuc_generate(TileOps.td
   TileOps.h.inc -gen-op-decls
   TileOps.cpp.inc -gen-op-defs
-  TileOpsDialect.h.inc -gen-dialect-decls
-  TileOpsDialect.cpp.inc -gen-dialect-defs
-  TileAttributes.h.inc -gen-attrdef-decls
-  TileAttributes.cpp.inc -gen-attrdef-defs)
+  TileOpsDialect.h.inc "-gen-dialect-decls -dialect=tile"
+  TileOpsDialect.cpp.inc "-gen-dialect-defs -dialect=tile"
+  TileAttributes.h.inc "-gen-attrdef-decls -attrdefs-dialect=tile"
+  TileAttributes.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=tile")
 gpuc_generate(Passes.td Passes.h.inc "-gen-pass-decls -name Tile")

@@ -14,7 +14,7 @@ inline constexpr llvm::StringLiteral kFallbacksAttr = "gpuc.fallbacks";
 /// Notes for the report that `op` takes a slow path.
 void recordFallback(mlir::Operation *op, const llvm::Twine &reason);
 
-/// Whether the tensor cores take tiles of these element types and ranks.
+/// Whether wgmma takes tiles of these element types and ranks.
 bool areTensorCoreTypes(mlir::ShapedType a, mlir::ShapedType b,
                         mlir::ShapedType acc);
 inline bool suitsTensorCores(MmaOp mma) {
@@ -22,7 +22,17 @@ inline bool suitsTensorCores(MmaOp mma) {
                             mma.getType());
 }
 
-/// Whether `op` is an MMA whose layouts put it on the tensor cores.
+/// Whether wgmma takes `mma` as it is, and its operands are 8-bit floats.
+bool isNativeFp8(MmaOp mma);
+
+/// Whether `mma.sync` takes the element types of `mma`.
+bool hasWarpMmaTypes(MmaOp mma);
+
+/// Whether `launch` is built around wgmma, with one CTA on each SM. If padding
+/// to 64 rows would at least double all its MMAs, more CTAs serve it better.
+bool isWorthWgmma(LaunchOp launch);
+
+/// Whether `op` is an MMA whose layouts make it a wgmma.
 bool runsOnTensorCores(mlir::Operation *op);
 
 /// Plans an MMA on padded tiles. The accumulator's padding is its dead slots;

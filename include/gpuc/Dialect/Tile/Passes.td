@@ -49,19 +49,40 @@ def CheckSupported : Pass<"tile-check-supported", "::mlir::func::FuncOp"> {
 def WidenMmas : Pass<"tile-widen-mmas", "::mlir::func::FuncOp"> {
   let summary = "Give MMAs types that the tensor cores take";
   let description = [{
-    Operands are widened only where that is exact. A 16-bit accumulator is
-    widened for the MMA and rounded after it.
+    Operands are widened only where that is exact. A narrow accumulator is
+    widened for the MMA and rounded or truncated after it.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def PromoteSums : Pass<"tile-promote-sums", "::mlir::func::FuncOp"> {
+  let summary = "Add the sums of 8-bit float MMAs in f32";
+  let description = [{
+    Afterwards an MMA that wgmma can run on 8-bit floats starts from zero and
+    sums at most 128 products, unless it has `fastmath<afn>`. Where that would
+    be slower than 16 bits, its operands are widened instead.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def OrderPoints : Pass<"tile-order-points", "::mlir::func::FuncOp"> {
+  let summary = "Number the points of a grid in the order in which they should run";
+  let description = [{
+    Afterwards the grid of a launch with MMAs has one dimension. Points that load
+    the same tiles are close together, so that they meet in L2, and long points
+    come before short ones. A launch whose points differ in length is marked.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def MapToCtas : Pass<"tile-map-to-ctas", "::mlir::func::FuncOp"> {
   let summary = "Share the points of each launch among CTAs";
   let description = [{
     Afterwards each launch is `persistent`: its points are CTAs. One that uses
-    the tensor cores has a CTA on each SM, which loops over the old grid in an
-    order that lets concurrent points meet in L2. A grid that is read on the
-    device is looped over too. Any other point gets a CTA of its own.
+    the tensor cores has a CTA on each SM, which loops over the old grid in
+    row-major order. A grid that is read on the device is looped over too. Any
+    other point gets a CTA of its own.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::cf::ControlFlowDialect",
@@ -84,6 +105,59 @@ def AssignLayouts : Pass<"tile-assign-layouts", "::mlir::func::FuncOp"> {
     ahead are in shared memory, all others are in registers, and `tile.convert`
     stands where the two meet.
   }];
+}
+
+def InferNoWrap : Pass<"tile-infer-no-wrap", "::mlir::func::FuncOp"> {
+  let summary = "Mark the integer arithmetic on tiles that cannot overflow";
+  let description = [{
+    Adds `overflow<nsw>` where the ranges of iotas, extents and induction
+    variables prove it. A comparison of such tiles needs no arithmetic for each
+    element.
+  }];
+}
+
+def FoldScales : Pass<"tile-fold-scales", "::mlir::func::FuncOp"> {
+  let summary = "Move factors to where they cost nothing for each element";
+  let description = [{
+    Under `arcp`, a division by a splat or a broadcast becomes a product. Under
+    `reassoc`, consecutive products with splats become one, and a positive
+    factor leaves a maximum or minimum, so that it can fuse with the sums that
+    use it. A fast variant on the tensor cores may assume that an argument is
+    positive.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def FoldExponentials : Pass<"tile-fold-exponentials", "::mlir::func::FuncOp"> {
+  let summary = "Turn exp(x * c - m) into one FMA and an exp2";
+  let description = [{
+    Needs `afn` on the power, `reassoc` on the rest, and layouts in which a
+    thread has several elements for each `m`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def DeferReductions : Pass<"tile-defer-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Keep what a loop reduces in each thread until the loop ends";
+  let description = [{
+    Applies to a carried value that the loop only scales and combines with
+    reductions, and does not read otherwise. Sums of floats need `reassoc`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def SplitMaskedLoops : Pass<"tile-split-masked-loops", "::mlir::func::FuncOp"> {
+  let summary = "Run the iterations that mask nothing in a loop without masks";
+  let description = [{
+    Applies to innermost loops of fast variants, and to masks that compare
+    iotas and the induction variable. Iterations keep their order, and there are
+    two copies of the body, also where both ends of the loop are masked.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 #endif // GPUC_DIALECT_TILE_PASSES_TD

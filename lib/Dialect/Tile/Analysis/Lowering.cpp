@@ -24,19 +24,52 @@ void tile::recordFallback(Operation *op, const Twine &reason) {
   launch->setAttr(kFallbacksAttr, b.getArrayAttr(entries));
 }
 
-bool tile::areTensorCoreTypes(ShapedType a, ShapedType b, ShapedType acc) {
-  Type operand = a.getElementType();
-  if (acc.getRank() != 2 || operand != b.getElementType())
+/// The types that both wgmma and `mma.sync` take.
+static bool areCommonTypes(Type a, Type b, Type acc) {
+  if (a != b)
     return false;
-  if (operand.isInteger(8))
-    return acc.getElementType().isInteger(32);
-  return acc.getElementType().isF32() &&
-         isa<Float16Type, BFloat16Type, FloatTF32Type>(operand);
+  if (a.isInteger(8))
+    return acc.isInteger(32);
+  return acc.isF32() && isa<Float16Type, BFloat16Type, FloatTF32Type>(a);
+}
+
+static bool isFp8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+}
+
+bool tile::areTensorCoreTypes(ShapedType a, ShapedType b, ShapedType acc) {
+  Type x = a.getElementType(), y = b.getElementType(),
+       sum = acc.getElementType();
+  return acc.getRank() == 2 &&
+         (areCommonTypes(x, y, sum) || (isFp8(x) && isFp8(y) && sum.isF32()));
+}
+
+bool tile::isNativeFp8(MmaOp mma) {
+  return suitsTensorCores(mma) && isFp8(getElementTypeOrSelf(mma.getA()));
+}
+
+bool tile::hasWarpMmaTypes(MmaOp mma) {
+  Type a = getElementTypeOrSelf(mma.getA()),
+       b = getElementTypeOrSelf(mma.getB());
+  return (a.isF64() && b.isF64()) ||
+         areCommonTypes(a, b, mma.getType().getElementType());
+}
+
+bool tile::isWorthWgmma(LaunchOp launch) {
+  constexpr int64_t mostLightRows = 32;
+  return launch
+      .walk([&](MmaOp mma) {
+        return suitsTensorCores(mma) &&
+                       mma.getType().getDimSize(0) > mostLightRows
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 bool tile::runsOnTensorCores(Operation *op) {
   auto mma = dyn_cast<MmaOp>(op);
-  return mma && isInSharedMemory(mma.getA().getType());
+  return mma && isInSharedMemory(mma.getB().getType());
 }
 
 Layout tile::withShape(const Layout &layout, ArrayRef<int64_t> shape) {
@@ -51,10 +84,11 @@ std::optional<WgmmaPlan> tile::planMma(RankedTensorType acc, RankedTensorType a,
   if (acc.getRank() != 2 || a.getRank() != 2 || b.getRank() != 2)
     return std::nullopt;
   const Layout &left = *getLayout(a), &right = *getLayout(b);
-  Layout padded = withShape(
-      *getLayout(acc), {left.size(Input::dim(0)), right.size(Input::dim(1))});
-  return planWgmma(padded, left, right, getStorageBits(a),
-                   a.getElementType().isInteger());
+  int64_t rows = left.isShared() ? left.size(Input::dim(0)) : left.span(0);
+  Layout padded = withShape(*getLayout(acc), {rows, right.size(Input::dim(1))});
+  return planWgmma(
+      padded, left.isShared() ? left : withShape(left, {rows, a.getDimSize(1)}),
+      right, getStorageBits(a), a.getElementType().isInteger());
 }
 
 int64_t tile::getRunLength(const Layout &registers, unsigned axis) {

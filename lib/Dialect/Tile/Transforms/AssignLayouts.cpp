@@ -1,10 +1,12 @@
 //===- AssignLayouts.cpp - Place every tile -------------------------------===//
 
+#include "PrefetchLoads.h"
 #include "RegisterLayouts.h"
+#include "WarpMmas.h"
+#include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Target/Registers.h"
-#include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
 
 namespace gpuc::tile {
@@ -24,7 +26,11 @@ static constexpr int64_t scratchBytes = 32 * 1024;
 /// Likewise for barriers and alignment.
 static constexpr int64_t slackBytes = 2 * 1024;
 
-/// The warps of a launch that does not use the tensor cores.
+/// With this many warps each can still have all the registers, and more would
+/// only read the same operands of `mma.sync` again.
+static constexpr int64_t mostMmaWarps = 8;
+
+/// The warps of a launch that does not use wgmma.
 static unsigned chooseWarps(LaunchOp launch, const Machine &machine) {
   int64_t bytes = 0;
   launch.walk([&](Operation *op) {
@@ -33,12 +39,16 @@ static unsigned chooseWarps(LaunchOp launch, const Machine &machine) {
   });
   int64_t warps = llvm::PowerOf2Ceil(
       llvm::divideCeil(bytes, preferredThreadBytes * threadsPerWarp));
-  return std::clamp<int64_t>(warps, warpsPerGroup, machine.maxWarpsPerCTA);
+  return std::clamp<int64_t>(warps, warpsPerGroup,
+                             mayUseWarpMmas(launch) ? mostMmaWarps
+                                                    : machine.maxWarpsPerCTA);
 }
 
 static bool mayNeedScratch(LaunchOp launch) {
+  // Any MMA but the first may find no room, and then needs it too.
+  unsigned mmas = 0;
   return launch.getRegion()
-      .walk([](Operation *op) {
+      .walk([&](Operation *op) {
         if (isa<LoadOp, StoreOp>(op) || op->hasTrait<OpTrait::Elementwise>() ||
             isa<scf::SCFDialect>(op->getDialect()) ||
             llvm::none_of(op->getOperandTypes(), isTile))
@@ -46,59 +56,30 @@ static bool mayNeedScratch(LaunchOp launch) {
         auto mma = dyn_cast<MmaOp>(op);
         bool feedsMma = isa<TransposeOp>(op) &&
                         llvm::all_of(op->getUsers(), llvm::IsaPred<MmaOp>);
-        return feedsMma || (mma && suitsTensorCores(mma))
+        return feedsMma || (mma && suitsTensorCores(mma) && ++mmas == 1)
                    ? WalkResult::advance()
                    : WalkResult::interrupt();
       })
       .wasInterrupted();
 }
 
-/// With one CTA on an SM, nothing hides the latency of a load into registers.
-/// So, within `spareBytes`, loads go ahead into shared memory instead.
-static void prefetchLoads(LaunchOp launch, int64_t spareBytes) {
-  LaunchAnalysis analysis(launch);
-  SmallVector<LoadOp> loads;
-  launch.walk([&](LoadOp load) {
-    if (isInRegisters(load.getType()) && !load->use_empty() &&
-        analysis.canStream(load) &&
-        countBytes(load.getType()) >= kMinStreamedBytes)
-      loads.push_back(load);
-  });
-
-  for (LoadOp load : loads) {
-    Type type = load.getType();
-    unsigned bits = getStorageBits(type);
-    std::optional<unsigned> axis = getContiguousAxis(load);
-    auto layout =
-        axis ? swizzledLayout(getShape(type), *axis, bits) : std::nullopt;
-    if (!layout || sharedBytes(*layout, bits) > spareBytes ||
-        !planSharedAccess(*getLayout(type), *layout, bits))
-      continue;
-    spareBytes -= sharedBytes(*layout, bits);
-
-    auto users = llvm::map_range(load->getUsers(), [&](Operation *user) {
-      return load->getBlock()->findAncestorOpInBlock(*user);
-    });
-    ImplicitLocOpBuilder b(
-        load.getLoc(),
-        *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock)));
-    auto read = ConvertOp::create(b, type, load);
-    load.getResult().replaceAllUsesExcept(read, read);
-    load.getResult().setType(withLayout(type, *layout));
-  }
-}
-
 static void assignLayouts(LaunchOp launch, const Machine &machine) {
   int64_t bytes = machine.sharedBytesPerCTA - slackBytes -
                   (mayNeedScratch(launch) ? scratchBytes : 0);
-  MmaPlacement mmas = placeMmas(launch, machine, bytes);
+  MmaPlacement mmas =
+      isWorthWgmma(launch) ? placeMmas(launch, machine, bytes) : MmaPlacement();
+  // The 8-bit floats that wgmma has left run as 16-bit ones on mma.sync.
+  for (Value result : mmas.obstacles.keys())
+    widenOperands(result.getDefiningOp<MmaOp>());
   unsigned warps = mmas.warps ? mmas.warps : chooseWarps(launch, machine);
   // Unaligned accesses coalesce best if neighbouring lanes hold neighbours.
   unsigned vectorBytes = launch.getFallback() && !mmas.warps ? 1 : chunkBytes;
-  assignRegisterLayouts(launch, warps, vectorBytes, mmas.accumulators);
-  // Three steps of operands come first, and one part of a store.
+  assignRegisterLayouts(launch, warps, vectorBytes,
+                        placeWarpMmas(launch, warps, mmas));
+  hoistFragments(launch);
+  recordMmaPaths(launch, mmas);
   if (mmas.warps)
-    prefetchLoads(launch, bytes - 3 * mmas.operandBytes - 16 * 1024);
+    prefetchLoads(launch, bytes, mmas.operandBytes);
   launch.setTileWarps(warps);
 }
 

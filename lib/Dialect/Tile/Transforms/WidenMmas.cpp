@@ -1,5 +1,7 @@
 //===- WidenMmas.cpp - Types for the tensor cores -------------------------===//
 
+#include "WidenMmas.h"
+
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 
@@ -13,8 +15,8 @@ namespace gpuc::tile {
 using namespace mlir;
 using namespace gpuc::tile;
 
-/// The narrowest operand type of the tensor cores that holds both `a` and `b`.
-/// Hopper's 8-bit floats are not on offer, as they sum with too few bits.
+/// The narrowest operand type of all MMA instructions that holds both `a` and
+/// `b`.
 static Type getOperandType(Type a, Type b) {
   Builder builder(a.getContext());
   auto holds = [&](Type wide) {
@@ -49,25 +51,49 @@ static void widen(ImplicitLocOpBuilder &b, OpOperand &operand, Type element,
     operand.set(arith::ExtSIOp::create(b, type, value));
 }
 
-static void widen(MmaOp mma) {
-  RankedTensorType type = mma.getType();
-  Type operand = getOperandType(getElementTypeOrSelf(mma.getA()),
-                                getElementTypeOrSelf(mma.getB()));
-  bool hasHalfAcc = isa<Float16Type, BFloat16Type>(type.getElementType());
-  if (!operand || type.getRank() != 2 ||
-      !(hasHalfAcc || type.getElementTypeBitWidth() == 32))
-    return;
+static Type getOperandType(MmaOp mma) {
+  Type sum = mma.getType().getElementType();
+  if (sum.isF64())
+    return sum;
+  return getOperandType(getElementTypeOrSelf(mma.getA()),
+                        getElementTypeOrSelf(mma.getB()));
+}
 
-  ImplicitLocOpBuilder b(mma.getLoc(), mma);
-  widen(b, mma.getAMutable(), operand, mma.getAUnsigned());
-  widen(b, mma.getBMutable(), operand, mma.getBUnsigned());
-  if (!hasHalfAcc)
+void gpuc::tile::widenOperands(MmaOp mma) {
+  Type element = getOperandType(mma);
+  if (!element)
     return;
-  widen(b, mma.getAccMutable(), b.getF32Type(), /*isUnsigned=*/false);
+  ImplicitLocOpBuilder b(mma.getLoc(), mma);
+  widen(b, mma.getAMutable(), element, mma.getAUnsigned());
+  widen(b, mma.getBMutable(), element, mma.getBUnsigned());
+}
+
+/// A narrow integer sum wraps, as a wider one does when it is truncated.
+static void widenSum(MmaOp mma) {
+  RankedTensorType type = mma.getType();
+  bool isInteger = type.getElementType().isInteger();
+  ImplicitLocOpBuilder b(mma.getLoc(), mma);
+  widen(b, mma.getAccMutable(),
+        isInteger ? Type(b.getI32Type()) : b.getF32Type(),
+        /*isUnsigned=*/false);
   mma.getResult().setType(mma.getAcc().getType());
   b.setInsertionPointAfter(mma);
-  auto narrow = arith::TruncFOp::create(b, type, mma);
-  mma.getResult().replaceAllUsesExcept(narrow, narrow);
+  Value narrow = isInteger ? Value(arith::TruncIOp::create(b, type, mma))
+                           : arith::TruncFOp::create(b, type, mma);
+  mma.getResult().replaceAllUsesExcept(narrow, narrow.getDefiningOp());
+}
+
+static void widen(MmaOp mma) {
+  Type sum = mma.getType().getElementType();
+  if (!getOperandType(mma))
+    return;
+  if (isa<Float16Type, BFloat16Type>(sum) || sum.isInteger(16) ||
+      sum.isInteger(8))
+    widenSum(mma);
+  else if (!sum.isF32() && !sum.isF64() && !sum.isInteger(32))
+    return;
+  if (!isNativeFp8(mma))
+    widenOperands(mma);
 }
 
 namespace {
