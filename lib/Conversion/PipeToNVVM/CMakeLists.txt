@@ -5,10 +5,12 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Collectives.cpp
   Comparisons.cpp
   Conversions.cpp
+  Cooperation.cpp
   Debugging.cpp
   FloatBits.cpp
   Frame.cpp
   Functions.cpp
+  HelperLoops.cpp
   InlinePtx.cpp
   Kernel.cpp
   Memory.cpp

@@ -7,10 +7,10 @@
 
 namespace gpuc::lowering {
 
-/// For constant tiles whose elements differ.
-void populateConstantPatterns(const mlir::TypeConverter &converter,
-                              mlir::RewritePatternSet &patterns,
-                              const Kernel &kernel);
+/// For elementwise ops, and constant tiles whose elements differ.
+void populateElementPatterns(const mlir::TypeConverter &converter,
+                             mlir::RewritePatternSet &patterns,
+                             const Kernel &kernel);
 /// For `tile.print`, `tile.assert` and `cf.assert`.
 void populateDebuggingPatterns(const mlir::TypeConverter &converter,
                                mlir::RewritePatternSet &patterns,

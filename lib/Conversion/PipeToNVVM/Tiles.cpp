@@ -1,5 +1,6 @@
 //===- Tiles.cpp - Ops on registers alone ---------------------------------===//
 
+#include "Comparisons.h"
 #include "Functions.h"
 #include "InlinePtx.h"
 #include "Scalars.h"
@@ -245,7 +246,9 @@ static SmallVector<Scalars> runText(Emitter &b, tile::InlinePtxOp op,
 
 namespace {
 struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
-  using OpTraitConversionPattern::OpTraitConversionPattern;
+  LowerElementwise(const TypeConverter &converter, MLIRContext *context,
+                   const Kernel &kernel)
+      : OpTraitConversionPattern(converter, context), kernel(kernel) {}
 
   LogicalResult
   matchAndRewrite(Operation *op, ArrayRef<ValueRange> operands,
@@ -266,7 +269,13 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
 
     int64_t count = isScalar ? 1 : countScalars(result);
     Emitter b(op->getLoc(), rewriter);
-    if (isConversion(op))
+    auto comparison = dyn_cast<arith::CmpIOp>(op);
+    if (Scalars mask = comparison ? compareCoordinates(comparison, operands,
+                                                       rewriter, kernel)
+                                  : Scalars();
+        !mask.empty())
+      rewriter.replaceOpWithMultiple(op, {mask});
+    else if (isConversion(op))
       rewriter.replaceOpWithMultiple(op, {emitConversion(b, op, operands)});
     else if (auto text = dyn_cast<tile::InlinePtxOp>(op))
       rewriter.replaceOpWithMultiple(op, runText(b, text, operands, count));
@@ -274,18 +283,21 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
       rewriter.replaceOpWithMultiple(op, repeat(b, op, operands, count));
     return success();
   }
+
+  const Kernel &kernel;
 };
 } // namespace
 
-void lowering::populateConstantPatterns(const TypeConverter &converter,
-                                        RewritePatternSet &patterns,
-                                        const Kernel &kernel) {
-  patterns.add<LowerConstant>(converter, patterns.getContext(), kernel);
+void lowering::populateElementPatterns(const TypeConverter &converter,
+                                       RewritePatternSet &patterns,
+                                       const Kernel &kernel) {
+  patterns.add<LowerConstant, LowerElementwise>(converter,
+                                                patterns.getContext(), kernel);
 }
 
 void lowering::populateTilePatterns(const TypeConverter &converter,
                                     RewritePatternSet &patterns) {
   patterns.add<LowerSplat<arith::ConstantOp>, LowerSplat<tensor::SplatOp>,
-               LowerSplat<ub::PoisonOp>, LowerPick, LowerElementwise>(
-      converter, patterns.getContext());
+               LowerSplat<ub::PoisonOp>, LowerPick>(converter,
+                                                    patterns.getContext());
 }

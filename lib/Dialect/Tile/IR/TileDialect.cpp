@@ -1,5 +1,7 @@
 //===- TileDialect.cpp - The dialect and its attributes -------------------===//
 
+#include "gpuc/Dialect/Tile/Assumptions.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 #include "gpuc/Target/Machine.h"
 
@@ -70,8 +72,10 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attr) {
-  if (attr.getName() == kIndependentAttr)
+  if (attr.getName() == kIndependentAttr || attr.getName() == kAssumptionAttr)
     return success();
+  if (std::optional<LogicalResult> result = verifyPin(op, attr))
+    return *result;
   if (attr.getName() == kZeroedAttr) {
     if (isa<memref::AllocOp>(op) && isa<UnitAttr>(attr.getValue()))
       return success();
@@ -114,10 +118,33 @@ LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op,
   return success();
 }
 
+/// Internal, on the module: a dictionary of changes to the target's
+/// description.
+static constexpr StringLiteral changesAttr = "gpuc.machine";
+
+static const Machine *applyChanges(Operation *module, const Machine *machine) {
+  auto dictionary = module->getAttrOfType<DictionaryAttr>(changesAttr);
+  if (!dictionary || !machine)
+    return machine;
+  SmallVector<std::pair<StringRef, int64_t>> changes;
+  for (NamedAttribute change : dictionary) {
+    auto number = dyn_cast<IntegerAttr>(change.getValue());
+    changes.emplace_back(change.getName(),
+                         number ? number.getValue().trySExtValue().value_or(0)
+                                : 0);
+  }
+  machine = machine->with(changes);
+  if (!machine)
+    emitError(module->getLoc())
+        << "'" << changesAttr
+        << "' has an unknown name or a value out of range";
+  return machine;
+}
+
 const Machine *tile::getMachine(Operation *op) {
   for (Operation *scope = op; scope; scope = scope->getParentOp())
     if (auto name = scope->getAttrOfType<StringAttr>(kTargetAttr))
-      return Machine::lookup(name);
+      return applyChanges(scope, Machine::lookup(name));
   op->emitError("the module names no target; run --tile-set-target first");
   return nullptr;
 }

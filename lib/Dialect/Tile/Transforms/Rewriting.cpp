@@ -1,0 +1,76 @@
+//===- Rewriting.cpp - What the rewriting passes share --------------------===//
+
+#include "Rewriting.h"
+
+#include "gpuc/Dialect/Tile/Rewrites.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace gpuc;
+
+bool tile::allows(Operation *op, arith::FastMathFlags flags) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr own =
+      flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  return own && bitEnumContainsAll(own.getValue(), flags);
+}
+
+Value tile::createFloat(ImplicitLocOpBuilder &b, Type type, double value) {
+  TypedAttr attr = b.getFloatAttr(getElementTypeOrSelf(type), value);
+  if (auto shaped = dyn_cast<ShapedType>(type))
+    attr = SplatElementsAttr::get(shaped, attr);
+  return arith::ConstantOp::create(b, attr);
+}
+
+Value tile::getSplatScalar(ImplicitLocOpBuilder &b, Value tile) {
+  if (SplatElementsAttr elements; matchPattern(tile, m_Constant(&elements)))
+    return arith::ConstantOp::create(b, elements.getSplatValue<TypedAttr>());
+  return tile.getDefiningOp<tensor::SplatOp>().getInput();
+}
+
+Value tile::getRepeated(Value tile) {
+  Operation *op = tile.getDefiningOp();
+  return isa_and_present<tensor::SplatOp, BroadcastOp>(op) ? op->getOperand(0)
+                                                           : Value();
+}
+
+Value tile::repeatLike(ImplicitLocOpBuilder &b, Value model, Value value) {
+  Operation *copy = b.clone(*model.getDefiningOp());
+  copy->setOperand(0, value);
+  return copy->getResult(0);
+}
+
+void tile::recordRewrite(Operation *op, StringRef effect) {
+  Builder b(op);
+  NamedAttrList entry;
+  entry.set("location", LocationAttr(op->getLoc()));
+  entry.set("effect", b.getStringAttr(effect));
+  auto launch = op->getParentOfType<LaunchOp>();
+  auto known = launch->getAttrOfType<ArrayAttr>(kRewritesAttr);
+  SmallVector<Attribute> all(known ? known.getValue() : ArrayRef<Attribute>());
+  all.push_back(entry.getDictionary(b.getContext()));
+  launch->setAttr(kRewritesAttr, b.getArrayAttr(all));
+}
+
+SmallVector<tile::LaunchOp>
+tile::getUnscheduledLaunches(func::FuncOp function) {
+  auto isPipeOp = [](Operation &op) {
+    return op.getName().getDialectNamespace() == "pipe";
+  };
+  return llvm::filter_to_vector(
+      function.getOps<LaunchOp>(), [&](LaunchOp launch) {
+        return launch.getTileWarps() &&
+               llvm::none_of(*launch.getBody(), isPipeOp);
+      });
+}
+
+void tile::eraseDeadOps(LaunchOp launch) {
+  launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (op != launch && isOpTriviallyDead(op))
+      op->erase();
+  });
+}

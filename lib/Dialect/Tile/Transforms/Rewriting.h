@@ -1,0 +1,41 @@
+//===- Rewriting.h - What the rewriting passes share ------------*- C++ -*-===//
+
+#ifndef GPUC_LIB_DIALECT_TILE_TRANSFORMS_REWRITING_H
+#define GPUC_LIB_DIALECT_TILE_TRANSFORMS_REWRITING_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace gpuc::tile {
+
+/// Whether `op` has all of the fastmath `flags`.
+bool allows(mlir::Operation *op, mlir::arith::FastMathFlags flags);
+
+/// A scalar or a tile of `type` whose elements are all `value`.
+mlir::Value createFloat(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
+                        double value);
+
+/// The scalar that fills `tile`, for which `isSplat` holds.
+mlir::Value getSplatScalar(mlir::ImplicitLocOpBuilder &b, mlir::Value tile);
+
+/// The scalar or smaller tile that a splat or a broadcast repeats, or null if
+/// `tile` is neither.
+mlir::Value getRepeated(mlir::Value tile);
+
+/// Repeats `value` as the splat or broadcast that defines `model` does.
+mlir::Value repeatLike(mlir::ImplicitLocOpBuilder &b, mlir::Value model,
+                       mlir::Value value);
+
+/// Notes for the report that `op` is computed in another way.
+void recordRewrite(mlir::Operation *op, llvm::StringRef effect);
+
+/// The launches of `function` that have layouts, and no roles yet.
+llvm::SmallVector<LaunchOp> getUnscheduledLaunches(mlir::func::FuncOp function);
+
+/// Erases the ops in `launch` that have no effect and no use.
+void eraseDeadOps(LaunchOp launch);
+
+} // namespace gpuc::tile
+
+#endif // GPUC_LIB_DIALECT_TILE_TRANSFORMS_REWRITING_H

@@ -1,0 +1,242 @@
+//===- SplitMaskedLoops.cpp - Mask only where needed ----------------------===//
+
+#include "MaskRanges.h"
+#include "Rewriting.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Passes.h"
+#include "gpuc/Dialect/Tile/Pins.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace gpuc::tile {
+#define GEN_PASS_DEF_SPLITMASKEDLOOPS
+#include "gpuc/Dialect/Tile/Passes.h.inc"
+} // namespace gpuc::tile
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+using Interval = MaskRanges::Interval;
+
+/// On a loop that came of a split, so that it is not split again.
+static constexpr StringLiteral kWasSplitAttr = "gpuc.split";
+
+/// A second copy of a loop must spare a thread the masks of so many elements.
+static constexpr int64_t minSparedElements = 8;
+static constexpr unsigned maxMaskDepth = 16;
+
+namespace {
+
+/// Finds a range in which the masks of a loop hide nothing.
+class Unmasking {
+public:
+  Unmasking(scf::ForOp loop, const LaunchAnalysis &analysis)
+      : ranges(loop, analysis) {}
+
+  /// Narrows the range so that `mask`, or as much of it as can be, is `wanted`.
+  /// Returns whether any part of it is known there.
+  bool settle(Value mask, bool wanted, unsigned depth = 0);
+  /// Takes the known masks out of the copy of `op`.
+  void simplify(Operation *op, const IRMapping &copies);
+
+  MaskRanges ranges;
+
+private:
+  std::optional<bool> getKnown(Value mask) const {
+    auto entry = known.find(mask);
+    return entry == known.end() ? std::nullopt : std::optional(entry->second);
+  }
+
+  /// What each element of these masks is, throughout the range.
+  DenseMap<Value, bool> known;
+  DenseSet<Value> visited;
+};
+
+} // namespace
+
+bool Unmasking::settle(Value mask, bool wanted, unsigned depth) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || depth > maxMaskDepth || !visited.insert(mask).second)
+    return known.contains(mask);
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op)) {
+    if (succeeded(ranges.require(comparison, wanted)))
+      known[mask] = wanted;
+    return known.contains(mask);
+  }
+
+  bool inverts =
+      isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One());
+  if (inverts ||
+      isa<tensor::SplatOp, BroadcastOp, ReshapeOp, TransposeOp, ConvertOp>(
+          op)) {
+    bool helps = settle(op->getOperand(0), wanted != inverts, depth + 1);
+    if (std::optional<bool> source = getKnown(op->getOperand(0)))
+      known[mask] = *source != inverts;
+    return helps;
+  }
+  if (!isa<arith::AndIOp, arith::OrIOp>(op))
+    return false;
+
+  // One operand of this value decides the result.
+  bool decisive = isa<arith::OrIOp>(op), helps = false;
+  for (Value operand : op->getOperands()) {
+    helps |= settle(operand, wanted, depth + 1);
+    if (getKnown(operand) == decisive) {
+      known[mask] = decisive;
+      return true;
+    }
+  }
+  if (known.contains(op->getOperand(0)) && known.contains(op->getOperand(1)))
+    known[mask] = !decisive;
+  return helps;
+}
+
+void Unmasking::simplify(Operation *op, const IRMapping &copies) {
+  Operation *copy = copies.lookup(op);
+  auto keepOperand = [&](unsigned index) {
+    copy->getResult(0).replaceAllUsesWith(copy->getOperand(index));
+  };
+  if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    if (std::optional<bool> condition = getKnown(select.getCondition()))
+      keepOperand(*condition ? 1 : 2);
+  } else if (isa<arith::AndIOp, arith::OrIOp>(op)) {
+    for (unsigned side : {0, 1})
+      if (getKnown(op->getOperand(side)) == isa<arith::AndIOp>(op))
+        keepOperand(1 - side);
+  } else if (auto access = dyn_cast<AccessOpInterface>(op);
+             access && getKnown(access.getMask()).value_or(false)) {
+    TypeSwitch<Operation *>(copy).Case<GatherOp, ScatterOp, AtomicOp>(
+        [](auto masked) { masked.getMaskMutable().clear(); });
+  }
+}
+
+/// Which condition lets the data through. What hides it is a filler: a splat
+/// and, of two splats, a negative one.
+static bool getPassingCondition(arith::SelectOp select) {
+  Value yes = select.getTrueValue(), no = select.getFalseValue();
+  if (!isSplat(yes.getDefiningOp()))
+    return true;
+  APFloat value(0.0);
+  return isSplat(no.getDefiningOp()) &&
+         !(matchPattern(yes, m_ConstantFloat(&value)) && value.isNegative());
+}
+
+/// Copies `loop` for `interval`, starting from `state`.
+static scf::ForOp copyLoop(OpBuilder &b, scf::ForOp loop, Interval interval,
+                           ValueRange state, IRMapping &copies) {
+  auto copy = cast<scf::ForOp>(b.clone(*loop, copies));
+  copy.setLowerBound(interval.lower);
+  copy.setUpperBound(interval.upper);
+  copy.getInitArgsMutable().assign(state);
+  copy->setAttr(kWasSplitAttr, b.getUnitAttr());
+  return copy;
+}
+
+static void split(scf::ForOp loop, Unmasking &unmasking) {
+  recordRewrite(loop, "iterations that hide nothing run without masks");
+  auto [before, inside, after] = unmasking.ranges.emitIntervals();
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  SmallVector<Value> state = loop.getInitArgs();
+  auto run = [&](Interval interval, bool isMasked) {
+    IRMapping copies;
+    scf::ForOp copy = copyLoop(b, loop, interval, state, copies);
+    state = copy.getResults();
+    if (isMasked)
+      copy->setAttr(kShortAttr, b.getUnitAttr());
+    else
+      loop.getBody()->walk(
+          [&](Operation *op) { unmasking.simplify(op, copies); });
+  };
+
+  if (!unmasking.ranges.limitsStart()) {
+    run(inside, /*isMasked=*/false);
+    run(after, /*isMasked=*/true);
+  } else if (!unmasking.ranges.limitsEnd()) {
+    run(before, /*isMasked=*/true);
+    run(inside, /*isMasked=*/false);
+  } else {
+    // One masked copy serves both ends, in two rounds. In the first, the other
+    // copy does nothing.
+    Value zero = arith::ConstantIndexOp::create(b, 0);
+    Value one = arith::ConstantIndexOp::create(b, 1);
+    Value two = arith::ConstantIndexOp::create(b, 2);
+    auto rounds =
+        scf::ForOp::create(b, zero, two, one, state, [](auto &&...) {});
+    b.setInsertionPointToStart(rounds.getBody());
+    Value isFirst = arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                          rounds.getInductionVar(), zero);
+    auto choose = [&](Value first, Value second) -> Value {
+      return arith::SelectOp::create(b, isFirst, first, second);
+    };
+    Interval middle{inside.lower, choose(inside.lower, inside.upper)};
+    Interval ends{choose(before.lower, after.lower),
+                  choose(before.upper, after.upper)};
+    state = ValueRange(rounds.getRegionIterArgs());
+    run(middle, /*isMasked=*/false);
+    run(ends, /*isMasked=*/true);
+    scf::YieldOp::create(b, state);
+    state = rounds.getResults();
+  }
+  loop.replaceAllUsesWith(state);
+  loop.erase();
+}
+
+static bool hasOp(Region &region, function_ref<bool(Operation *)> predicate) {
+  return region
+      .walk([&](Operation *op) {
+        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
+  if (loop->hasAttr(kIndependentAttr) || loop->hasAttr(kWasSplitAttr) ||
+      loop.getUnsignedCmp() ||
+      hasOp(loop.getRegion(), llvm::IsaPred<LoopLikeOpInterface>))
+    return;
+  SmallVector<std::pair<Value, bool>> masks;
+  loop.walk([&](Operation *op) {
+    if (auto select = dyn_cast<arith::SelectOp>(op))
+      masks.emplace_back(select.getCondition(), getPassingCondition(select));
+    else if (auto access = dyn_cast<AccessOpInterface>(op))
+      masks.emplace_back(access.getMask(), true);
+  });
+  llvm::erase_if(masks, [](const auto &mask) {
+    return !mask.first || !isInRegisters(mask.first.getType());
+  });
+  if (masks.empty())
+    return;
+
+  // A store is made behind the MMAs only if no other writes the same memory.
+  LaunchAnalysis analysis(launch);
+  if (hasOp(launch.getRegion(), runsOnTensorCores) &&
+      hasOp(loop.getRegion(), [&](Operation *op) {
+        return isa<StoreOp>(op) &&
+               analysis.canStream(cast<AccessOpInterface>(op));
+      }))
+    return;
+
+  Unmasking unmasking(loop, analysis);
+  int64_t spared = 0;
+  for (auto [mask, wanted] : masks)
+    if (unmasking.settle(mask, wanted))
+      spared += getLayout(mask.getType())->size(Input::Register);
+  if (spared >= minSparedElements &&
+      (unmasking.ranges.limitsStart() || unmasking.ranges.limitsEnd()))
+    split(loop, unmasking);
+}
+
+namespace {
+struct SplitMaskedLoops : tile::impl::SplitMaskedLoopsBase<SplitMaskedLoops> {
+  void runOnOperation() override {
+    for (LaunchOp launch : getUnscheduledLaunches(getOperation())) {
+      if (launch.getFallback())
+        continue;
+      launch.walk([&](scf::ForOp loop) { splitIfMasked(launch, loop); });
+      eraseDeadOps(launch);
+    }
+  }
+};
+} // namespace
