@@ -5,6 +5,8 @@
 #include "Codegen.h"
 #include "HostCode.h"
 #include "Libdevice.h"
+#include "Occupancy.h"
+#include "RegisterFeedback.h"
 #include "Report.h"
 #include "gpuc/Compiler/Pipeline.h"
 #include "gpuc/Compiler/Source.h"
@@ -58,13 +60,13 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
         });
     return failure();
   }
-  if (failed(checkAssembly(module, *assembly)))
-    return failure();
   return std::move(*assembly);
 }
 
+/// Fails without an error if `feedback` has seen a better attempt.
 static FailureOr<CompileResult> compileModule(ModuleOp module,
-                                              const CompileRequest &request) {
+                                              const CompileRequest &request,
+                                              RegisterFeedback &feedback) {
   PassManager pm(module.getContext());
   addLayoutStage(pm, request.options);
   addScheduleStage(pm, request.options);
@@ -85,10 +87,13 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
   if (failed(manifest))
     return failure();
   const Machine &machine = *tile::getMachine(module);
-  FailureOr<std::string> code = generateCode(
-      module.lookupSymbol<ModuleOp>(kKernelModuleName), machine,
-      request.emit == Emit::LLVM ? CodeLevel::LLVM : CodeLevel::PTX,
-      [&] { return findLibdevice(request.ptxas, request.fallbackPtxas); });
+  auto generate = [&] {
+    return generateCode(
+        module.lookupSymbol<ModuleOp>(kKernelModuleName), machine,
+        request.emit == Emit::LLVM ? CodeLevel::LLVM : CodeLevel::PTX,
+        [&] { return findLibdevice(request.ptxas, request.fallbackPtxas); });
+  };
+  FailureOr<std::string> code = generate();
   if (failed(code))
     return failure();
   result.output = *code;
@@ -98,7 +103,14 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
   FailureOr<Assembly> assembly = Assembly();
   if (request.emit == Emit::Cubin) {
     assembly = runPtxas(module, machine, *code, request);
-    if (failed(assembly))
+    if (succeeded(assembly) && liftRegisterLimits(module, machine, *assembly)) {
+      code = generate();
+      if (failed(code))
+        return failure();
+      assembly = runPtxas(module, machine, *code, request);
+    }
+    if (failed(assembly) || failed(checkAssembly(module, *assembly)) ||
+        !feedback.learn(module, *assembly))
       return failure();
     result.output = assembly->cubin;
     manifest->cubinSha256 = runtime::hashCubin(assembly->cubin);
@@ -107,6 +119,31 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
   manifest->report = makeReport(module, *assembly);
   result.manifest = runtime::toJSON(*manifest);
   return result;
+}
+
+/// Only the diagnostics of the attempt that counts are reported.
+static FailureOr<CompileResult>
+compileWithFeedback(ModuleOp source, const CompileRequest &request) {
+  RegisterFeedback feedback;
+  FailureOr<CompileResult> best;
+  std::vector<Diagnostic> kept;
+  do {
+    std::vector<Diagnostic> diagnostics;
+    ScopedDiagnosticHandler hold(source.getContext(),
+                                 [&](Diagnostic &diagnostic) {
+                                   diagnostics.push_back(std::move(diagnostic));
+                                 });
+    OwningOpRef<ModuleOp> module = source.clone();
+    feedback.apply(*module);
+    FailureOr<CompileResult> result = compileModule(*module, request, feedback);
+    if (failed(result) && succeeded(best))
+      break;
+    best = std::move(result);
+    kept = std::move(diagnostics);
+  } while (feedback.wantsRetry());
+  for (Diagnostic &diagnostic : kept)
+    source.getContext()->getDiagEngine().emit(std::move(diagnostic));
+  return best;
 }
 
 llvm::Expected<CompileResult> gpuc::compile(const CompileRequest &request) {
@@ -136,7 +173,7 @@ llvm::Expected<CompileResult> gpuc::compile(const CompileRequest &request) {
   OwningOpRef<ModuleOp> module = parseSource(sources, context);
   FailureOr<CompileResult> result;
   if (module)
-    result = compileModule(*module, request);
+    result = compileWithFeedback(*module, request);
   if (failed(result))
     return llvm::createStringError(StringRef(diagnostics).rtrim());
   result->warnings = diagnostics;

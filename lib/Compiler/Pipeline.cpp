@@ -2,6 +2,7 @@
 
 #include "gpuc/Compiler/Pipeline.h"
 
+#include "ChooseSplits.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
@@ -45,29 +46,56 @@ static void addCleanup(OpPassManager &pm) {
   pm.addPass(createCSEPass());
 }
 
+// The choice of a split tries out the next two on each candidate.
+
+static void addPlacement(OpPassManager &functions) {
+  functions.addPass(tile::createAssignLayouts());
+  // Each user of a cheap tile was given its own copy.
+  functions.addPass(createCSEPass());
+  functions.addPass(tile::createFoldExponentials());
+  functions.addPass(tile::createDeferReductions());
+  functions.addPass(tile::createSplitMaskedLoops());
+}
+
+static void addSolving(OpPassManager &functions) {
+  functions.addPass(createConvertTileToPipe());
+  functions.addPass(createShareChannels());
+  functions.addPass(createScheduleLoops());
+}
+
 void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
   pm.addPass(tile::createInlineCalls());
   pm.addPass(createSymbolDCEPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
+  // Only launches that were written by hand have roles yet.
+  functions.addPass(pipe::createVerify());
   functions.addPass(tile::createOutlineLaunches());
   addCleanup(functions);
   functions.addPass(tile::createCheckSupported());
   functions.addPass(tile::createWidenMmas());
+  functions.addPass(tile::createPromoteSums());
+  functions.addPass(tile::createOrderPoints());
   functions.addPass(tile::createMapToCtas());
+  functions.addPass(tile::createInferNoWrap());
   functions.addPass(tile::createAddVariants());
-  functions.addPass(tile::createAssignLayouts());
-  // Each user of a cheap tile was given its own copy.
-  functions.addPass(createCSEPass());
+  functions.addPass(tile::createFoldScales());
+  pm.addPass(createChooseSplits([](OpPassManager &trial) {
+    addPlacement(trial);
+    addSolving(trial);
+  }));
+  addPlacement(pm.nest<func::FuncOp>());
 }
 
 void gpuc::addScheduleStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
   OpPassManager &functions = pm.nest<func::FuncOp>();
-  functions.addPass(createConvertTileToPipe());
-  functions.addPass(createScheduleLoops());
+  addSolving(functions);
   functions.addPass(pipe::createSplitRoles());
+  functions.addPass(pipe::createMulticastLoads());
+  functions.addPass(pipe::createHandOutPoints());
   functions.addPass(pipe::createExpandLoops());
+  functions.addPass(createInterleavePoints());
   addCleanup(functions);
 }
 

@@ -2,7 +2,12 @@
 
 #include "gpuc/Target/Machine.h"
 
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/MathExtras.h"
+
 #include <array>
+#include <deque>
+#include <mutex>
 
 namespace gpuc {
 
@@ -38,6 +43,47 @@ const Machine *Machine::lookup(llvm::StringRef name) {
     if (machine.name == name)
       return &machine;
   return nullptr;
+}
+
+const Machine *Machine::with(
+    llvm::ArrayRef<std::pair<llvm::StringRef, int64_t>> changes) const {
+  constexpr int64_t largest = int64_t{1} << 20;
+  Machine changed = *this;
+  for (auto [key, value] : changes) {
+    Figure *figure =
+        llvm::StringSwitch<Figure *>(key)
+            .Case("mmaFlopsPerCycle16", &changed.mmaFlopsPerCycle16)
+            .Case("fmaPerCycle", &changed.fmaPerCycle)
+            .Case("aluPerCycle", &changed.aluPerCycle)
+            .Case("sfuPerCycle", &changed.sfuPerCycle)
+            .Case("sharedBytesPerCycle", &changed.sharedBytesPerCycle)
+            .Case("sharedLatency", &changed.sharedLatency)
+            .Case("aluLatency", &changed.aluLatency)
+            .Case("mmaIssue", &changed.mmaIssue)
+            .Case("mmaLatency", &changed.mmaLatency)
+            .Case("barrierLatency", &changed.barrierLatency)
+            .Case("copyIssue", &changed.copyIssue)
+            .Default(nullptr);
+    if (figure && value > 0 && value <= largest)
+      *figure = {value, Estimated};
+    else if (key == "maxRegistersPerThread" && value >= 64 &&
+             value <= maxRegistersPerThread)
+      changed.maxRegistersPerThread = value;
+    else
+      return nullptr;
+  }
+
+  static std::mutex mutex;
+  static std::deque<Machine> known;
+  std::scoped_lock lock(mutex);
+  auto found = std::ranges::find(known, changed);
+  return found != known.end() ? &*found : &known.emplace_back(changed);
+}
+
+int64_t Machine::countMmaCycles(int64_t m, int64_t n, int64_t k,
+                                unsigned operandBits) const {
+  return llvm::divideCeil(2 * m * n * k * operandBits / 16,
+                          mmaFlopsPerCycle16.value);
 }
 
 } // namespace gpuc

@@ -17,20 +17,28 @@ static constexpr unsigned minCopierRegisters = 72;
 /// What ptxas needs beside the accumulator of one MMA.
 static constexpr unsigned scalarRegisters = 26;
 
+/// What the hardware gives a thread at most.
+static constexpr unsigned mostRegisters = 255;
+
 unsigned gpuc::entryRegisters(const Machine &machine, unsigned groups) {
   return std::min<int64_t>(
-      machine.maxRegistersPerThread,
-      llvm::alignDown(machine.registersPerSM / (groups * threadsPerGroup),
-                      granule));
+      mostRegisters, llvm::alignDown(machine.registersPerSM /
+                                         (int64_t{groups} * threadsPerGroup),
+                                     granule));
 }
 
 RegisterBudget gpuc::splitRegisters(const Machine &machine,
                                     unsigned computeGroups, bool threadsCopy) {
   unsigned entry = entryRegisters(machine, computeGroups + 1);
-  if (entry == machine.maxRegistersPerThread)
-    return {entry, entry, entry - scalarRegisters};
-  unsigned pool = entry * (computeGroups + 1);
-  unsigned helper = threadsCopy ? minCopierRegisters : minHelperRegisters;
-  unsigned compute = llvm::alignDown((pool - helper) / computeGroups, granule);
-  return {pool - compute * computeGroups, compute, compute - scalarRegisters};
+  RegisterBudget budget = {entry, entry};
+  if (entry < mostRegisters) {
+    unsigned pool = entry * (computeGroups + 1);
+    unsigned helper = threadsCopy ? minCopierRegisters : minHelperRegisters;
+    budget.compute = llvm::alignDown((pool - helper) / computeGroups, granule);
+    budget.helper = pool - budget.compute * computeGroups;
+  }
+  budget.tiles =
+      std::min<int64_t>(budget.compute, machine.maxRegistersPerThread) -
+      scalarRegisters;
+  return budget;
 }

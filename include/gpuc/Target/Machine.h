@@ -21,12 +21,25 @@ enum class Provenance : uint8_t { Published, Estimated, Measured };
 struct Figure {
   int64_t value = 0;
   Provenance provenance = Provenance::Estimated;
+  bool operator==(const Figure &) const = default;
 };
 
 struct Machine {
   /// Null if no machine has that name.
   static const Machine *lookup(llvm::StringRef name);
   static llvm::ArrayRef<Machine> all();
+
+  /// This machine with other values for some figures or capacities, which are
+  /// named as the members are. Null if a name is unknown or a value is absurd.
+  /// The result lives as long as the process.
+  const Machine *
+  with(llvm::ArrayRef<std::pair<llvm::StringRef, int64_t>> changes) const;
+
+  /// What the tensor cores need for an m x k by k x n product.
+  int64_t countMmaCycles(int64_t m, int64_t n, int64_t k,
+                         unsigned operandBits) const;
+
+  bool operator==(const Machine &) const = default;
 
   /// As ptxas spells it.
   llvm::StringRef name;

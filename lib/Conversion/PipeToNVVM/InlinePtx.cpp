@@ -72,31 +72,78 @@ static std::string listOperands(int64_t first, int64_t count) {
                     ", ");
 }
 
-SmallVector<Value> lowering::emitWgmma(ImplicitLocOpBuilder &b,
-                                       const WgmmaPlan &plan,
-                                       const WgmmaTypes &types,
-                                       Value aDescriptor, Value bDescriptor,
-                                       ValueRange acc) {
+static StringRef getWgmmaName(Type type, bool isUnsigned) {
+  if (type.isInteger())
+    return isUnsigned ? "u8" : "s8";
+  if (type.getIntOrFloatBitWidth() == 8)
+    return isa<Float8E5M2Type>(type) ? "e5m2" : "e4m3";
+  if (type.isTF32())
+    return "tf32";
+  return type.isBF16() ? "bf16" : "f16";
+}
+
+SmallVector<Value> lowering::emitWgmmas(ImplicitLocOpBuilder &b,
+                                        const WgmmaPlan &plan,
+                                        ArrayRef<WgmmaPlan::Instruction> steps,
+                                        const WgmmaTypes &types, ValueRange a,
+                                        Value bDescriptor, ValueRange acc) {
   // Float forms take factors for A and B, and 16-bit forms also transpositions.
-  std::string suffix, immediates;
-  if (types.element.isInteger()) {
-    suffix = llvm::formatv("s32.{0}8.{1}8", types.aUnsigned ? "u" : "s",
-                           types.bUnsigned ? "u" : "s");
-  } else if (types.element.isTF32()) {
-    suffix = "f32.tf32.tf32";
-    immediates = ", 1, 1";
-  } else {
-    suffix = types.element.isBF16() ? "f32.bf16.bf16" : "f32.f16.f16";
-    immediates = llvm::formatv(", 1, 1, {0}, {1}", int{plan.a.mnMajor},
-                               int{plan.b.mnMajor});
+  bool isInteger = types.a.isInteger();
+  std::string immediates = isInteger ? "" : ", 1, 1";
+  if (types.a.getIntOrFloatBitWidth() == 16) {
+    if (!plan.aInRegisters)
+      immediates += plan.a.mnMajor ? ", 1" : ", 0";
+    immediates += plan.b.mnMajor ? ", 1" : ", 0";
   }
+
   int64_t count = plan.n / 2;
-  std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {{{3}}, {4}, {5}{6};",
-      plan.n, plan.k, suffix, listOperands(0, count), listOperands(count, 2),
-      int{!acc.empty()}, immediates);
-  Type type = types.element.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
-  return emitOnRegisters(b, text, type, count, acc, {aDescriptor, bDescriptor});
+  std::string text = "{\n  .reg .b32 low, high;\n  .reg .b64 a, b;\n";
+  llvm::raw_string_ostream os(text);
+  // The address is a descriptor's low bits, and cannot overflow into the rest.
+  auto describe = [&](char name, int64_t input,
+                      const WgmmaPlan::Operand &operand, int64_t byteOffset) {
+    os << llvm::formatv("  add.s32 low, ${0}, {1};\n  mov.b32 high, {2};\n  "
+                        "mov.b64 {3}, {{low, high};\n",
+                        input, byteOffset / descriptorUnit,
+                        operand.descriptor >> 32, name);
+  };
+  for (const WgmmaPlan::Instruction &step : steps) {
+    std::string left = "a";
+    if (plan.aInRegisters)
+      left = "{" +
+             listOperands(count + 1 + step.aFirstRegister * 8 / plan.k, 4) +
+             "}";
+    else
+      describe('a', count + 1, plan.a, step.aByteOffset);
+    describe('b', count, plan.b, step.bByteOffset);
+    os << llvm::formatv(
+        "  wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, "
+        "b, {7}{8};\n",
+        plan.n, plan.k, isInteger ? "s32" : "f32",
+        getWgmmaName(types.a, types.aUnsigned),
+        getWgmmaName(types.b, types.bUnsigned), listOperands(0, count), left,
+        int{!acc.empty() || &step != steps.begin()}, immediates);
+  }
+  os << "}";
+  SmallVector<Value> inputs = {bDescriptor};
+  llvm::append_range(inputs, a);
+  Type type = isInteger ? Type(b.getI32Type()) : b.getF32Type();
+  return emitOnRegisters(b, text, type, count, acc, inputs);
+}
+
+void lowering::emitBlockEnd(ImplicitLocOpBuilder &b, Value never) {
+  emitAssembly(b, R"({
+again:
+  @!$0 bra.uni done;
+  nanosleep.u32 1;
+  bra.uni again;
+done:
+})",
+               {}, never, "b");
+}
+
+void lowering::touchRegisters(ImplicitLocOpBuilder &b, ValueRange values) {
+  emitOnRegisters(b, "", {}, 0, {}, values);
 }
 
 SmallVector<Value> lowering::pinRegisters(ImplicitLocOpBuilder &b,
@@ -195,6 +242,16 @@ void lowering::emitElectedArrive(ImplicitLocOpBuilder &b, Value barrier) {
   @elected mbarrier.arrive.shared::cta.b64 _, [$0];
 })",
                {}, barrier, "r,~{memory}");
+}
+
+void lowering::emitRemoteArrive(ImplicitLocOpBuilder &b, Value barrier,
+                                Value lane, Value count) {
+  emitAssembly(b, R"({
+  .reg .pred chosen;
+  setp.lt.u32 chosen, $1, $2;
+  @chosen mbarrier.arrive.shared::cluster.b64 _, [$0];
+})",
+               {}, {barrier, lane, count}, "r,r,r,~{memory}");
 }
 
 void lowering::emitTensorMapPrefetch(ImplicitLocOpBuilder &b, Value map) {

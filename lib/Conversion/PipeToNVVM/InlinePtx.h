@@ -9,24 +9,37 @@
 
 namespace gpuc::lowering {
 
+/// Descriptors count addresses in this many bytes.
+inline constexpr int64_t descriptorUnit = 16;
+
 struct WgmmaTypes {
-  /// Of both operands.
-  mlir::Type element;
+  mlir::Type a, b;
   bool aUnsigned = false, bUnsigned = false;
 };
 
-/// One `wgmma` of `plan` on operands that two descriptors find. With an empty
-/// `acc` the product is not added to anything.
+/// The `steps` of `plan`, which sum into the same registers; from zero if `acc`
+/// is empty. An operand in shared memory is the low word of its descriptor, and
+/// `a` may instead be all its 32-bit registers. One statement for all the steps
+/// spares LLVM the values in between, and keeps it from hoisting descriptors.
 llvm::SmallVector<mlir::Value>
-emitWgmma(mlir::ImplicitLocOpBuilder &b, const WgmmaPlan &plan,
-          const WgmmaTypes &types, mlir::Value aDescriptor,
-          mlir::Value bDescriptor, mlir::ValueRange acc);
+emitWgmmas(mlir::ImplicitLocOpBuilder &b, const WgmmaPlan &plan,
+           llvm::ArrayRef<WgmmaPlan::Instruction> steps,
+           const WgmmaTypes &types, mlir::ValueRange a, mlir::Value bDescriptor,
+           mlir::ValueRange acc);
+
+/// ptxas moves a wait for MMAs above the arithmetic that is meant to overlap
+/// them, but not out of its basic block. This ends the block with a branch on
+/// `never`, which is false and uniform.
+void emitBlockEnd(mlir::ImplicitLocOpBuilder &b, mlir::Value never);
 
 /// The same 32-bit values, but defined here. LLVM does not know that fences and
 /// waits concern registers; it can neither move a use of the results above this
 /// point nor the making of the operands below it.
 llvm::SmallVector<mlir::Value> pinRegisters(mlir::ImplicitLocOpBuilder &b,
                                             mlir::ValueRange values);
+
+/// Reads `values` here, so that they are made before and kept until then.
+void touchRegisters(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange values);
 
 // The next two hold their own control flow. As branches in LLVM, they would
 // split every loop body into blocks whose merges ptxas takes to be divergent,
@@ -39,6 +52,11 @@ void emitBarrierWait(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,
 
 /// One thread of the warp, which must be converged, arrives on `barrier`.
 void emitElectedArrive(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier);
+
+/// Each lane below `count` arrives on the barrier at an i32 address in the
+/// cluster's shared memory.
+void emitRemoteArrive(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,
+                      mlir::Value lane, mlir::Value count);
 
 // LLVM would branch around each guarded access, which keeps a tile's accesses
 // from being in flight together. Addresses are i64; a word is an i32, or an i16

@@ -171,9 +171,8 @@ void Emitter::fenceSharedProxy() {
 }
 
 void Emitter::syncRole(const Role &role) {
-  NVVM::BarrierOp::create(*this, TypeRange(), i32(role.barrier),
-                          i32(role.threads), NVVM::BarrierReductionAttr(),
-                          Value());
+  NVVM::BarrierOp::create(*this, TypeRange(), role.barrier, i32(role.threads),
+                          NVVM::BarrierReductionAttr(), Value());
 }
 
 ThreadSlots::ThreadSlots(Emitter &b, const Role &role, const Layout &layout)

@@ -20,10 +20,12 @@ namespace gpuc::lowering {
 struct Role {
   unsigned threads = 0;
   /// The named barrier that is the role's own.
-  unsigned barrier = 0;
+  mlir::Value barrier;
   mlir::Value lane;
-  /// Counted from the role's first warp, and known to be uniform.
+  /// Counted from the first warp of this instance, and known to be uniform.
   mlir::Value warp;
+  /// Counted through all instances.
+  mlir::Value warpgroup;
 };
 
 /// The state of the kernel that is being lowered.
@@ -142,6 +144,10 @@ void populateTilePatterns(const mlir::TypeConverter &converter,
 void populateMemoryPatterns(const mlir::TypeConverter &converter,
                             mlir::RewritePatternSet &patterns,
                             const Kernel &kernel);
+
+void populateTurnPatterns(const mlir::TypeConverter &converter,
+                          mlir::RewritePatternSet &patterns,
+                          const Kernel &kernel);
 
 } // namespace gpuc::lowering
 

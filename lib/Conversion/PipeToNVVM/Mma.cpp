@@ -20,11 +20,29 @@ using namespace gpuc::lowering;
 /// Stands for an MMA that has ended, and for a tile that no MMA makes.
 static constexpr unsigned ended = UINT_MAX;
 
+/// Fewer instructions are not worth a branch to keep them in place.
+static constexpr int64_t leastOverlappedWork = 64;
+
+/// About how many instructions of arithmetic lead up to `await` without a
+/// branch or another MMA.
+static int64_t countWorkBefore(pipe::AwaitOp await) {
+  int64_t work = 0;
+  for (Operation *op = await->getPrevNode();
+       op && !isa<pipe::MmaOp, pipe::AwaitOp, pipe::WaitOp, pipe::AcquireOp,
+                  RegionBranchOpInterface>(op);
+       op = op->getPrevNode())
+    if (op->hasTrait<OpTrait::Elementwise>())
+      work += tile::countRegisters(op->getResultTypes().front());
+  return work;
+}
+
 PendingMmas::PendingMmas(tile::LaunchOp launch) {
   launch.walk([&](pipe::AwaitOp await) {
     SmallVector<Value> path;
     unsigned count = countSince(await.getSource(), await, path);
     counts[await] = count;
+    if (countWorkBefore(await) >= leastOverlappedWork)
+      afterWork.insert(await);
   });
 }
 
@@ -86,40 +104,35 @@ unsigned PendingMmas::countSince(Value tile, Operation *point,
 
 namespace {
 
-/// The descriptors of one operand. They differ only in the address field, which
-/// is the low bits and cannot overflow, so each costs one 32-bit addition.
-class Descriptors {
-public:
-  Descriptors(Emitter &b, const Role &role, const WgmmaPlan::Operand &operand,
-              pipe::RingType type, Value ring, Value slot)
-      : b(b), high(b.i32(operand.descriptor >> 32)) {
-    Value group = arith::DivUIOp::create(b, role.warp, b.i32(warpsPerGroup));
-    Value groupOffset = b.i32(operand.groupByteOffsets.front());
-    for (auto [index, bytes] :
-         llvm::drop_begin(llvm::enumerate(operand.groupByteOffsets)))
-      groupOffset = arith::SelectOp::create(b, b.equals(group, index),
-                                            b.i32(bytes), groupOffset);
+/// The low word of the descriptor of a slot's tile, for this warpgroup.
+Value describe(Emitter &b, const Role &role, const WgmmaPlan::Operand &operand,
+               Type type, Value ring, Value slot) {
+  constexpr int64_t addressMask = 0x3FFFF;
+  Value group = arith::DivUIOp::create(b, role.warp, b.i32(warpsPerGroup));
+  Value groupOffset = b.i32(operand.groupByteOffsets.front());
+  for (auto [index, bytes] :
+       llvm::drop_begin(llvm::enumerate(operand.groupByteOffsets)))
+    groupOffset = arith::SelectOp::create(b, b.equals(group, index),
+                                          b.i32(bytes), groupOffset);
+  Value address =
+      b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), ring), groupOffset);
+  Value field = arith::DivUIOp::create(
+      b, arith::AndIOp::create(b, address, b.i32(addressMask)),
+      b.i32(descriptorUnit));
+  return b.add(
+      b.add(field, operand.descriptor),
+      b.mul(slot, cast<pipe::RingType>(type).getSlotBytes() / descriptorUnit));
+}
 
-    Value address =
-        b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), ring), groupOffset);
-    Value field = arith::DivUIOp::create(
-        b, arith::AndIOp::create(b, address, b.i32(addressMask)),
-        b.i32(addressUnit));
-    low = b.add(b.add(field, operand.descriptor),
-                b.mul(slot, type.getSlotBytes() / addressUnit));
-  }
-
-  Value at(int64_t byteOffset) {
-    Value words = b.pack({b.add(low, byteOffset / addressUnit), high});
-    return LLVM::BitcastOp::create(b, b.getI64Type(), words);
-  }
-
-private:
-  static constexpr int64_t addressMask = 0x3FFFF, addressUnit = 16;
-
-  Emitter &b;
-  Value low, high;
-};
+/// The 32-bit words of an operand in registers.
+SmallVector<Value> packWords(Emitter &b, ValueRange elements) {
+  size_t count = 32 / tile::getStorageBits(elements.front().getType());
+  SmallVector<Value> words;
+  for (; !elements.empty(); elements = elements.drop_front(count))
+    words.push_back(LLVM::BitcastOp::create(
+        b, b.getI32Type(), b.packStored(elements.take_front(count))));
+  return words;
+}
 
 struct LowerMma : KernelPattern<pipe::MmaOp> {
   using KernelPattern::KernelPattern;
@@ -127,36 +140,44 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
   LogicalResult
   matchAndRewrite(pipe::MmaOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    pipe::RingType left = op.getA().getType(), right = op.getB().getType();
-    std::optional<WgmmaPlan> plan =
-        tile::planMma(op.getType(), left.getTile(), right.getTile());
+    RankedTensorType left = op.getATile(), right = op.getBTile();
+    std::optional<WgmmaPlan> plan = tile::planMma(op.getType(), left, right);
     if (!plan)
       return op.emitOpError("has layouts that the tensor cores cannot take");
 
     Emitter b(op.getLoc(), rewriter);
     const Role &role = kernel.getRole(op);
-    Descriptors as(b, role, plan->a, left, adaptor.getA().front(),
-                   adaptor.getASlot().front());
-    Descriptors bs(b, role, plan->b, right, adaptor.getB().front(),
-                   adaptor.getBSlot().front());
+    SmallVector<Value> a;
+    if (plan->aInRegisters) {
+      a = packWords(b, adaptor.getA());
+      touchRegisters(b, a);
+    } else {
+      a = {describe(b, role, plan->a, op.getA().getType(),
+                    adaptor.getA().front(), adaptor.getASlot().front())};
+    }
+    Value bDescriptor =
+        describe(b, role, plan->b, op.getB().getType(), adaptor.getB().front(),
+                 adaptor.getBSlot().front());
 
     bool startsAtZero = matchPattern(op.getAcc(), m_AnyZeroFloat()) ||
                         matchPattern(op.getAcc(), m_Zero());
-    WgmmaTypes types{left.getTile().getElementType(), op.getAUnsigned(),
-                     op.getBUnsigned()};
+    WgmmaTypes types{left.getElementType(), right.getElementType(),
+                     op.getAUnsigned(), op.getBUnsigned()};
     SmallVector<Value> acc = adaptor.getAcc();
     if (!startsAtZero)
       acc = pinRegisters(b, acc);
     NVVM::WgmmaFenceAlignedOp::create(b);
-    for (const WgmmaPlan::Instruction &instruction : plan->instructions) {
-      auto part =
-          MutableArrayRef(acc).slice(instruction.firstRegister, plan->n / 2);
-      Value aDescriptor = as.at(instruction.aByteOffset);
-      Value bDescriptor = bs.at(instruction.bByteOffset);
-      llvm::copy(emitWgmma(b, *plan, types, aDescriptor, bDescriptor,
-                           startsAtZero && instruction.firstOfSum
-                               ? ValueRange()
-                               : ValueRange(part)),
+    for (ArrayRef rest = plan->instructions; !rest.empty();) {
+      const WgmmaPlan::Instruction &first = rest.front();
+      ArrayRef steps = rest.take_while([&](const WgmmaPlan::Instruction &step) {
+        return step.firstRegister == first.firstRegister;
+      });
+      rest = rest.drop_front(steps.size());
+      auto part = MutableArrayRef(acc).slice(first.firstRegister, plan->n / 2);
+      llvm::copy(emitWgmmas(b, *plan, steps, types, a, bDescriptor,
+                            startsAtZero && first.firstOfSum
+                                ? ValueRange()
+                                : ValueRange(part)),
                  part.begin());
     }
     NVVM::WgmmaGroupSyncAlignedOp::create(b);
@@ -165,17 +186,22 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
   }
 };
 
-struct LowerAwait : OpConversionPattern<pipe::AwaitOp> {
+struct LowerAwait : KernelPattern<pipe::AwaitOp> {
   LowerAwait(const TypeConverter &converter, MLIRContext *context,
-             const PendingMmas &pending)
-      : OpConversionPattern(converter, context), pending(pending) {}
+             const Kernel &kernel, const PendingMmas &pending)
+      : KernelPattern(converter, context, kernel), pending(pending) {}
 
   LogicalResult
   matchAndRewrite(pipe::AwaitOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    if (std::optional<unsigned> count = pending.get(op))
+    if (std::optional<unsigned> count = pending.get(op)) {
+      if (pending.followsWork(op))
+        emitBlockEnd(b, b.equals(kernel.getRole(op).warpgroup, threadsPerWarp));
       NVVM::WgmmaWaitGroupSyncOp::create(b, *count);
+    }
+    if (op.getHeld())
+      touchRegisters(b, packWords(b, adaptor.getHeld()));
     if (op->use_empty())
       rewriter.eraseOp(op);
     else
@@ -194,5 +220,5 @@ void lowering::populateMmaPatterns(const TypeConverter &converter,
                                    const Kernel &kernel,
                                    const PendingMmas &pending) {
   patterns.add<LowerMma>(converter, patterns.getContext(), kernel);
-  patterns.add<LowerAwait>(converter, patterns.getContext(), pending);
+  patterns.add<LowerAwait>(converter, patterns.getContext(), kernel, pending);
 }

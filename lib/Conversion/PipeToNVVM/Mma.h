@@ -15,12 +15,17 @@ public:
 
   /// None if the MMA is known to have ended already.
   std::optional<unsigned> get(pipe::AwaitOp await) const;
+  /// Whether arithmetic before `await` is meant to run while its MMA does.
+  bool followsWork(pipe::AwaitOp await) const {
+    return afterWork.contains(await);
+  }
 
 private:
   unsigned countSince(mlir::Value tile, mlir::Operation *point,
                       llvm::SmallVectorImpl<mlir::Value> &path) const;
 
   llvm::DenseMap<mlir::Operation *, unsigned> counts;
+  llvm::DenseSet<mlir::Operation *> afterWork;
 };
 
 void populateMmaPatterns(const mlir::TypeConverter &converter,

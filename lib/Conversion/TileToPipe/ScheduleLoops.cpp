@@ -1,19 +1,22 @@
 //===- ScheduleLoops.cpp - Roles, order and depths ------------------------===//
 //
-// Blocks are solved from the inside out, since inner loops matter most. Each
-// takes the roles that its streams already have, and the shared memory that the
-// other blocks leave. What is left in the end deepens the rings.
+// Loops are solved from the inside out, since inner ones matter most. Each
+// takes the shared memory that the others leave, and what is left in the end
+// deepens the rings. Code outside pipelined loops keeps its order.
 //
 //===----------------------------------------------------------------------===//
 
-#include "BlockGraph.h"
+#include "Costs.h"
+#include "Handoffs.h"
+#include "LoopSolver.h"
+#include "Rings.h"
+#include "Roles.h"
+#include "Turns.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
-#include "gpuc/Schedule/Solver.h"
-#include "gpuc/Target/Registers.h"
+#include "gpuc/Dialect/Tile/Rewrites.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "mlir/Analysis/Liveness.h"
 
 namespace gpuc {
 #define GEN_PASS_DEF_SCHEDULELOOPS
@@ -22,374 +25,304 @@ namespace gpuc {
 
 using namespace mlir;
 using namespace gpuc;
-using schedule::Solution;
+using tile::Overlap;
 
-/// Deeper rings hide no more of the latency of memory.
-static constexpr unsigned maxDepth = 8;
-
-/// What Z3 may spend on one loop, which comes to about a second, and on a block
-/// whose order is fixed.
-static constexpr uint64_t loopBudget = 2'000'000, blockBudget = 100'000;
+/// In cycles of the ALU, for one iteration.
+static constexpr int64_t mostGeneralArithmetic = 512;
 
 namespace {
 
 class LaunchScheduler {
 public:
-  LaunchScheduler(tile::LaunchOp launch, const Machine &machine);
+  LaunchScheduler(tile::LaunchOp launch, const Machine &machine)
+      : launch(launch), machine(machine),
+        overlap(tile::getPinnedOverlap(launch)) {}
 
   LogicalResult run();
 
 private:
-  LogicalResult scheduleBlock(Block &block);
-  llvm::Expected<Solution> solve(schedule::Problem problem,
-                                 const BlockGraph &graph, Block &block);
-  void pipeline(Block &block, const BlockGraph &graph,
-                const Solution &solution);
-  void deepenRings();
-  void createRoles();
-  int64_t countSharedBytes();
-  void report(Block &block, ArrayRef<NamedAttribute> fields);
+  void chooseInstances();
+  LogicalResult chooseRoles();
+  /// Returns whether the assistant got work.
+  bool divideLoop(scf::ForOp loop, bool isPinned);
+  LoopResources getResources(scf::ForOp loop, unsigned roles);
+  llvm::Expected<NamedAttrList> pipeline(scf::ForOp loop, int64_t arithmetic);
+  Attribute scheduleLoop(scf::ForOp loop);
 
   tile::LaunchOp launch;
   const Machine &machine;
-  RegisterBudget budget;
-  /// On offer: one that spans the register layouts, and a warp for each stream.
-  std::vector<schedule::Role> roles;
-  /// The role of each stream that has been given one.
-  llvm::SmallMapVector<unsigned, unsigned, 2> streamRoles;
-  SmallVector<Attribute> loopReports;
+  std::optional<Overlap> overlap;
+  /// Of the compute role.
+  unsigned instances = 1;
+  /// The roles that hold tiles.
+  unsigned holders = 1;
+  std::optional<RingBudget> rings;
+  std::optional<Liveness> liveness;
 };
-
-constexpr unsigned computeRole = 0;
 
 } // namespace
 
-/// Threads that copy get the registers they need, if the tiles can spare them.
-static RegisterBudget chooseBudget(tile::LaunchOp launch,
-                                   const Machine &machine) {
-  bool threadsCopy = false;
-  unsigned needed = 0;
-  launch.walk([&](Operation *op) {
-    threadsCopy |= isa<pipe::FetchOp, pipe::FlushOp>(op);
-    needed =
-        std::max(needed, llvm::sum_of(llvm::map_range(op->getResultTypes(),
-                                                      tile::countRegisters),
-                                      0U));
+/// The loops in which something can overlap, innermost first.
+static SmallVector<scf::ForOp> findLoops(tile::LaunchOp launch) {
+  SmallVector<scf::ForOp> loops;
+  launch.walk([&](scf::ForOp loop) {
+    if (llvm::any_of(*loop.getBody(),
+                     [](Operation &op) {
+                       return !isSynchronous(&op) && !isSharedControlFlow(&op);
+                     }) &&
+        !loop->hasAttr(pipe::kStreamAttr))
+      loops.push_back(loop);
   });
-  unsigned groups = *launch.getTileWarps() / warpsPerGroup;
-  RegisterBudget budget = splitRegisters(machine, groups, threadsCopy);
-  return needed <= budget.tiles ? budget : splitRegisters(machine, groups);
+  return loops;
 }
 
-LaunchScheduler::LaunchScheduler(tile::LaunchOp launch, const Machine &machine)
-    : launch(launch), machine(machine), budget(chooseBudget(launch, machine)) {
-  roles.push_back({"compute", *launch.getTileWarps(), budget.tiles});
-  llvm::SmallDenseSet<unsigned> streams;
-  launch.walk([&](Operation *op) {
-    if (auto stream = pipe::getMark(op, pipe::kStreamAttr);
-        stream && streams.insert(*stream).second)
-      roles.push_back({"helper", 1, 0});
-  });
-}
-
-int64_t LaunchScheduler::countSharedBytes() {
-  int64_t bytes = pipe::getMark(launch, pipe::kScratchBytesAttr).value_or(0);
-  for (auto channel : launch.getOps<pipe::ChannelOp>())
-    bytes += channel.getDepth() * channel.getSlotBytes();
-  return bytes;
-}
-
+/// Gives the ops that have no role yet their stream's, or the compute role.
 /// Control flow belongs to all the roles that have ops in it.
-static void assignRole(ArrayRef<Operation *> ops, unsigned role) {
-  for (Operation *op : ops)
-    if (!isa<RegionBranchOpInterface>(op))
-      pipe::setMark(op, pipe::kRoleAttr, role);
-}
-
-/// The registers of the tiles that stay live throughout a block.
-static unsigned countLiveIn(Block &block) {
-  SetVector<Value> inputs;
-  getUsedValuesDefinedAbove(*block.getParent(), inputs);
-  unsigned registers = 0;
-  for (Value input : inputs)
-    if (!tile::isSplat(input.getDefiningOp()))
-      registers += tile::countRegisters(input.getType());
-  return registers;
-}
-
-llvm::Expected<Solution> LaunchScheduler::solve(schedule::Problem problem,
-                                                const BlockGraph &graph,
-                                                Block &block) {
-  problem.roles = roles;
-  problem.roles[computeRole].registers -=
-      std::min(budget.tiles, countLiveIn(block));
-  problem.sharedBytes = machine.sharedBytesPerCTA - countSharedBytes();
-  for (schedule::Node &node : problem.nodes) {
-    // Its one slot is already counted.
-    problem.sharedBytes += node.bufferBytes;
-    if (!node.stream)
-      node.roles = {computeRole};
-    else if (streamRoles.contains(*node.stream))
-      node.roles = {streamRoles[*node.stream]};
-    else
-      for (unsigned role : llvm::seq<unsigned>(computeRole + 1, roles.size()))
-        if (!llvm::is_contained(llvm::make_second_range(streamRoles), role))
-          node.roles.push_back(role);
-  }
-
-  llvm::Expected<Solution> solution = schedule::solve(
-      problem, {problem.maxStages > 1 ? loopBudget : blockBudget});
-  if (!solution)
-    return solution;
-  for (auto [node, ops, role] :
-       llvm::zip(problem.nodes, graph.getNodes(), solution->schedule.role)) {
-    if (node.stream)
-      streamRoles[*node.stream] = role;
-    assignRole(ops, role);
-  }
-  return solution;
-}
-
-void LaunchScheduler::report(Block &block, ArrayRef<NamedAttribute> fields) {
-  NamedAttrList entry(fields);
-  entry.append("location", LocationAttr(block.getParentOp()->getLoc()));
-  loopReports.push_back(entry.getDictionary(launch.getContext()));
-}
-
-static StringRef getName(Solution::Quality quality) {
-  switch (quality) {
-  case Solution::Quality::Optimal:
-    return "optimal";
-  case Solution::Quality::Feasible:
-    return "feasible";
-  case Solution::Quality::Fallback:
-    return "fallback";
-  }
-  llvm_unreachable("unknown quality");
-}
-
-/// Moves the point at which the compute role's loop starts over, which changes
-/// no order in time. ptxas serialises all MMAs if one whose result is read is
-/// in flight there. Fails if every point has one.
-static LogicalResult chooseBackEdge(const BlockGraph &graph,
-                                    schedule::Schedule &schedule) {
-  auto nodes = llvm::filter_to_vector(
-      llvm::seq<unsigned>(schedule.start.size()),
-      [&](unsigned node) { return schedule.role[node] == computeRole; });
-  std::optional<schedule::Schedule> best;
-  unsigned fewestStages = pipe::kMaxStages + 1;
-  for (unsigned first : nodes) {
-    schedule::Schedule shifted = schedule;
-    for (unsigned node : nodes)
-      shifted.start[node] +=
-          schedule.interval - schedule.start[first] % schedule.interval;
-    auto stages = llvm::map_to_vector(
-        nodes, [&](unsigned node) { return shifted.stage(node); });
-    unsigned count =
-        *llvm::max_element(stages) - *llvm::min_element(stages) + 1;
-    if (count < fewestStages && llvm::all_of(
-                                    graph.getReadMmas(),
-                                    [&](auto pair) {
-                                      return shifted.stage(pair.first) ==
-                                             shifted.stage(pair.second);
-                                    })) {
-      best = std::move(shifted);
-      fewestStages = count;
+static void assignRoles(Region &region) {
+  for (Operation &op : region.getOps()) {
+    if (op.hasAttr(pipe::kRoleAttr) || isFree(&op))
+      continue;
+    if (isSharedControlFlow(&op)) {
+      llvm::for_each(op.getRegions(), assignRoles);
+      continue;
     }
+    std::optional<unsigned> stream = pipe::getMark(&op, pipe::kStreamAttr);
+    if (!op.hasTrait<OpTrait::IsTerminator>())
+      pipe::setMark(&op, pipe::kRoleAttr,
+                    stream ? getStreamRole(*stream) : kComputeRole);
   }
-  if (best)
-    schedule = std::move(*best);
-  return success(best || nodes.empty());
 }
 
-void LaunchScheduler::pipeline(Block &block, const BlockGraph &graph,
-                               const Solution &solution) {
-  const schedule::Schedule &schedule = solution.schedule;
+LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
+  // Tiles that outlive an iteration untouched take registers all the time.
+  DenseSet<Value> outside;
+  for (Operation *op = loop; op != launch; op = op->getParentOp())
+    for (Value value :
+         liveness->getLiveness(op->getBlock())->currentlyLiveValues(op))
+      if (tile::isInRegisters(value.getType()) && value.getDefiningOp() != op &&
+          !tile::isSplat(value.getDefiningOp()) &&
+          (!liveness->isDeadAfter(value, op) ||
+           (op == loop && liveness->getLiveIn(loop.getBody()).contains(value))))
+        outside.insert(value);
+
+  int64_t budget = chooseBudget(launch, machine, roles * instances).tiles;
+  if (auto withheld =
+          launch->getAttrOfType<DenseI64ArrayAttr>(tile::kWithheldAttr);
+      withheld && withheld.size() == 2)
+    budget -= std::clamp<int64_t>(withheld[launch.getFallback()], 0, budget);
+  SmallVector<int64_t, 2> left(roles, budget);
+  for (Value value : outside) {
+    Operation *source = value.getDefiningOp();
+    left[source && pipe::getMark(source, pipe::kRoleAttr) == kAssistantRole] -=
+        tile::countRegisters(value.getType());
+  }
+  LoopResources resources{.warps = *launch.getTileWarps(),
+                          .spareBytes = rings->getSpareBytes(*loop.getBody())};
+  for (int64_t registers : left)
+    resources.registers.push_back(std::max<int64_t>(registers, 0));
+  return resources;
+}
+
+//===----------------------------------------------------------------------===//
+// Roles
+//===----------------------------------------------------------------------===//
+
+void LaunchScheduler::chooseInstances() {
+  if (overlap != Overlap::Interleaved)
+    return;
+  std::optional<StringRef> obstacle = findInterleavingObstacle(launch);
+  if (!obstacle && !RingBudget(launch, machine, /*mayShare=*/false).fits())
+    obstacle = "its buffers have to share memory";
+  if (!obstacle && holders > 1)
+    obstacle = "an op is pinned to role 1";
+  if (obstacle)
+    tile::recordFallback(&launch.getBody()->front(),
+                         "warpgroups do not interleave: " + *obstacle);
+  else
+    instances = 2;
+}
+
+bool LaunchScheduler::divideLoop(scf::ForOp loop, bool isPinned) {
+  auto graph = llvm::expectedToOptional(LoopGraph::create(loop, machine));
+  if (!graph)
+    return false;
+  // One role needs the sum of its nodes. Hand-offs have to beat that clearly.
+  std::optional<int64_t> beat;
+  if (!isPinned) {
+    int64_t alone = 0;
+    for (const schedule::Node &node : graph->getProblem(1).nodes)
+      alone += node.stream ? 0 : node.issue;
+    beat = alone * 4 / 5;
+  }
+  auto result = llvm::expectedToOptional(
+      solveLoop(*graph, getResources(loop, 2), overlap, beat));
+  if (!result)
+    return false;
+
+  const std::vector<unsigned> &roles = result->solution.schedule.role;
+  int64_t bytes = countSharedBytes(launch);
+  for (const schedule::Edge &edge : result->problem.edges)
+    if (edge.handoff && roles[edge.from] != roles[edge.to])
+      bytes += int64_t{4} * result->problem.nodes[edge.from].registers *
+               threadsPerWarp * *launch.getTileWarps();
+  if (!isPinned && bytes > machine.sharedBytesPerCTA)
+    return false;
+  for (auto [node, role] : llvm::zip(graph->getNodes(), roles))
+    for (Operation *op : node)
+      pipe::setMark(op, pipe::kRoleAttr, role);
+  return llvm::is_contained(roles, kAssistantRole);
+}
+
+/// A lone warpgroup has no other to hide its latencies, and leaves the
+/// registers for an assistant. With more, only a pin asks for one.
+LogicalResult LaunchScheduler::chooseRoles() {
+  bool isPinned = holders > 1;
+  if (isPinned && *launch.getTileWarps() > 2 * warpsPerGroup)
+    return emitError(launch.getLoc(),
+                     "role 1 needs tiles that span at most two warpgroups");
+  SmallVector<scf::ForOp> loops = findLoops(launch);
+  if (isPinned || (*launch.getTileWarps() == warpsPerGroup && instances == 1 &&
+                   !overlap && !launch.getFallback() && !loops.empty())) {
+    if (failed(bindOpsToRoles(launch)))
+      return failure();
+    rings.emplace(launch, machine);
+    liveness.emplace(launch);
+    for (scf::ForOp loop : loops)
+      if ((isPinned || !loop->hasAttr(tile::kShortAttr)) &&
+          divideLoop(loop, isPinned))
+        holders = 2;
+  }
+  assignRoles(launch.getRegion());
+  if (holders > 1)
+    insertHandoffs(launch);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Order
+//===----------------------------------------------------------------------===//
+
+/// Leaves a free number of the order on both sides of each node.
+static void markOrder(const LoopGraph &graph,
+                      const schedule::Schedule &schedule) {
   auto order = llvm::to_vector(llvm::seq<unsigned>(graph.getNodes().size()));
   auto rank = [&](unsigned node) {
-    return std::tuple(schedule.start[node] % schedule.interval,
-                      -schedule.start[node], node);
+    return std::tuple(schedule.phase(node), -schedule.start[node], node);
   };
   llvm::sort(order, [&](unsigned a, unsigned b) { return rank(a) < rank(b); });
   for (auto [position, node] : llvm::enumerate(order)) {
     for (Operation *op : graph.getNodes()[node]) {
-      pipe::setMark(op, pipe::kStageAttr, schedule.stage(node));
-      pipe::setMark(op, pipe::kOrderAttr, position);
-      if (auto acquire = dyn_cast<pipe::AcquireOp>(op);
-          acquire && schedule.depth[node] > 0)
-        acquire.getChannel().getDefiningOp<pipe::ChannelOp>().resize(
-            schedule.depth[node]);
+      pipe::setMark(op, pipe::kStageAttr, schedule.trip(node));
+      pipe::setMark(op, pipe::kOrderAttr, 2 * position + 1);
     }
   }
+}
+
+llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(scf::ForOp loop,
+                                                        int64_t arithmetic) {
+  if (overlap == Overlap::Serial)
+    return llvm::createStringError("the launch is pinned to be serial");
+  // A prologue repeats the body's arithmetic, and so ptxas's time for it.
+  if (!overlap && loop->hasAttr(tile::kShortAttr))
+    return llvm::createStringError("it only runs where a mask has its edge");
+  if (!overlap && launch.getFallback() && arithmetic > mostGeneralArithmetic)
+    return llvm::createStringError("the general variant is kept small");
+  llvm::Expected<LoopGraph> graph = LoopGraph::create(loop, machine);
+  if (!graph)
+    return graph.takeError();
+  llvm::Expected<LoopSchedule> result =
+      solveLoop(*graph, getResources(loop, holders), overlap);
+  if (!result)
+    return result.takeError();
+
+  const schedule::Schedule &schedule = result->solution.schedule;
+  SmallVector<std::pair<pipe::ChannelOp, unsigned>> depths;
+  for (auto [node, depth] : llvm::zip(graph->getNodes(), schedule.depth))
+    if (auto acquire = dyn_cast<pipe::AcquireOp>(node.front());
+        acquire && depth > 0)
+      depths.emplace_back(acquire.getChannel().getDefiningOp<pipe::ChannelOp>(),
+                          depth);
+  if (failed(rings->reserve(depths)))
+    return llvm::createStringError(
+        "shared memory has no room for the depths that its schedule needs");
+
+  markOrder(*graph, schedule);
+  if (result->copies > 1)
+    takeTurns(*graph, result->problem, schedule, result->copies);
+  return result->describe(*graph);
+}
+
+/// Returns the loop's entry in the report.
+Attribute LaunchScheduler::scheduleLoop(scf::ForOp loop) {
+  SmallVector<Operation *> ops;
+  int64_t tensorCycles = 0;
+  for (Operation &op : *loop.getBody()) {
+    if (pipe::getMark(&op, pipe::kRoleAttr) == kComputeRole)
+      ops.push_back(&op);
+    if (auto mma = dyn_cast<pipe::MmaOp>(op))
+      tensorCycles += countTensorCycles(mma, machine);
+  }
+  Cost cost = estimateCost(ops, machine);
 
   Builder b(launch);
-  report(
-      block,
-      {b.getNamedAttr("interval", b.getI64IntegerAttr(schedule.interval)),
-       b.getNamedAttr("lower_bound", b.getI64IntegerAttr(solution.lowerBound)),
-       b.getNamedAttr("limit", b.getStringAttr(solution.limit)),
-       b.getNamedAttr("schedule", b.getStringAttr(getName(solution.quality)))});
-}
-
-LogicalResult LaunchScheduler::scheduleBlock(Block &block) {
-  BlockGraph graph(block, machine);
-  if (!graph.isAsynchronous()) {
-    for (const BlockGraph::Node &node : graph.getNodes())
-      assignRole(node, computeRole);
-    return success();
+  NamedAttrList entry;
+  if (llvm::Error error = pipeline(loop, cost.alu).moveInto(entry)) {
+    entry.append("schedule", b.getStringAttr("sequential"));
+    entry.append("reason", b.getStringAttr(llvm::toString(std::move(error))));
+    entry.append("interval", b.getI64IntegerAttr(cost.issue + cost.tensor));
   }
-
-  std::string obstacle =
-      "it holds control flow, or accesses whose order matters";
-  if (graph.canPipeline()) {
-    llvm::Expected<Solution> solution =
-        solve(graph.getPipelinedProblem(), graph, block);
-    if (solution && succeeded(chooseBackEdge(graph, solution->schedule))) {
-      pipeline(block, graph, *solution);
-      return success();
-    }
-    obstacle =
-        solution
-            ? "its schedule always has an MMA in flight whose result is read"
-            : llvm::toString(solution.takeError());
-  }
-  if (isa<scf::ForOp>(block.getParentOp())) {
-    Builder b(launch);
-    report(block, {b.getNamedAttr("schedule", b.getStringAttr("sequential")),
-                   b.getNamedAttr("reason", b.getStringAttr(obstacle))});
-  }
-  if (llvm::Error error =
-          solve(graph.getSequentialProblem(), graph, block).takeError())
-    return emitError(block.getParentOp()->getLoc())
-           << "cannot be scheduled: " << llvm::toString(std::move(error));
-  return success();
-}
-
-/// The schedule counts a transfer as instant, so it is depth that hides its
-/// latency. Deeper rings only relax the schedule, and cannot deadlock it.
-void LaunchScheduler::deepenRings() {
-  struct Demand {
-    pipe::ChannelOp channel;
-    unsigned nesting = 0, uses = 0;
-    bool isStreamed = false;
-  };
-  SmallVector<Demand> demands;
-  unsigned innermost = 0;
-  for (auto channel : launch.getOps<pipe::ChannelOp>()) {
-    Demand demand{channel};
-    for (Operation *user : channel->getUsers()) {
-      demand.isStreamed |= user->hasAttr(pipe::kStreamAttr);
-      demand.uses += isa<pipe::AcquireOp>(user);
-      demand.nesting = 0;
-      for (Operation *loop = user;
-           (loop = loop->getParentOfType<scf::ForOp>());)
-        ++demand.nesting;
-    }
-    if (demand.isStreamed) {
-      innermost = std::max(innermost, demand.nesting);
-      demands.push_back(demand);
-    }
-  }
-
-  int64_t spare = machine.sharedBytesPerCTA - countSharedBytes();
-  auto grow = [&](function_ref<unsigned(const Demand &)> wanted) {
-    for (unsigned depth = 2; depth <= maxDepth; ++depth) {
-      for (Demand &demand : demands) {
-        pipe::ChannelOp channel = demand.channel;
-        if (channel.getDepth() + 1 != depth || depth > wanted(demand) ||
-            channel.getSlotBytes() > spare)
-          continue;
-        channel.resize(depth);
-        spare -= channel.getSlotBytes();
-      }
-    }
-  };
-  // In order of worth: one slot in flight beside two that an overlapped loop
-  // holds, double buffers elsewhere, the inner loop, and whole stored tiles.
-  grow([&](const Demand &demand) {
-    return demand.nesting == innermost ? 3 : 1;
-  });
-  grow([&](const Demand &demand) { return demand.uses > 1 ? 2 : 1; });
-  grow([&](const Demand &demand) {
-    return demand.nesting == innermost ? maxDepth : 1;
-  });
-  grow([&](const Demand &demand) { return std::max(demand.uses, 2U); });
-}
-
-static StringRef getName(pipe::Stream stream) {
-  switch (stream) {
-  case pipe::Stream::Load:
-    return "load";
-  case pipe::Stream::Store:
-    return "store";
-  case pipe::Stream::Fetch:
-    return "fetch";
-  case pipe::Stream::Flush:
-    return "flush";
-  }
-  llvm_unreachable("unknown stream");
-}
-
-void LaunchScheduler::createRoles() {
-  auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), launch.getBody());
-  auto create = [&](StringRef name, unsigned threads, unsigned registers) {
-    pipe::RoleOp::create(b, name, threads, registers, IntegerAttr())
-        .getRegion()
-        .emplaceBlock();
-  };
-  unsigned warps = roles[computeRole].warps;
-  create("compute", warps * threadsPerWarp,
-         streamRoles.empty() ? entryRegisters(machine, warps / warpsPerGroup)
-                             : budget.compute);
-
-  auto streams = llvm::to_vector(streamRoles);
-  llvm::sort(streams, llvm::less_second());
-  for (auto [number, role] : streams) {
-    // TMA takes one thread. Fetching gets the warps of the group that are left.
-    auto stream = static_cast<pipe::Stream>(number);
-    unsigned threads = 1;
-    if (stream == pipe::Stream::Flush)
-      threads = threadsPerWarp;
-    else if (stream == pipe::Stream::Fetch)
-      threads = threadsPerWarp * (warpsPerGroup + 1 - streams.size());
-    create(getName(stream), threads, budget.helper);
-  }
+  int64_t nesting = 0;
+  for (Operation *op = loop; (op = op->getParentOfType<LoopLikeOpInterface>());)
+    ++nesting;
+  entry.append("location", LocationAttr(loop.getLoc()));
+  entry.append("nesting", b.getI64IntegerAttr(nesting));
+  if (loop->hasAttr(tile::kShortAttr))
+    entry.append("short", b.getBoolAttr(true));
+  entry.append("tensor_cycles", b.getI64IntegerAttr(tensorCycles));
+  entry.append("busiest_unit_cycles",
+               b.getI64IntegerAttr(std::max(
+                   {tensorCycles, cost.alu, cost.special, cost.shared})));
+  return entry.getDictionary(launch.getContext());
 }
 
 LogicalResult LaunchScheduler::run() {
-  if (int64_t bytes = countSharedBytes(); bytes > machine.sharedBytesPerCTA)
-    return pipe::emitSharedMemoryError(launch, bytes,
-                                       machine.sharedBytesPerCTA);
-  if (launch
-          .walk([&](Block *block) -> WalkResult {
-            bool isCombiner =
-                isa<tile::ReduceOp, tile::ScanOp>(block->getParentOp());
-            return isCombiner ? success() : scheduleBlock(*block);
-          })
-          .wasInterrupted())
+  launch.walk([&](Operation *op) {
+    if (pipe::getMark(op, tile::kRoleAttr) == kAssistantRole && !isFree(op))
+      holders = 2;
+  });
+  chooseInstances();
+  if (failed(chooseRoles()))
     return failure();
-  deepenRings();
-  createRoles();
+
+  // A token between buffers would be taken by whichever instance came first.
+  bool mayShare = instances == 1;
+  rings.emplace(launch, machine, mayShare);
+  if (failed(rings->check()))
+    return failure();
+  SmallVector<scf::ForOp> loops = findLoops(launch);
+  if (!loops.empty())
+    liveness.emplace(launch);
+  auto reports = llvm::map_to_vector(
+      loops, [&](scf::ForOp loop) { return scheduleLoop(loop); });
+  if (failed(placeRings(launch, machine, mayShare)))
+    return failure();
+  openTurns(launch, *launch.getTileWarps() / warpsPerGroup);
 
   Builder b(launch);
-  SmallVector<Attribute> rings;
-  for (auto ring : launch.getOps<pipe::RingOp>())
-    rings.push_back(b.getDictionaryAttr(
-        {b.getNamedAttr("location", LocationAttr(ring.getLoc())),
-         b.getNamedAttr("depth", b.getI64IntegerAttr(ring.getDepth())),
-         b.getNamedAttr("slot_bytes",
-                        b.getI64IntegerAttr(ring.getType().getSlotBytes()))}));
+  NamedAttrList report(
+      launch->getAttrOfType<DictionaryAttr>(pipe::kReportAttr));
   Attribute fallbacks = launch->removeAttr(tile::kFallbacksAttr);
-  launch->setAttr(
-      pipe::kReportAttr,
-      b.getDictionaryAttr(
-          {b.getNamedAttr(
-               "variant",
-               b.getStringAttr(launch.getFallback() ? "general" : "fast")),
-           b.getNamedAttr("fallbacks",
-                          fallbacks ? fallbacks : b.getArrayAttr({})),
-           b.getNamedAttr("loops", b.getArrayAttr(loopReports)),
-           b.getNamedAttr("rings", b.getArrayAttr(rings))}));
+  report.set("variant",
+             b.getStringAttr(launch.getFallback() ? "general" : "fast"));
+  report.set("fallbacks", fallbacks ? fallbacks : b.getArrayAttr({}));
+  if (Attribute rewrites = launch->removeAttr(tile::kRewritesAttr))
+    report.set("rewrites", rewrites);
+  report.set("loops", b.getArrayAttr(reports));
+  report.set("rings", describeRings(launch));
+  report.set("roles", createRoles(launch, machine, instances));
+  if (instances > 1)
+    report.set("points_in_flight", b.getI64IntegerAttr(instances));
+  launch->setAttr(pipe::kReportAttr, report.getDictionary(b.getContext()));
   return success();
 }
 

@@ -5,6 +5,16 @@
 
 include "mlir/Pass/PassBase.td"
 
+def Verify : Pass<"pipe-verify", "::mlir::func::FuncOp"> {
+  let summary = "Look for races and deadlocks among roles written by hand";
+  let description = [{
+    Changes nothing. Runs the control flow of each launch that has roles, for
+    some values of its parameters, and follows its slots. It finds what those
+    values show, so it is a test and no proof. A launch whose roles have several
+    instances is not checked.
+  }];
+}
+
 def SplitRoles : Pass<"pipe-split-roles", "::mlir::func::FuncOp"> {
   let summary = "Give each role its own copy of the control flow";
   let description = [{
@@ -13,6 +23,26 @@ def SplitRoles : Pass<"pipe-split-roles", "::mlir::func::FuncOp"> {
     the loops and scalar code around them.
   }];
   let dependentDialects = ["::mlir::ub::UBDialect"];
+}
+
+def MulticastLoads : Pass<"pipe-multicast-loads", "::mlir::func::FuncOp"> {
+  let summary = "Load once the tiles that two neighbouring CTAs both need";
+  let description = [{
+    Afterwards the copies of such tiles are marked `pipe.multicast`, and a
+    `pipe.pair_ctas` says for which calls the launch runs in clusters.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def HandOutPoints : Pass<"pipe-hand-out-points", "::mlir::func::FuncOp"> {
+  let summary = "Give the next point to whichever CTA is free";
+  let description = [{
+    Afterwards the roles of a launch whose points differ in length no longer
+    take every n-th point, but follow a counter in the call's scratch memory.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def ExpandLoops : Pass<"pipe-expand-loops", "::mlir::func::FuncOp"> {
@@ -28,6 +58,9 @@ def ExpandLoops : Pass<"pipe-expand-loops", "::mlir::func::FuncOp"> {
 
 def Allocate : Pass<"pipe-allocate", "::mlir::func::FuncOp"> {
   let summary = "Give rings and channels their addresses, and roles their warps";
+  let description = [{
+    Rings that have an address keep it, and may overlap. The rest go above them.
+  }];
 }
 
 #endif // GPUC_DIALECT_PIPE_PASSES_TD

@@ -37,6 +37,10 @@ inline constexpr llvm::StringLiteral kOrderAttr = "pipe.order";
 inline constexpr llvm::StringLiteral kWidthAttr = "pipe.width";
 /// On an access: that nothing in the launch writes what it reads.
 inline constexpr llvm::StringLiteral kInvariantAttr = "pipe.invariant";
+/// On a copy that serves a whole cluster: the rank of the CTA that makes it.
+inline constexpr llvm::StringLiteral kMulticastAttr = "pipe.multicast";
+/// What a launch whose points are uneven keeps free for handing them out.
+inline constexpr int64_t kHandOutBytes = 512;
 /// On a launch: the size and the address of the shared memory that any op of
 /// the compute role may use while it runs.
 inline constexpr llvm::StringLiteral kScratchBytesAttr = "pipe.scratch_bytes";

@@ -4,6 +4,7 @@
 #define GPUC_DIALECT_PIPE_PIPEOPS_TD
 
 include "gpuc/Dialect/Pipe/PipeDialect.td"
+include "gpuc/Dialect/Tile/TileBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -40,6 +41,13 @@ def Pipe_RequireOp : Pipe_Op<"require"> {
   let summary = "States a condition under which the next launch is right";
   let arguments = (ins I1:$condition, StrAttr:$reason);
   let assemblyFormat = "$condition `,` $reason attr-dict";
+}
+
+def Pipe_PairCtasOp : Pipe_Op<"pair_ctas"> {
+  let summary = "Runs the next launch in clusters of two, if a condition holds";
+  let description = [{ Otherwise each CTA is a cluster of its own. }];
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "$condition attr-dict";
 }
 
 def Pipe_DispatchOp : Pipe_Op<"dispatch"> {
@@ -121,19 +129,26 @@ def Pipe_RoleOp : Pipe_Op<"role", [
     The roles of a launch run at the same time. `threads` is a number of whole
     warps, or 1 for a role that only drives the copy engine and takes one
     warp. `registers` is the limit for each thread.
+
+    A role of one warpgroup may have several `instances`. Each runs the code on
+    tiles of its own, and a slot that one of them takes is skipped by the others.
   }];
   let arguments = (ins StrAttr:$name,
                        ConfinedAttr<I32Attr, [IntPositive]>:$threads,
                        I32Attr:$registers,
-                       OptionalAttr<I32Attr>:$first_warp);
+                       OptionalAttr<I32Attr>:$first_warp,
+                       DefaultValuedAttr<ConfinedAttr<I32Attr, [IntPositive]>,
+                                         "1">:$instances);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $name `threads` $threads `registers` $registers
-    (`first_warp` $first_warp^)? attr-dict-with-keyword $region
+    (`instances` $instances^)? (`first_warp` $first_warp^)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
+    /// Of one instance.
     unsigned getWarps() { return (getThreads() + 31) / 32; }
+    unsigned getAllWarps() { return getWarps() * getInstances(); }
   }];
 }
 
@@ -168,6 +183,38 @@ def Pipe_ReleaseOp : Pipe_GiveOp<"release"> {
   let summary = "Returns a slot, all reads of which have ended, to the producer";
 }
 
+def Pipe_SkipOp : Pipe_Op<"skip"> {
+  let summary = "Moves past a slot that another instance of the role takes";
+  let description = [{
+    Stands for a `pipe.wait`, or with `producer` for a `pipe.acquire`.
+  }];
+  let arguments = (ins Pipe_ChannelType:$channel, UnitAttr:$producer);
+  let assemblyFormat = "(`producer` $producer^)? $channel attr-dict";
+}
+
+class Pipe_TurnOp<string mnemonic> : Pipe_Op<mnemonic> {
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<1>]>:$turn);
+  let assemblyFormat = "$turn attr-dict";
+}
+
+def Pipe_TakeTurnOp : Pipe_TurnOp<"take_turn"> {
+  let summary = "Blocks a warpgroup until the one before it passes the turn";
+  let description = [{
+    A turn goes round the warpgroups of a role. Nobody has it at first, so the
+    last one starts by passing it.
+  }];
+}
+
+def Pipe_PassTurnOp : Pipe_TurnOp<"pass_turn"> {
+  let summary = "Lets the role's next warpgroup take the turn";
+}
+
+def Pipe_WarpgroupOp : Pipe_Op<"warpgroup", [Pure]> {
+  let summary = "The number of this warpgroup within its role";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 //===----------------------------------------------------------------------===//
 // Data movement
 //===----------------------------------------------------------------------===//
@@ -177,6 +224,9 @@ def Pipe_CopyInOp : Pipe_Op<"copy_in"> {
   let description = [{
     Coordinates go from the innermost dimension outwards. The box lands
     `offset` bytes into the slot. It counts towards the slot's commit.
+
+    With `pipe.multicast = r`, all CTAs of the cluster must run the op alike.
+    The one of rank `r`, or a CTA that is alone, makes the copy for all of them.
   }];
   let arguments = (ins Pipe_TensorMapType:$map, Variadic<I32>:$coordinates,
                        Pipe_RingType:$ring, Pipe_SlotType:$slot,
@@ -190,9 +240,13 @@ def Pipe_CopyInOp : Pipe_Op<"copy_in"> {
 
 def Pipe_CopyOutOp : Pipe_Op<"copy_out"> {
   let summary = "Starts a copy of one box from shared to global memory";
+  let description = [{
+    With a `reduction`, each element is combined with the one in memory.
+  }];
   let arguments = (ins Pipe_TensorMapType:$map, Variadic<I32>:$coordinates,
                        Pipe_RingType:$ring, Pipe_SlotType:$slot,
-                       I32Attr:$offset);
+                       I32Attr:$offset,
+                       OptionalAttr<Tile_AtomicKind>:$reduction);
   let assemblyFormat = [{
     $ring `[` $slot `]` `at` $offset `to` $map `[` $coordinates `]` attr-dict
     `:` qualified(type($ring))
@@ -256,6 +310,25 @@ def Pipe_WriteOp : Pipe_Op<"write"> {
   let hasVerifier = 1;
 }
 
+def Pipe_ClaimOp : Pipe_Op<"claim"> {
+  let summary = "Draws the next number from a counter into a slot";
+  let description = [{
+    `counter` is the address of an `i64` that all CTAs share. The role draws
+    once, and the number becomes the slot's first element.
+  }];
+  let arguments = (ins Index:$counter, Pipe_RingType:$ring, Pipe_SlotType:$slot);
+  let assemblyFormat = [{
+    $counter `to` $ring `[` $slot `]` attr-dict `:` qualified(type($ring))
+  }];
+}
+
+def Pipe_ClaimedOp : Pipe_Op<"claimed"> {
+  let summary = "Reads the number that a `pipe.claim` has put into a slot";
+  let arguments = (ins Pipe_RingType:$ring, Pipe_SlotType:$slot);
+  let results = (outs Index:$result);
+  let assemblyFormat = "$ring `[` $slot `]` attr-dict `:` qualified(type($ring))";
+}
+
 def Pipe_PickOp : Pipe_Op<"pick", [Pure]> {
   let summary = "Takes some of each thread's registers as a tile of their own";
   let description = [{
@@ -274,32 +347,41 @@ def Pipe_PickOp : Pipe_Op<"pick", [Pure]> {
 //===----------------------------------------------------------------------===//
 
 def Pipe_MmaOp : Pipe_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
-  let summary = "Starts `acc + a * b` on two slots";
+  let summary = "Starts `acc + a * b`, where `a` is a slot or in registers";
   let description = [{
     The result is *in flight*. It may be the accumulator of a later `pipe.mma`;
     any other use goes through `pipe.await`. A role's MMAs end in order.
   }];
-  let arguments = (ins Pipe_RingType:$a, Pipe_SlotType:$a_slot,
+  let arguments = (ins AnyTypeOf<[Pipe_RingType, Pipe_RegisterTile]>:$a,
                        Pipe_RingType:$b, Pipe_SlotType:$b_slot,
-                       Pipe_RegisterTile:$acc, UnitAttr:$a_unsigned,
+                       Pipe_RegisterTile:$acc, Optional<Pipe_SlotType>:$a_slot,
+                       UnitAttr:$a_unsigned,
                        UnitAttr:$b_unsigned);
   let results = (outs Pipe_RegisterTile:$result);
   let assemblyFormat = [{
-    $a `[` $a_slot `]` `,` $b `[` $b_slot `]` `,` $acc attr-dict `:`
-    qualified(type($a)) `,` qualified(type($b)) `->` type($result)
+    $a (`[` $a_slot^ `]`)? `,` $b `[` $b_slot `]` `,` $acc attr-dict `:`
+    type($a) `,` qualified(type($b)) `->` type($result)
   }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::RankedTensorType getATile();
+    ::mlir::RankedTensorType getBTile() { return getB().getType().getTile(); }
+  }];
 }
 
 def Pipe_AwaitOp : Pipe_Op<"await", [AllTypesMatch<["source", "result"]>]> {
   let summary = "Blocks until the MMA that produces a tile has ended";
   let description = [{
     The result must not be used if a later MMA accumulates into `source`; the
-    op then only tells that the operands of the earlier one are free.
+    op then only tells that the operands of the earlier one are free. An
+    operand in registers is `held` unchanged up to here.
   }];
-  let arguments = (ins Pipe_RegisterTile:$source);
+  let arguments = (ins Pipe_RegisterTile:$source,
+                       Optional<Pipe_RegisterTile>:$held);
   let results = (outs Pipe_RegisterTile:$result);
-  let assemblyFormat = "$source attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    $source (`holds` `(` $held^ `:` type($held) `)`)? attr-dict `:` type($result)
+  }];
 }
 
 #endif // GPUC_DIALECT_PIPE_PIPEOPS_TD

@@ -71,6 +71,8 @@ void ChannelOp::resize(unsigned depth) {
 LogicalResult RoleOp::verify() {
   if (getThreads() != 1 && getThreads() % threadsPerWarp != 0)
     return emitOpError("must have one thread, or whole warps");
+  if (getInstances() > 1 && getThreads() != threadsPerGroup)
+    return emitOpError("must be one warpgroup to have several instances");
   return success();
 }
 
@@ -147,10 +149,15 @@ LogicalResult PickOp::verify() {
   return success();
 }
 
+RankedTensorType MmaOp::getATile() {
+  auto ring = dyn_cast<RingType>(getA().getType());
+  return ring ? ring.getTile() : cast<RankedTensorType>(getA().getType());
+}
+
 LogicalResult MmaOp::verify() {
-  RankedTensorType a = getA().getType().getTile(),
-                   b = getB().getType().getTile();
-  if (!tile::areTensorCoreTypes(a, b, getType()))
+  if (isa<RingType>(getA().getType()) != static_cast<bool>(getASlot()))
+    return emitOpError("needs a slot with a ring, and none with registers");
+  if (!tile::areTensorCoreTypes(getATile(), getBTile(), getType()))
     return emitOpError("has types that the tensor cores do not take");
   return success();
 }

@@ -6,6 +6,10 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::tile;
 
+OpFoldResult ConvertOp::fold(FoldAdaptor) {
+  return getSource().getType() == getType() ? getSource() : Value();
+}
+
 LogicalResult ConvertOp::verify() {
   Type source = getSource().getType();
   if ((isInRegisters(source) && isInSharedMemory(getType())) ||

@@ -140,6 +140,7 @@ static LogicalResult outline(scf::ForallOp forall) {
   auto launch =
       LaunchOp::create(b, isOnDevice ? ValueRange() : ValueRange(grid),
                        ValueRange(), UnitAttr(), IntegerAttr());
+  launch->setDiscardableAttrs(forall->getDiscardableAttrDictionary());
   Block *body = b.createBlock(&launch.getRegion());
   if (isOnDevice) {
     body = scf::ForallOp::create(b, getAsOpFoldResult(grid), ValueRange(),

@@ -3,6 +3,8 @@
 #include "TensorCores.h"
 
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Splits.h"
+#include "gpuc/Dialect/Tile/Timeline.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -14,36 +16,6 @@ using namespace gpuc;
 using namespace gpuc::tile;
 
 namespace {
-
-/// How many warpgroups share an accumulator's rows and columns.
-struct Split {
-  unsigned rows, columns;
-  unsigned groups() const { return rows * columns; }
-};
-
-/// In order of preference. A second or third warpgroup hides the latencies of
-/// the first; more leave too few registers. Splitting columns comes last, as it
-/// makes each warpgroup read all of the left operand.
-constexpr Split splits[] = {{2, 1}, {3, 1}, {1, 1}, {4, 1},
-                            {1, 2}, {2, 2}, {1, 3}, {1, 4}};
-
-/// The shape of an MMA, rounded up to whole instructions.
-struct PaddedShape {
-  PaddedShape(MmaOp mma, Split split) {
-    ArrayRef<int64_t> a = mma.getA().getType().getShape();
-    m = llvm::alignTo(a[0], 64 * split.rows);
-    k = llvm::alignTo(a[1], 256 / getStorageBits(mma.getA().getType()));
-    // Beyond the widest instruction, a warpgroup's columns must halve evenly.
-    int64_t columns =
-        llvm::divideCeil(mma.getType().getDimSize(1), split.columns);
-    n = llvm::alignTo(columns, columns > 256 ? 16 : 8) * split.columns;
-    registers = m * n / (split.groups() * threadsPerGroup);
-  }
-
-  int64_t m, n, k;
-  /// Of the accumulator, per thread.
-  int64_t registers;
-};
 
 /// An operand as it is before any transpositions.
 struct Source {
@@ -61,15 +33,18 @@ struct Source {
 class Placement {
 public:
   Placement(LaunchOp launch, const Machine &machine, int64_t sharedBytes)
-      : launch(launch), machine(machine), analysis(launch),
+      : launch(launch), machine(machine), analysis(launch), timeline(launch),
         sharedBytes(sharedBytes) {}
 
   MmaPlacement run();
 
 private:
-  Split chooseSplit(ArrayRef<MmaOp> mmas);
   /// Returns why it cannot, if so.
-  std::optional<StringRef> place(MmaOp mma, Split split);
+  std::optional<StringRef> plan(MmaOp mma, const SplitOption &option);
+  /// The type of the left operand in registers, or null if it is better not
+  /// there.
+  RankedTensorType getHeldType(MmaOp mma, const SplitOption &option);
+  void hold(OpOperand &operand, RankedTensorType type);
   LoadOp getStreamedLoad(Value tile);
   /// The operand's type in shared memory, or null if it has none.
   RankedTensorType getOperandType(Value operand, ArrayRef<int64_t> padded,
@@ -83,40 +58,17 @@ private:
   LaunchOp launch;
   const Machine &machine;
   LaunchAnalysis analysis;
+  Timeline timeline;
   int64_t sharedBytes;
+  SmallVector<SharedUse> uses;
+  SmallVector<std::pair<OpOperand *, RankedTensorType>> operands;
+  llvm::MapVector<Value, Layout> accumulators;
   /// The copies in shared memory of a tile, by their type.
   DenseMap<std::pair<Value, Type>, Value> buffers;
   MmaPlacement result;
 };
 
 } // namespace
-
-/// A split must hold the accumulators, and should hold what loops carry. Then
-/// the least padding wins.
-Split Placement::chooseSplit(ArrayRef<MmaOp> mmas) {
-  int64_t carriedBytes = 0;
-  launch.walk([&](scf::ForOp loop) {
-    int64_t bytes = 0;
-    for (Type type : llvm::make_filter_range(loop.getResultTypes(), isTile))
-      bytes += countBytes(type);
-    carriedBytes = std::max(carriedBytes, bytes);
-  });
-
-  auto cost = [&](Split split) {
-    int64_t budget = splitRegisters(machine, split.groups()).tiles, misfits = 0,
-            work = 0;
-    for (MmaOp mma : mmas) {
-      PaddedShape shape(mma, split);
-      misfits += shape.registers > budget;
-      work += shape.m * shape.n * shape.k;
-    }
-    int64_t excess =
-        carriedBytes / (4 * split.groups() * threadsPerGroup) - budget;
-    return std::tuple(misfits, std::max<int64_t>(excess, 0), work);
-  };
-  return *llvm::min_element(
-      splits, [&](Split a, Split b) { return cost(a) < cost(b); });
-}
 
 LoadOp Placement::getStreamedLoad(Value tile) {
   auto load = tile.getDefiningOp<LoadOp>();
@@ -160,17 +112,47 @@ void Placement::moveToShared(OpOperand &operand, RankedTensorType type) {
                                   : buffer);
 }
 
-std::optional<StringRef> Placement::place(MmaOp mma, Split split) {
+/// A tile that is computed anew for each MMA need not go through shared memory.
+/// With 16 bits, it has the layout of an accumulator.
+RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
+  RankedTensorType type = mma.getA().getType();
+  PaddedShape shape(mma, option.split);
+  Source source(mma.getA());
+  Operation *maker = source.tile.getDefiningOp();
+  if (getStorageBits(type) != 16 || source.isTransposed || !maker ||
+      isa<AccessOpInterface>(maker) || maker->getBlock() != mma->getBlock() ||
+      option.split.columns > 1 || shape.k != type.getDimSize(1))
+    return {};
+  type = withLayout(
+      type, withShape(*operandALayout(shape.m, shape.k, option.split.rows, 16),
+                      type.getShape()));
+  return shape.registers + countRegisters(type) <= option.registers ? type
+                                                                    : nullptr;
+}
+
+/// The first conversion suggests the layout to whatever makes the operand, and
+/// the second insists on it. Mostly neither moves anything.
+void Placement::hold(OpOperand &operand, RankedTensorType type) {
+  ImplicitLocOpBuilder b(operand.get().getLoc(), operand.getOwner());
+  Value suggested =
+      ConvertOp::create(b, operand.get().getType(), operand.get());
+  result.accumulators.insert({suggested, *getLayout(type)});
+  operand.set(ConvertOp::create(b, type, suggested));
+}
+
+std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
+  Split split = option.split;
   PaddedShape shape(mma, split);
-  if (shape.registers > splitRegisters(machine, split.groups()).tiles)
+  if (shape.registers > option.registers)
     return "its accumulator does not fit in the registers";
   Layout layout =
       withShape(*accumulatorLayout(shape.m, shape.n, split.rows, split.columns),
                 mma.getType().getShape());
 
+  RankedTensorType a = getHeldType(mma, option), b;
+  if (!a)
+    a = getOperandType(mma.getA(), {shape.m, shape.k}, 1, 128);
   // Warpgroups that split the columns need blocks that they can each start on.
-  RankedTensorType a = getOperandType(mma.getA(), {shape.m, shape.k}, 1, 128),
-                   b;
   for (unsigned swizzle = 128; a && !b && swizzle >= chunkBytes; swizzle /= 2)
     if (auto type = getOperandType(mma.getB(), {shape.k, shape.n}, 0, swizzle);
         type && planMma(withLayout(mma.getType(), layout), a, type))
@@ -178,45 +160,44 @@ std::optional<StringRef> Placement::place(MmaOp mma, Split split) {
   if (!b)
     return "no instruction has its shape";
 
-  int64_t bytes = 0;
-  for (auto [operand, type] :
-       {std::pair(mma.getA(), a), std::pair(mma.getB(), b)})
-    if (!buffers.contains({Source(operand).tile, getSourceType(operand, type)}))
-      bytes += gpuc::sharedBytes(*getLayout(type), getStorageBits(type));
-  // Operands that do not fit even alone are the user's to shrink, and an error.
-  if (result.operandBytes + bytes > sharedBytes &&
-      bytes <= machine.sharedBytesPerCTA)
+  std::array placed = {std::pair(&mma.getAMutable(), a),
+                       std::pair(&mma.getBMutable(), b)};
+  size_t earlier = uses.size();
+  for (auto [operand, type] : placed)
+    if (isInSharedMemory(type))
+      uses.push_back(
+          {Source(operand->get()).tile, getSourceType(operand->get(), type),
+           mma, gpuc::sharedBytes(*getLayout(type), getStorageBits(type))});
+  int64_t bytes = countPeakBytes(timeline, uses);
+  if (bytes > sharedBytes) {
+    uses.truncate(earlier);
     return "shared memory has no room left for its operands";
+  }
 
-  moveToShared(mma.getAMutable(), a);
-  moveToShared(mma.getBMutable(), b);
-  result.operandBytes += bytes;
-  result.accumulators.insert({mma, layout});
+  llvm::append_range(operands, placed);
+  accumulators.insert({mma, layout});
+  result.operandBytes = bytes;
   result.warps = split.groups() * warpsPerGroup;
   return std::nullopt;
 }
 
 MmaPlacement Placement::run() {
-  SmallVector<MmaOp> mmas;
+  SplitOption option = getUntriedChoice(listSplits(launch, machine));
   launch.walk([&](MmaOp mma) {
     if (suitsTensorCores(mma))
-      mmas.push_back(mma);
-    else
-      recordFallback(mma, "the MMA runs as FMAs: the tensor cores take neither "
-                          "batches nor its types");
+      if (std::optional<StringRef> obstacle = plan(mma, option))
+        result.obstacles[mma] = *obstacle;
   });
-  if (mmas.empty())
-    return {};
-
-  Split split = chooseSplit(mmas);
-  for (MmaOp mma : mmas) {
-    if (std::optional<StringRef> obstacle = place(mma, split)) {
-      recordFallback(mma, "the MMA runs as FMAs: " + *obstacle);
-      if (!launch.getFallback())
-        emitWarning(mma.getLoc())
-            << "this MMA does not use the tensor cores: " << *obstacle;
-    }
+  for (auto [operand, type] : operands) {
+    if (isInSharedMemory(type))
+      moveToShared(*operand, type);
+    else
+      hold(*operand, type);
   }
+  // Later layouts overrule earlier ones.
+  for (const auto &accumulator : accumulators)
+    result.accumulators.insert(accumulator);
+
   launch.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
     if (isa<LoadOp, TransposeOp>(op) && op->use_empty())
       op->erase();

@@ -13,10 +13,13 @@ namespace gpuc::tile {
 struct MmaPlacement {
   /// The warps that share the accumulators; 0 if the tensor cores go unused.
   unsigned warps = 0;
-  /// The result of each MMA that runs on them, and its layout.
+  /// The layouts of the operands that they hold in registers, and then of the
+  /// result of each MMA that runs on them.
   llvm::MapVector<mlir::Value, Layout> accumulators;
   /// The shared memory that one copy of their operands takes.
   int64_t operandBytes = 0;
+  /// Why each MMA that suits the tensor cores is not among them.
+  llvm::MapVector<mlir::Value, llvm::StringRef> obstacles;
 };
 
 /// Chooses how warpgroups share the MMAs of `launch`, and gives those that the

@@ -1,0 +1,213 @@
+//===- Costs.cpp - What ops cost ------------------------------------------===//
+
+#include "Costs.h"
+#include "gpuc/Conversion/Scratch.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/Machine.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace gpuc;
+
+/// The instructions around a special function that must be exact.
+static constexpr int64_t exactFunctionOps = 8;
+
+/// The slots of a tile in registers, replicas and dead ones included.
+static int64_t countSlots(Type type) {
+  return tile::isInRegisters(type)
+             ? llvm::product_of(tile::getLayout(type)->inputSizes())
+             : 0;
+}
+
+static int64_t countSlots(Operation *op) {
+  int64_t slots = 0;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    slots = std::max(slots, countSlots(value.getType()));
+  return slots;
+}
+
+/// The scratch memory that `op` passes tiles through.
+static int64_t countStagedBytes(Operation *op) {
+  return std::max(getScratchBytes(op), pipe::getAtomicScratchBytes(op));
+}
+
+bool gpuc::hasRoleBarrier(Operation *root) {
+  return root
+      ->walk([](Operation *op) {
+        auto write = dyn_cast<pipe::WriteOp>(op);
+        return isa<pipe::SyncOp>(op) || countStagedBytes(op) > 0 ||
+                       (write && write.getRing().getType().isPadded())
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+int64_t gpuc::countTensorCycles(pipe::MmaOp mma, const Machine &machine) {
+  const Layout &right = mma.getB().getType().getLayout();
+  return machine.countMmaCycles(
+      tile::getLayout(mma.getType())->span(0), right.size(Input::dim(1)),
+      right.size(Input::dim(0)), mma.getB().getType().getElementBits());
+}
+
+namespace {
+
+/// Adds up ops. Units work side by side, until a reduction has to wait for all.
+class Estimator {
+public:
+  Estimator(const Machine &machine, unsigned parts)
+      : machine(machine), parts(parts) {}
+
+  void add(Operation *op);
+  Cost finish() {
+    drain();
+    return total;
+  }
+
+private:
+  int64_t share(int64_t work, Figure rate) const {
+    return llvm::divideCeil(work, rate.value * parts);
+  }
+  void useAlu(int64_t work, Figure rate) {
+    total.alu += share(work, rate);
+    running.alu += share(work, rate);
+    running.issue += share(work, machine.fmaPerCycle);
+  }
+  void useShared(int64_t bytes) {
+    total.shared += share(bytes, machine.sharedBytesPerCycle);
+    running.shared += share(bytes, machine.sharedBytesPerCycle);
+  }
+  void drain() {
+    total.issue +=
+        std::max({running.issue, running.alu, running.special, running.shared});
+    running = {};
+  }
+  void addMma(pipe::MmaOp mma);
+  void addReduction(Operation *op);
+  void addElementwise(Operation *op);
+
+  const Machine &machine;
+  unsigned parts;
+  Cost total, running;
+};
+
+} // namespace
+
+void Estimator::addMma(pipe::MmaOp mma) {
+  int64_t cycles = countTensorCycles(mma, machine) / parts, instructions = 1;
+  if (auto plan =
+          tile::planMma(mma.getType(), mma.getATile(), mma.getBTile())) {
+    // Each instruction reads its operands anew, which can take the longer.
+    instructions = std::ssize(plan->instructions);
+    int64_t groups =
+        tile::getLayout(mma.getType())->size(Input::Warp) / warpsPerGroup;
+    int64_t rows = plan->n + (plan->aInRegisters ? 0 : 64);
+    cycles = std::max(cycles, share(groups * instructions * rows * 32,
+                                    machine.sharedBytesPerCycle));
+  }
+  total.tensor += std::max<int64_t>(cycles, 1);
+  total.issue += machine.mmaIssue.value * instructions;
+}
+
+void Estimator::addReduction(Operation *op) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  bool isSum = reduce && reduce.getKind() == tile::CombiningKind::Add;
+  int64_t steps = 1;
+  for (Block &body : op->getRegion(0))
+    steps = std::ssize(body.getOperations()) - 1;
+  useAlu(steps * countSlots(op),
+         isSum ? machine.fmaPerCycle : machine.aluPerCycle);
+
+  // A shuffle for each bit of the lane's index that runs along a reduced axis.
+  int64_t lanes = threadsPerWarp;
+  if (const Layout *layout = tile::getLayout(op->getOperandTypes().front());
+      reduce && layout) {
+    lanes = 1;
+    for (Mode mode : layout->modes(Input::Lane))
+      if (mode.stride != 0 && llvm::is_contained(reduce.getDims(), mode.axis))
+        lanes *= mode.extent;
+  }
+  if (lanes > 1) {
+    drain();
+    total.issue += llvm::Log2_64_Ceil(lanes) * machine.sharedLatency.value;
+  }
+}
+
+void Estimator::addElementwise(Operation *op) {
+  using namespace math;
+  int64_t slots = countSlots(op);
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, FmaOp>(op))
+    return useAlu(slots, machine.fmaPerCycle);
+  // Two elements at once.
+  if (isa<arith::TruncFOp, tile::CastOp>(op))
+    return useAlu(slots / 2, machine.aluPerCycle);
+  if (!isa<arith::DivFOp>(op) &&
+      (!isa<MathDialect>(op->getDialect()) ||
+       isa<AbsFOp, AbsIOp, ClampFOp, CopySignOp>(op)))
+    return useAlu(slots, machine.aluPerCycle);
+
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  if (!flagged || !bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(),
+                                      arith::FastMathFlags::afn))
+    useAlu(exactFunctionOps * slots, machine.fmaPerCycle);
+  else if (!isa<Exp2Op, Log2Op, RsqrtOp, TanhOp>(op))
+    useAlu(slots, machine.fmaPerCycle);
+  total.special += share(slots, machine.sfuPerCycle);
+  running.special += share(slots, machine.sfuPerCycle);
+  running.issue += share(slots, machine.fmaPerCycle);
+}
+
+void Estimator::add(Operation *op) {
+  if (int64_t bytes = countStagedBytes(op)) {
+    useShared(2 * bytes);
+    drain();
+    total.issue += 2 * machine.barrierLatency.value;
+  }
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](pipe::MmaOp mma) { addMma(mma); })
+      .Case<pipe::ReadOp, pipe::WriteOp>([&](auto access) {
+        useShared(access.getRing().getType().getTileBytes());
+      })
+      .Case<pipe::CopyInOp, pipe::CopyOutOp>(
+          [&](auto) { total.issue += machine.copyIssue.value; })
+      .Case<tile::ReduceOp, tile::ScanOp>([&](auto) { addReduction(op); })
+      .Case([&](tile::MmaOp mma) {
+        // `mma.sync` blocks its warp, and reaches about half the peak rate.
+        useAlu(
+            countSlots(mma.getType()) * mma.getA().getType().getShape().back(),
+            tile::hasWarpMmaTypes(mma)
+                ? Figure{std::max<int64_t>(machine.mmaFlopsPerCycle16.value / 4,
+                                           1)}
+                : machine.fmaPerCycle);
+      })
+      .Case([&](tile::AccessOpInterface) {
+        useAlu(countSlots(op), machine.aluPerCycle);
+      })
+      // A branch costs its dearer side at most.
+      .Case([&](RegionBranchOpInterface) {
+        for (Region &region : op->getRegions())
+          for (Operation &nested : region.getOps())
+            add(&nested);
+      })
+      .Case([](pipe::PickOp) {})
+      .Default([&](auto) {
+        if (isa<pipe::PipeDialect>(op->getDialect()))
+          total.issue += machine.aluLatency.value;
+        else if (op->hasTrait<OpTrait::Elementwise>())
+          addElementwise(op);
+      });
+}
+
+Cost gpuc::estimateCost(ArrayRef<Operation *> ops, const Machine &machine,
+                        unsigned parts) {
+  Estimator estimator(machine, parts);
+  for (Operation *op : ops)
+    estimator.add(op);
+  Cost cost = estimator.finish();
+  cost.issue = std::max<int64_t>(cost.issue, 1);
+  return cost;
+}

@@ -1,0 +1,332 @@
+//===- LoopGraph.cpp - A loop as a scheduling problem ---------------------===//
+
+#include "LoopGraph.h"
+#include "Costs.h"
+#include "Handoffs.h"
+#include "Rings.h"
+#include "gpuc/Target/Machine.h"
+
+#include <queue>
+
+using namespace mlir;
+using namespace gpuc;
+using schedule::Edge;
+
+namespace {
+/// Indices into `Problem::units`.
+enum Unit : uint8_t { TensorCore, Alu, Special, SharedMemory };
+
+/// The uses of one channel, by node, in program order.
+struct Handshakes {
+  SmallVector<unsigned, 1> acquires, waits, releases;
+};
+} // namespace
+
+/// A unit that is busy for less is no constraint worth the solver's time.
+static constexpr int64_t leastUnitCycles = 16;
+/// What an MMA that is not asynchronous needs for parts of its operands.
+static constexpr unsigned fragmentRegisters = 40;
+/// Pipelining a longer loop gains little, and triples its code.
+static constexpr int64_t maxTransfersAndMmas = 64;
+
+//===----------------------------------------------------------------------===//
+// Nodes
+//===----------------------------------------------------------------------===//
+
+LoopGraph::LoopGraph(scf::ForOp loop, const Machine &machine)
+    : loop(loop), machine(&machine) {
+  setNodes(findNodes(loop));
+  findResidents();
+}
+
+llvm::Expected<LoopGraph> LoopGraph::create(scf::ForOp loop,
+                                            const Machine &machine) {
+  if (llvm::any_of(*loop.getBody(), [](Operation &op) {
+        return isSharedControlFlow(&op) && !isFree(&op);
+      }))
+    return llvm::createStringError("it holds control flow with copies or MMAs "
+                                   "in it, or with scalar results");
+  if (llvm::count_if(*loop.getBody(), [](Operation &op) {
+        return isa<pipe::AcquireOp, pipe::MmaOp>(op);
+      }) > maxTransfersAndMmas)
+    return llvm::createStringError("it holds too many copies and MMAs");
+  if (!loop->hasAttr(pipe::kInOrderAttr))
+    if (LoopGraph graph(loop, machine); succeeded(graph.sortNodes()))
+      return graph;
+  return llvm::createStringError("it holds accesses whose order matters");
+}
+
+void LoopGraph::setNodes(SmallVector<Node> list) {
+  nodes = std::move(list);
+  for (auto [index, node] : llvm::enumerate(nodes))
+    for (Operation *op : node)
+      nodeOf[op] = index;
+}
+
+/// As close to program order as the edges allow.
+LogicalResult LoopGraph::sortNodes() {
+  SmallVector<SmallVector<unsigned>> successors(nodes.size());
+  SmallVector<unsigned> blockers(nodes.size());
+  for (const Edge &edge : getProblem(1).edges) {
+    if (edge.distance == 0) {
+      successors[edge.from].push_back(edge.to);
+      ++blockers[edge.to];
+    }
+  }
+  auto isLater = [&](unsigned a, unsigned b) {
+    return nodes[b].back()->isBeforeInBlock(nodes[a].back());
+  };
+  std::priority_queue<unsigned, std::vector<unsigned>, decltype(isLater)> ready(
+      isLater);
+  for (auto [node, count] : llvm::enumerate(blockers))
+    if (count == 0)
+      ready.push(node);
+  SmallVector<Node> sorted;
+  while (!ready.empty()) {
+    unsigned node = ready.top();
+    ready.pop();
+    sorted.push_back(nodes[node]);
+    for (unsigned next : successors[node])
+      if (--blockers[next] == 0)
+        ready.push(next);
+  }
+  if (sorted.size() < nodes.size())
+    return failure();
+  setNodes(std::move(sorted));
+  return success();
+}
+
+/// The node that `op` is part of, or the number of nodes.
+unsigned LoopGraph::getNode(Operation *op) const {
+  return nodeOf.lookup_or(op ? loop.getBody()->findAncestorOpInBlock(*op) : op,
+                          nodes.size());
+}
+
+SmallVector<Value> LoopGraph::getOutputs(unsigned node) const {
+  SmallVector<Value> outputs;
+  for (Operation *op : nodes[node])
+    for (Value value : op->getResults())
+      if (tile::isTile(value.getType()) &&
+          llvm::any_of(value.getUsers(),
+                       [&](Operation *user) { return getNode(user) != node; }))
+        outputs.push_back(value);
+  return outputs;
+}
+
+/// To the solver, all that a node makes lives equally long. A large tile would
+/// then seem to live as long as the small ones beside it, or the carried ones.
+void LoopGraph::findResidents() {
+  for (unsigned node : llvm::seq<unsigned>(nodes.size())) {
+    SmallVector<Value> outputs = getOutputs(node);
+    if (outputs.size() < 2)
+      continue;
+    auto sizes = llvm::map_to_vector(outputs, [](Value value) {
+      return tile::countRegisters(value.getType());
+    });
+    for (auto [value, size] : llvm::zip(outputs, sizes))
+      if (4 * size <= *llvm::max_element(sizes) ||
+          llvm::is_contained(loop.getYieldedValues(), value))
+        residents.insert(value);
+  }
+}
+
+unsigned LoopGraph::countResidentRegisters() const {
+  unsigned registers = 0;
+  for (Value value : residents)
+    registers += tile::countRegisters(value.getType());
+  return loop.getBody()->getOps<tile::MmaOp>().empty()
+             ? registers
+             : registers + fragmentRegisters;
+}
+
+Operation *LoopGraph::getMainOp(unsigned node) const {
+  auto cycles = llvm::map_to_vector(nodes[node], [&](Operation *op) {
+    return estimateCost(op, *machine).issue;
+  });
+  return nodes[node][llvm::max_element(cycles) - cycles.begin()];
+}
+
+schedule::Node LoopGraph::describe(unsigned node, unsigned copies) const {
+  ArrayRef<Operation *> ops = nodes[node];
+  schedule::Node result;
+  result.stream = pipe::getMark(ops.front(), pipe::kStreamAttr);
+  Cost cost = estimateCost(ops, *machine, result.stream ? 1 : copies);
+  result.issue = cost.issue;
+  for (schedule::UnitUse use : {schedule::UnitUse{TensorCore, cost.tensor},
+                                {Alu, cost.alu},
+                                {Special, cost.special},
+                                {SharedMemory, cost.shared}})
+    if (use.cycles >= (use.unit == TensorCore ? 1 : leastUnitCycles))
+      result.uses.push_back(use);
+
+  result.name = getMainOp(node)->getName().stripDialect();
+  for (Value value : getOutputs(node))
+    if (!residents.contains(value))
+      result.registers += tile::countRegisters(value.getType());
+  return result;
+}
+
+//===----------------------------------------------------------------------===//
+// Edges
+//===----------------------------------------------------------------------===//
+
+/// The first of the MMAs in a block that accumulate into the same registers.
+static pipe::MmaOp getChainHead(pipe::MmaOp mma) {
+  while (auto previous = mma.getAcc().getDefiningOp<pipe::MmaOp>())
+    mma = previous;
+  return mma;
+}
+
+/// `to` follows all of `from`, in the same role.
+static void addLocalEdge(schedule::Problem &problem, unsigned from, unsigned to,
+                         unsigned distance) {
+  problem.edges.push_back(
+      {from, to, problem.nodes[from].issue, distance, Edge::Kind::Local});
+}
+
+void LoopGraph::addValueEdges(schedule::Problem &problem,
+                              Operation *user) const {
+  unsigned to = getNode(user);
+  for (Value input : getInputs(user)) {
+    auto [value, distance] = getDefinition(loop, input);
+    Operation *op = value.getDefiningOp();
+    unsigned from = getNode(op);
+    if (from == nodes.size() || (from == to && distance == 0))
+      continue;
+    const schedule::Node &source = problem.nodes[from];
+    Edge edge{from, to, source.issue, distance,
+              tile::isTile(input.getType()) ? Edge::Kind::Register
+                                            : Edge::Kind::Local};
+    if (isa<pipe::MmaOp>(op)) {
+      edge.latency = std::max(source.issue, source.uses.front().cycles);
+      if (isa<pipe::AwaitOp>(user)) {
+        edge.latency += machine->mmaLatency.value;
+        if (user->use_empty())
+          edge.kind = Edge::Kind::Local;
+      }
+    } else if (distance == 0) {
+      edge.handoff = estimateHandoff(input.getType(), *machine);
+    }
+    if (residents.contains(value))
+      edge.kind = std::exchange(edge.handoff, std::nullopt) ? Edge::Kind::Order
+                                                            : Edge::Kind::Local;
+    problem.edges.push_back(edge);
+  }
+}
+
+/// Registers in flight cannot be copied to make room for the next iteration's.
+/// Nor may they be in flight when the loop starts over, or ptxas serialises all
+/// MMAs. Only an accumulator that nothing but MMAs touch is spared.
+void LoopGraph::addAwaitEdges(schedule::Problem &problem,
+                              pipe::AwaitOp await) const {
+  auto mma = await.getSource().getDefiningOp<pipe::MmaOp>();
+  unsigned node = getNode(await);
+  if (getNode(mma) == nodes.size())
+    return;
+  if (!await->use_empty()) {
+    addLocalEdge(problem, node, getNode(getChainHead(mma)), 1);
+    problem.uncut.emplace_back(getNode(getChainHead(mma)), node);
+  }
+  if (!await.getHeld())
+    return;
+  auto [held, distance] = getDefinition(loop, await.getHeld());
+  Operation *maker = held.getDefiningOp();
+  if (getNode(maker) == nodes.size())
+    return;
+  problem.uncut.emplace_back(getNode(mma), node);
+  if (distance == 0)
+    problem.edges.push_back(
+        {node, getNode(maker), problem.nodes[node].issue, 1});
+}
+
+void LoopGraph::addSlotEdges(schedule::Problem &problem,
+                             pipe::ReleaseOp release) const {
+  auto addReader = [&](Operation *reader) {
+    if (getNode(reader) != getNode(release))
+      addLocalEdge(problem, getNode(reader), getNode(release), 0);
+  };
+  for (Operation *user : release.getSlot().getUsers()) {
+    addReader(user);
+    if (isa<pipe::MmaOp>(user))
+      for (Operation *await : user->getUsers())
+        if (isa<pipe::AwaitOp>(await))
+          addReader(await);
+  }
+}
+
+void LoopGraph::addEffectEdges(schedule::Problem &problem) const {
+  SmallVector<unsigned> chain;
+  for (Operation &op : *loop.getBody())
+    if (nodeOf.contains(&op) && hasEffects(&op) &&
+        (chain.empty() || chain.back() != getNode(&op)))
+      chain.push_back(getNode(&op));
+  for (auto [position, from] : llvm::enumerate(chain)) {
+    bool isLast = position + 1 == chain.size();
+    addLocalEdge(problem, from, chain[isLast ? 0 : position + 1], isLast);
+  }
+}
+
+void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
+  llvm::MapVector<Value, Handshakes> channels;
+  for (Operation &op : *loop.getBody()) {
+    if (auto acquire = dyn_cast<pipe::AcquireOp>(op))
+      channels[acquire.getChannel()].acquires.push_back(getNode(&op));
+    else if (auto wait = dyn_cast<pipe::WaitOp>(op))
+      channels[wait.getChannel()].waits.push_back(getNode(&op));
+    else if (auto release = dyn_cast<pipe::ReleaseOp>(op))
+      channels[release.getChannel()].releases.push_back(getNode(&op));
+  }
+
+  // A barrier counts all the warps of a role.
+  auto order = [&](unsigned from, unsigned to, unsigned distance) {
+    problem.edges.push_back(
+        {.from = from,
+         .to = to,
+         .latency = problem.nodes[from].issue + machine->barrierLatency.value,
+         .distance = distance,
+         .allCopies = true});
+  };
+  for (auto &[channel, uses] : channels) {
+    for (auto [acquire, wait] : llvm::zip(uses.acquires, uses.waits))
+      order(acquire, wait, 0);
+    auto declaration = channel.getDefiningOp<pipe::ChannelOp>();
+    if (uses.acquires.size() == 1 && declaration->hasAttr(kPinnedAttr)) {
+      order(uses.releases[0], uses.acquires[0], declaration.getDepth());
+      continue;
+    }
+    if (uses.acquires.size() == 1) {
+      problem.nodes[uses.acquires[0]].bufferBytes = declaration.getSlotBytes();
+      problem.edges.push_back({.from = uses.acquires[0],
+                               .to = uses.releases[0],
+                               .kind = Edge::Kind::Buffer,
+                               .allCopies = true});
+      continue;
+    }
+    // A channel with several uses in an iteration is scheduled for one slot.
+    for (auto [release, acquire] :
+         llvm::zip(uses.releases, llvm::drop_begin(uses.acquires)))
+      order(release, acquire, 0);
+    order(uses.releases.back(), uses.acquires.front(), 1);
+  }
+}
+
+schedule::Problem LoopGraph::getProblem(unsigned copies) const {
+  schedule::Problem problem;
+  problem.units = {
+      {"tensor core"}, {"ALU"}, {"special functions"}, {"shared memory"}};
+  problem.maxStages = pipe::kMaxStages;
+  for (unsigned node : llvm::seq<unsigned>(nodes.size()))
+    problem.nodes.push_back(describe(node, copies));
+  for (const Node &node : nodes) {
+    for (Operation *op : node) {
+      addValueEdges(problem, op);
+      if (auto await = dyn_cast<pipe::AwaitOp>(op))
+        addAwaitEdges(problem, await);
+      else if (auto release = dyn_cast<pipe::ReleaseOp>(op))
+        addSlotEdges(problem, release);
+    }
+  }
+  addEffectEdges(problem);
+  addChannelEdges(problem);
+  return problem;
+}

@@ -1,0 +1,138 @@
+//===- LoopSolver.cpp - The best schedule of one loop ---------------------===//
+
+#include "LoopSolver.h"
+#include "Costs.h"
+#include "Roles.h"
+
+using namespace mlir;
+using namespace gpuc;
+using schedule::Solution;
+
+/// What Z3 may spend on one problem, which comes to about a second.
+static constexpr uint64_t solverBudget = 2'000'000;
+
+/// Roles have the numbers of their marks.
+static schedule::Problem pose(const LoopGraph &graph,
+                              const LoopResources &resources, unsigned copies) {
+  schedule::Problem problem = graph.getProblem(copies);
+  problem.sharedBytes = resources.spareBytes;
+  for (auto [node, ops] : llvm::zip(problem.nodes, graph.getNodes())) {
+    if (node.bufferBytes > 0)
+      problem.sharedBytes +=
+          node.bufferBytes * ops.front()
+                                 ->getOperand(0)
+                                 .getDefiningOp<pipe::ChannelOp>()
+                                 .getDepth();
+    llvm::append_range(node.roles,
+                       llvm::seq<unsigned>(resources.registers.size()));
+    for (Operation *op : ops)
+      if (std::optional<unsigned> role = pipe::getMark(op, pipe::kRoleAttr))
+        node.roles = {*role};
+    if (node.stream)
+      node.roles = {getStreamRole(*node.stream)};
+    while (problem.roles.size() <= node.roles.back())
+      problem.roles.push_back({getRoleName(problem.roles.size()).str()});
+  }
+  for (auto [role, registers] : llvm::zip(problem.roles, resources.registers))
+    role = {role.name, resources.warps / copies,
+            registers - std::min(registers, graph.countResidentRegisters()),
+            copies};
+  return problem;
+}
+
+/// The numbers of copies to try, the more promising first. A tie goes to that.
+static SmallVector<unsigned, 2>
+listCopies(const LoopGraph &graph, const LoopResources &resources,
+           std::optional<tile::Overlap> overlap) {
+  unsigned groups = resources.warps / warpsPerGroup;
+  bool computes = false;
+  for (const Node &node : graph.getNodes()) {
+    for (Operation *op : node) {
+      if (hasRoleBarrier(op))
+        return {1};
+      computes |= isSynchronous(op);
+    }
+  }
+  if (groups == 1 || resources.registers.size() > 1 ||
+      overlap == tile::Overlap::Pipelined)
+    return {1};
+  if (computes || overlap == tile::Overlap::Alternating)
+    return {groups, 1};
+  return {1, groups};
+}
+
+llvm::Expected<LoopSchedule>
+gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
+                std::optional<tile::Overlap> overlap,
+                std::optional<int64_t> beat) {
+  std::optional<LoopSchedule> best;
+  std::string obstacle;
+  for (unsigned copies : listCopies(graph, resources, overlap)) {
+    schedule::Problem problem = pose(graph, resources, copies);
+    llvm::Expected<Solution> solution =
+        schedule::solve(problem, {.budget = solverBudget, .beat = beat});
+    if (!solution) {
+      obstacle = llvm::toString(solution.takeError());
+      continue;
+    }
+    // Rounding alone must not decide.
+    beat = solution->schedule.interval - solution->schedule.interval / 100;
+    best = {std::move(problem), std::move(*solution), copies};
+    if (overlap == tile::Overlap::Alternating)
+      break;
+  }
+  if (!best)
+    return llvm::createStringError(obstacle);
+  return std::move(*best);
+}
+
+static StringRef getName(Solution::Quality quality) {
+  switch (quality) {
+  case Solution::Quality::Optimal:
+    return "optimal";
+  case Solution::Quality::Feasible:
+    return "feasible";
+  case Solution::Quality::Fallback:
+    return "fallback";
+  }
+  llvm_unreachable("unknown quality");
+}
+
+NamedAttrList LoopSchedule::describe(const LoopGraph &graph) const {
+  Builder b(graph.getLoop());
+  auto number = [&](StringRef key, int64_t value) {
+    return b.getNamedAttr(key, b.getI64IntegerAttr(value));
+  };
+  auto text = [&](StringRef key, StringRef value) {
+    return b.getNamedAttr(key, b.getStringAttr(value));
+  };
+
+  const schedule::Schedule &schedule = solution.schedule;
+  SmallVector<Attribute> nodes;
+  unsigned stages = 0;
+  for (auto [index, node] : llvm::enumerate(problem.nodes)) {
+    stages = std::max(stages, schedule.trip(index) + 1);
+    SmallVector<Attribute> uses;
+    for (const schedule::UnitUse &use : node.uses)
+      uses.push_back(b.getDictionaryAttr(
+          {text("unit", problem.units[use.unit].name),
+           number("offset", use.offset), number("cycles", use.cycles)}));
+    const schedule::Role &role = problem.roles[schedule.role[index]];
+    nodes.push_back(b.getDictionaryAttr(
+        {text("name", node.name),
+         b.getNamedAttr("location",
+                        LocationAttr(graph.getMainOp(index)->getLoc())),
+         text("role", role.name), number("copies", role.copies),
+         number("start", schedule.start[index]), number("issue", node.issue),
+         b.getNamedAttr("uses", b.getArrayAttr(uses))}));
+  }
+  return NamedAttrList(
+      {number("interval", schedule.interval),
+       number("lower_bound", solution.lowerBound),
+       text("limit", solution.limit),
+       text("schedule", getName(solution.quality)), number("copies", copies),
+       number("stages", stages),
+       number("registers", schedule.registers[kComputeRole]),
+       number("register_budget", problem.roles[kComputeRole].registers),
+       b.getNamedAttr("nodes", b.getArrayAttr(nodes))});
+}

@@ -1,0 +1,263 @@
+//===- Nodes.cpp - The units of scheduling --------------------------------===//
+
+#include "Nodes.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/BitVector.h"
+
+using namespace mlir;
+using namespace gpuc;
+
+//===----------------------------------------------------------------------===//
+// Kinds of ops
+//===----------------------------------------------------------------------===//
+
+static bool anyOf(Operation *root, function_ref<bool(Operation *)> predicate) {
+  return root
+      ->walk([&](Operation *op) {
+        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+bool gpuc::isFree(Operation *root) {
+  return !anyOf(root, [](Operation *op) {
+    return op->hasAttr(pipe::kComputeAttr) ||
+           (isa<pipe::PipeDialect>(op->getDialect()) &&
+            !isa<pipe::ArrayOp, pipe::ChannelOp, pipe::RingOp, pipe::ViewOp>(
+                op) &&
+            !(isPure(op) && op->getNumOperands() == 0)) ||
+           (isa<RegionBranchOpInterface>(op) &&
+            llvm::any_of(op->getResultTypes(), tile::isTile));
+  });
+}
+
+static bool isAsynchronous(Operation *op) {
+  return isa<pipe::PipeDialect>(op->getDialect()) && !isPure(op) &&
+         !isa<pipe::ReadOp, pipe::SyncOp>(op);
+}
+
+bool gpuc::isSharedControlFlow(Operation *op) {
+  return isa<RegionBranchOpInterface>(op) && !op->hasAttr(pipe::kStreamAttr) &&
+         (!llvm::all_of(op->getResultTypes(), tile::isTile) ||
+          anyOf(op, isAsynchronous));
+}
+
+bool gpuc::isSynchronous(Operation *op) {
+  return !isAsynchronous(op) && !op->hasAttr(pipe::kStreamAttr) &&
+         !isSharedControlFlow(op);
+}
+
+bool gpuc::hasEffects(Operation *root) {
+  return isSynchronous(root) && anyOf(root, [](Operation *op) {
+           return !isa<RegionBranchOpInterface, pipe::ReadOp>(op) &&
+                  !op->hasTrait<OpTrait::IsTerminator>() &&
+                  !isMemoryEffectFree(op) && !op->hasAttr(pipe::kInvariantAttr);
+         });
+}
+
+SetVector<Value> gpuc::getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+std::pair<Value, unsigned> gpuc::getDefinition(scf::ForOp loop, Value value) {
+  unsigned distance = 0;
+  for (; llvm::is_contained(loop.getRegionIterArgs(), value); ++distance) {
+    if (distance > loop.getNumRegionIterArgs())
+      break;
+    value = loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))->get();
+  }
+  return {value, distance};
+}
+
+//===----------------------------------------------------------------------===//
+// Grouping
+//===----------------------------------------------------------------------===//
+
+namespace {
+
+/// What an op waits for: by node, in its own iteration and in earlier ones.
+struct Sources {
+  llvm::BitVector own, earlier;
+  bool operator==(const Sources &) const = default;
+};
+
+class Grouping {
+public:
+  explicit Grouping(scf::ForOp loop) : loop(loop) {}
+
+  SmallVector<Node> run();
+
+private:
+  /// Gives a node to each op that the others may have to wait for.
+  void findAnchors();
+  void findSources();
+  void merge();
+  bool maySink(Operation *op) const;
+  void sink();
+
+  scf::ForOp loop;
+  SmallVector<Operation *> ops;
+  DenseMap<Operation *, unsigned> nodeOf;
+  unsigned count = 0;
+  /// By node: whether synchronous ops may join it.
+  SmallVector<bool> isOpen;
+  /// The nodes that await an MMA.
+  llvm::BitVector awaits;
+  DenseMap<Operation *, Sources> sources;
+};
+
+} // namespace
+
+static bool makesHeldOperand(Operation *op) {
+  return llvm::any_of(op->getUsers(), [&](Operation *user) {
+    auto mma = dyn_cast<pipe::MmaOp>(user);
+    return mma && mma.getA().getDefiningOp() == op;
+  });
+}
+
+/// Whether `op` releases a slot whose one reader `previous` has just awaited.
+/// There is no better place for it.
+static bool followsItsReader(Operation *op, Operation *previous) {
+  auto release = dyn_cast<pipe::ReleaseOp>(op);
+  auto await = dyn_cast<pipe::AwaitOp>(previous);
+  return release && await &&
+         llvm::all_of(release.getSlot().getUsers(), [&](Operation *user) {
+           return user == op || user == await.getSource().getDefiningOp();
+         });
+}
+
+void Grouping::findAnchors() {
+  bool inTransfer = false;
+  for (Operation &op : *loop.getBody()) {
+    if (isFree(&op))
+      continue;
+    ops.push_back(&op);
+    if (inTransfer ||
+        (ops.size() > 1 && followsItsReader(&op, ops.end()[-2]))) {
+      nodeOf[&op] = count - 1;
+    } else if (!isSynchronous(&op) || makesHeldOperand(&op)) {
+      // An operand in registers has to wait until the last one has been read.
+      nodeOf[&op] = count++;
+      isOpen.push_back(isSynchronous(&op));
+      awaits.push_back(isa<pipe::AwaitOp>(op));
+    }
+    if (isa<pipe::AcquireOp>(op) ||
+        (isa<pipe::WaitOp>(op) && op.hasAttr(pipe::kStreamAttr)))
+      inTransfer = true;
+    else if (isa<pipe::CommitOp, pipe::ReleaseOp>(op))
+      inTransfer = false;
+  }
+}
+
+void Grouping::findSources() {
+  for (Operation *op : ops)
+    sources[op] = {llvm::BitVector(count), llvm::BitVector(count)};
+  // The second round sees what the first has found for the values yielded.
+  for (unsigned round = 0; round < 2; ++round) {
+    Operation *lastEffect = nullptr;
+    for (Operation *op : ops) {
+      Sources &own = sources[op];
+      auto inherit = [&](Operation *from, unsigned distance) {
+        auto found = sources.find(from);
+        if (found == sources.end())
+          return;
+        (distance > 0 ? own.earlier : own.own) |= found->second.own;
+        if (distance == 0)
+          own.earlier |= found->second.earlier;
+      };
+      for (Value input : getInputs(op)) {
+        auto [value, distance] = getDefinition(loop, input);
+        inherit(value.getDefiningOp(), distance);
+      }
+      if (hasEffects(op))
+        inherit(std::exchange(lastEffect, op), 0);
+      if (nodeOf.contains(op))
+        own.own.set(nodeOf[op]);
+      own.earlier.reset(own.own);
+    }
+  }
+}
+
+void Grouping::merge() {
+  SmallVector<Operation *> leaders;
+  for (Operation *op : ops) {
+    if (nodeOf.contains(op))
+      continue;
+    Operation **leader = llvm::find_if(leaders, [&](Operation *other) {
+      return sources[other] == sources[op] &&
+             other->getAttr(pipe::kRoleAttr) == op->getAttr(pipe::kRoleAttr);
+    });
+    // Ops of two roles may depend on each other both ways.
+    if (leader != leaders.end() &&
+        llvm::any_of(getInputs(op), [&](Value input) {
+          Operation *from = input.getDefiningOp();
+          return nodeOf.lookup(from) > nodeOf[*leader] &&
+                 sources[from] == sources[op];
+        })) {
+      leaders.erase(leader);
+      leader = leaders.end();
+    }
+    unsigned node = leader == leaders.end() ? count++ : nodeOf[*leader];
+    nodeOf[op] = node;
+    if (leader == leaders.end()) {
+      leaders.push_back(op);
+      isOpen.push_back(true);
+    }
+  }
+}
+
+/// Whether `op` is better run with its users: nothing is gained by running it
+/// early if it waits for no MMA, and registers are lost if it is a broadcast.
+bool Grouping::maySink(Operation *op) const {
+  if (!isSynchronous(op) || hasEffects(op) || makesHeldOperand(op) ||
+      !isOpen[nodeOf.at(op)] || op->use_empty())
+    return false;
+  // A slot that is read late may hold up the next one of its channel.
+  if (auto read = dyn_cast<pipe::ReadOp>(op))
+    if (auto wait = read.getSlot().getDefiningOp<pipe::WaitOp>();
+        wait && llvm::count_if(wait.getChannel().getUsers(), [&](auto *user) {
+                  return isa<pipe::WaitOp>(user) && user->getParentOp() == loop;
+                }) > 1)
+      return false;
+  auto registers = [](TypeRange types) {
+    return llvm::sum_of(llvm::map_range(types, tile::countRegisters), 0U);
+  };
+  return !sources.at(op).own.anyCommon(awaits) ||
+         registers(op->getResultTypes()) > registers(op->getOperandTypes());
+}
+
+void Grouping::sink() {
+  for (Operation *op : llvm::reverse(ops)) {
+    if (!maySink(op))
+      continue;
+    auto getNode = [&](Operation *user) {
+      user = loop.getBody()->findAncestorOpInBlock(*user);
+      return user->getAttr(pipe::kRoleAttr) == op->getAttr(pipe::kRoleAttr)
+                 ? nodeOf.lookup_or(user, count)
+                 : count;
+    };
+    unsigned node = getNode(*op->user_begin());
+    if (node < count && isOpen[node] &&
+        llvm::all_equal(llvm::map_range(op->getUsers(), getNode)))
+      nodeOf[op] = node;
+  }
+}
+
+SmallVector<Node> Grouping::run() {
+  findAnchors();
+  findSources();
+  merge();
+  sink();
+  SmallVector<Node> nodes(count);
+  for (Operation *op : ops)
+    nodes[nodeOf[op]].push_back(op);
+  llvm::erase_if(nodes, std::mem_fn(&Node::empty));
+  return nodes;
+}
+
+SmallVector<Node> gpuc::findNodes(scf::ForOp loop) {
+  return Grouping(loop).run();
+}

@@ -1,0 +1,91 @@
+//===- Roles.cpp - The roles on offer -------------------------------------===//
+
+#include "Roles.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace gpuc;
+using pipe::Stream;
+
+static unsigned getRole(Stream stream) {
+  return getStreamRole(llvm::to_underlying(stream));
+}
+
+StringRef gpuc::getRoleName(unsigned role) {
+  static constexpr std::array<StringLiteral, 6> names = {
+      "compute", "assistant", "load", "store", "fetch", "flush"};
+  return names[role];
+}
+
+/// Whether threads copy a tile of some size.
+template <typename Op>
+static bool copiesByThreads(tile::LaunchOp launch) {
+  return launch
+      .walk([](Op op) {
+        return op.getRing().getType().getTileBytes() >= tile::kMinStreamedBytes
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// Threads that copy get the registers they need, if the tiles can spare them.
+RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
+                                  unsigned sets) {
+  unsigned needed = 0;
+  launch.walk([&](Operation *op) {
+    needed =
+        std::max(needed, llvm::sum_of(llvm::map_range(op->getResultTypes(),
+                                                      tile::countRegisters),
+                                      0U));
+  });
+  unsigned groups = sets * *launch.getTileWarps() / warpsPerGroup;
+  RegisterBudget budget =
+      splitRegisters(machine, groups,
+                     copiesByThreads<pipe::FetchOp>(launch) ||
+                         copiesByThreads<pipe::FlushOp>(launch));
+  return needed <= budget.tiles ? budget : splitRegisters(machine, groups);
+}
+
+ArrayAttr gpuc::createRoles(tile::LaunchOp launch, const Machine &machine,
+                            unsigned instances) {
+  std::map<unsigned, SmallVector<Operation *>> members = {{kComputeRole, {}}};
+  launch.walk([&](Operation *op) {
+    if (std::optional<unsigned> role = pipe::getMark(op, pipe::kRoleAttr))
+      members[*role].push_back(op);
+  });
+  unsigned holders = 1 + members.count(kAssistantRole),
+           helpers = members.size() - holders, warps = *launch.getTileWarps();
+  RegisterBudget budget = chooseBudget(launch, machine, holders * instances);
+  if (helpers == 0)
+    budget.compute =
+        entryRegisters(machine, holders * instances * warps / warpsPerGroup);
+
+  auto b = ImplicitLocOpBuilder::atBlockEnd(launch.getLoc(), launch.getBody());
+  SmallVector<Attribute> report;
+  for (const auto &[role, ops] : members) {
+    for (Operation *op : ops)
+      pipe::setMark(op, pipe::kRoleAttr, report.size());
+    // TMA takes one thread. Fetching gets the warps of the group that are left.
+    unsigned threads = 1;
+    if (role <= kAssistantRole)
+      threads = warps * threadsPerWarp;
+    else if (role == getRole(Stream::Fetch) &&
+             copiesByThreads<pipe::FetchOp>(launch))
+      threads = threadsPerWarp * (warpsPerGroup + 1 - helpers);
+    else if (role == getRole(Stream::Fetch) || role == getRole(Stream::Flush))
+      threads = threadsPerWarp;
+    auto op = pipe::RoleOp::create(
+        b, getRoleName(role), threads,
+        role <= kAssistantRole ? budget.compute : budget.helper, IntegerAttr(),
+        role == kComputeRole ? instances : 1);
+    op.getRegion().emplaceBlock();
+    report.push_back(b.getDictionaryAttr(
+        {b.getNamedAttr("name", op.getNameAttr()),
+         b.getNamedAttr("warps", b.getI64IntegerAttr(op.getAllWarps())),
+         b.getNamedAttr("registers", op.getRegistersAttr())}));
+  }
+  return b.getArrayAttr(report);
+}

@@ -1,0 +1,115 @@
+//===- Splits.cpp - How warpgroups can share MMAs -------------------------===//
+
+#include "gpuc/Dialect/Tile/Splits.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/PointOrder.h"
+#include "gpuc/Target/Registers.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+
+/// In order of preference. A second or third warpgroup hides the latencies of
+/// the first; more leave too few registers. Splitting columns comes last, as it
+/// makes each warpgroup read all of the left operand.
+static constexpr Split splits[] = {{2, 1}, {3, 1}, {1, 1}, {4, 1},
+                                   {1, 2}, {2, 2}, {1, 3}, {1, 4}};
+
+/// What a loop is taken to repeat its body.
+static constexpr double nominalTrips = 16;
+
+PaddedShape::PaddedShape(MmaOp mma, Split split) {
+  ArrayRef<int64_t> a = mma.getA().getType().getShape();
+  m = llvm::alignTo(a[0], int64_t{64} * split.rows);
+  k = llvm::alignTo(a[1], 256 / getStorageBits(mma.getA().getType()));
+  // Beyond the widest instruction, a warpgroup's columns must halve evenly.
+  int64_t columns =
+      llvm::divideCeil(mma.getType().getDimSize(1), split.columns);
+  n = llvm::alignTo(columns, columns > 256 ? 16 : 8) * split.columns;
+  registers = m * n / (int64_t{split.groups()} * threadsPerGroup);
+}
+
+namespace {
+/// What a launch asks of the registers.
+struct Demand {
+  explicit Demand(LaunchOp launch);
+
+  SmallVector<std::pair<MmaOp, double>> mmas;
+  /// The most that a loop carries, and that one of its MMAs adds to that.
+  int64_t carriedBytes = 0;
+  bool hasAssistant = false;
+};
+} // namespace
+
+Demand::Demand(LaunchOp launch) {
+  launch.walk([&](Operation *op) {
+    if (auto role = op->getAttrOfType<IntegerAttr>(kRoleAttr))
+      hasAssistant |= !role.getValue().isZero();
+    if (auto mma = dyn_cast<MmaOp>(op); mma && suitsTensorCores(mma)) {
+      double weight = 1;
+      while ((op = op->getParentOfType<LoopLikeOpInterface>()))
+        weight *= nominalTrips;
+      mmas.emplace_back(mma, weight);
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+      int64_t carried = 0, fresh = 0;
+      for (Type type : llvm::make_filter_range(loop.getResultTypes(), isTile))
+        carried += countBytes(type);
+      for (auto inner : loop.getOps<MmaOp>())
+        if (isSplat(inner.getAcc().getDefiningOp()))
+          fresh = std::max(fresh, countBytes(inner.getType()));
+      carriedBytes = std::max(carriedBytes, carried + fresh);
+    }
+  });
+}
+
+SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
+                                          const Machine &machine) {
+  Demand demand(launch);
+  std::optional<Overlap> overlap = getPinnedOverlap(launch);
+  SmallVector<SplitOption> options;
+  if (std::optional<Split> pinned = getPinnedSplit(launch)) {
+    options.push_back({*pinned, overlap == Overlap::Interleaved});
+  } else {
+    // Interleaved points cannot be handed out on demand.
+    if ((overlap ? overlap == Overlap::Interleaved
+                 : !launch->hasAttr(kUnevenAttr)) &&
+        !demand.hasAssistant)
+      options.push_back({Split(), /*isInterleaved=*/true});
+    for (Split split : splits)
+      if (!demand.hasAssistant || split.groups() <= 2)
+        options.push_back({split});
+  }
+
+  // A split must hold the accumulators, and should hold what loops carry.
+  SmallVector<std::pair<int64_t, int64_t>> strains;
+  for (SplitOption &option : options) {
+    int64_t groups = option.split.groups(), misfits = 0;
+    bool isDoubled = (option.isInterleaved && groups == 1) ||
+                     (demand.hasAssistant && groups <= 2);
+    option.registers = splitRegisters(machine, groups << isDoubled).tiles;
+    for (auto [mma, weight] : demand.mmas) {
+      PaddedShape shape(mma, option.split);
+      misfits += shape.registers > option.registers;
+      option.work += weight * static_cast<double>(shape.m * shape.n * shape.k);
+    }
+    int64_t excess =
+        demand.carriedBytes / (4 * groups * threadsPerGroup) - option.registers;
+    strains.emplace_back(misfits, std::max<int64_t>(excess, 0));
+  }
+
+  SmallVector<SplitOption> best;
+  for (auto [option, strain] : llvm::zip(options, strains)) {
+    if (strain != *llvm::min_element(strains))
+      continue;
+    if (option.isInterleaved && overlap)
+      return {option};
+    best.insert(llvm::upper_bound(best, option,
+                                  [](const auto &a, const auto &b) {
+                                    return a.work < b.work;
+                                  }),
+                option);
+  }
+  return best;
+}
