@@ -5,9 +5,11 @@ gpuc_add_mlir_library(GpucCompiler
   HostCode.cpp
   Libdevice.cpp
   Outline.cpp
+  Occupancy.cpp
   Peepholes.cpp
   Pipeline.cpp
   Ptxas.cpp
+  RegisterFeedback.cpp
   Report.cpp
   ReportLayouts.cpp
   Simplify.cpp

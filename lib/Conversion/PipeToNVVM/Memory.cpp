@@ -1,6 +1,6 @@
-//===- Memory.cpp - Rings, copies, reads and writes -----------------------===//
+//===- Memory.cpp - Rings, reads and writes -------------------------------===//
 
-#include "Channels.h"
+#include "Moves.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedAccess.h"
@@ -15,7 +15,7 @@ using namespace gpuc::lowering;
 namespace {
 
 //===----------------------------------------------------------------------===//
-// Declarations and copies
+// Declarations
 //===----------------------------------------------------------------------===//
 
 template <typename Op>
@@ -42,62 +42,6 @@ struct LowerView : KernelPattern<pipe::ViewOp> {
   }
 };
 
-template <typename Op>
-Value getBoxAddress(Emitter &b, Op op, typename Op::Adaptor adaptor) {
-  return b.advance(b.getSlotAddress(op.getRing().getType(), adaptor.getRing(),
-                                    adaptor.getSlot()),
-                   op.getOffset());
-}
-
-struct LowerCopyIn : KernelPattern<pipe::CopyInOp> {
-  using KernelPattern::KernelPattern;
-
-  LogicalResult
-  matchAndRewrite(pipe::CopyInOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Emitter b(op.getLoc(), rewriter);
-    Value barrier = Channels::getBarrierAddress(
-        b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
-    rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
-        op, getBoxAddress(b, op, adaptor), adaptor.getMap(),
-        adaptor.getCoordinates(), barrier,
-        /*im2colOffsets=*/ValueRange(), /*multicastMask=*/Value(),
-        /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
-        NVVM::CTAGroupKindAttr(),
-        /*predicate=*/Value());
-    return success();
-  }
-};
-
-struct LowerCopyOut : KernelPattern<pipe::CopyOutOp> {
-  using KernelPattern::KernelPattern;
-
-  LogicalResult
-  matchAndRewrite(pipe::CopyOutOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Emitter b(op.getLoc(), rewriter);
-    rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp>(
-        op, adaptor.getMap(), getBoxAddress(b, op, adaptor),
-        adaptor.getCoordinates(),
-        /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE,
-        /*predicate=*/Value());
-    return success();
-  }
-};
-
-struct LowerAwaitCopies : KernelPattern<pipe::AwaitCopiesOp> {
-  using KernelPattern::KernelPattern;
-
-  LogicalResult
-  matchAndRewrite(pipe::AwaitCopiesOp op, OpAdaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    NVVM::CpAsyncBulkCommitGroupOp::create(rewriter, op.getLoc());
-    rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkWaitGroupOp>(
-        op, 0, op.getWritten() ? UnitAttr() : rewriter.getUnitAttr());
-    return success();
-  }
-};
-
 //===----------------------------------------------------------------------===//
 // Between registers and shared memory
 //===----------------------------------------------------------------------===//
@@ -109,22 +53,17 @@ public:
              pipe::RingType ring, Value slot);
 
   SmallVector<Value> read(int64_t registers);
-  void write(ValueRange tile);
+  void write(ValueRange values);
 
 private:
-  Value getAddress(int64_t offset);
+  Value getAddress(size_t instruction);
+  /// Swaps the registers of each pair of instructions in the lanes that swap.
+  void swapPairs(MutableArrayRef<Value> tile);
   Value pack(ValueRange tile, ArrayRef<unsigned> registers);
   void unpack(Value vector, ArrayRef<unsigned> registers,
               MutableArrayRef<Value> tile);
 
   bool isMatrix() const { return plan.kind != SharedAccess::Kind::Vector; }
-  NVVM::MMALayout getMatrixLayout() const {
-    return plan.kind == SharedAccess::Kind::Matrix ? NVVM::MMALayout::row
-                                                   : NVVM::MMALayout::col;
-  }
-  NVVM::LdStMatrixShapeAttr getMatrixShape() const {
-    return NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8);
-  }
 
   Emitter &b;
   SharedAccess plan;
@@ -134,7 +73,8 @@ private:
   Value slot;
   /// This thread's offset, in elements and before the swizzle.
   Value threadOffset;
-  DenseMap<int64_t, Value> addresses;
+  Value isSwapping;
+  DenseMap<std::pair<int64_t, int64_t>, Value> addresses;
 };
 
 SlotAccess::SlotAccess(Emitter &b, const Role &role, SharedAccess access,
@@ -150,16 +90,40 @@ SlotAccess::SlotAccess(Emitter &b, const Role &role, SharedAccess access,
       threadOffset = b.add(threadOffset, b.mul(digit, mode.stride));
     }
   }
+  isSwapping = arith::CmpIOp::create(
+      b, arith::CmpIPredicate::ne,
+      arith::AndIOp::create(b, role.lane, b.i32(plan.swappingLanes)), b.i32(0));
+}
+
+void SlotAccess::swapPairs(MutableArrayRef<Value> tile) {
+  for (size_t i = 0; plan.swappingLanes && i < plan.instructions.size();
+       i += 2) {
+    for (auto [x, y] : llvm::zip_equal(plan.instructions[i].registers,
+                                       plan.instructions[i + 1].registers)) {
+      Value first = choose(b, isSwapping, tile[y], tile[x]);
+      tile[y] = choose(b, isSwapping, tile[x], tile[y]);
+      tile[x] = first;
+    }
+  }
 }
 
 /// Whole periods pass through the swizzle unchanged and end up as immediates,
 /// so a thread needs only one address for each distinct remainder.
-Value SlotAccess::getAddress(int64_t offset) {
+Value SlotAccess::getAddress(size_t instruction) {
+  auto getOffset = [&](size_t index) {
+    return plan.instructions[index].offset;
+  };
+  size_t partner = plan.swappingLanes ? instruction ^ 1 : instruction;
+  int64_t offset = std::min(getOffset(instruction), getOffset(partner));
   int64_t remainder =
       offset % ring.getLayout().swizzle().value_or(Swizzle()).period();
-  Value &address = addresses[remainder];
+  int64_t own = remainder + getOffset(instruction) - offset;
+  int64_t other = remainder + getOffset(partner) - offset;
+  Value &address = addresses[{own, other}];
   if (!address)
-    address = b.getSwizzledAddress(ring, slot, b.add(threadOffset, remainder));
+    address = b.getSwizzledAddress(
+        ring, slot,
+        b.add(threadOffset, choose(b, isSwapping, b.i32(other), b.i32(own))));
   return b.advance(address, (offset - remainder) * elementBytes);
 }
 
@@ -177,9 +141,9 @@ void SlotAccess::unpack(Value vector, ArrayRef<unsigned> registers,
 
 SmallVector<Value> SlotAccess::read(int64_t count) {
   SmallVector<Value> tile(count);
-  for (const SharedAccess::Instruction &instruction : plan.instructions) {
+  for (auto [index, instruction] : llvm::enumerate(plan.instructions)) {
     ArrayRef<unsigned> registers = instruction.registers;
-    Value address = getAddress(instruction.offset);
+    Value address = getAddress(index);
     if (!isMatrix()) {
       unpack(LLVM::LoadOp::create(
                  b, b.getStoredVectorType(element, std::ssize(registers)),
@@ -187,29 +151,22 @@ SmallVector<Value> SlotAccess::read(int64_t count) {
              registers, tile);
       continue;
     }
-    int64_t matrices = registers.size() / 2;
-    Type type = b.getI32Type();
-    if (matrices > 1)
-      type = LLVM::LLVMStructType::getLiteral(
-          b.getContext(), SmallVector<Type>(matrices, type));
-    Value words = NVVM::LdMatrixOp::create(b, type, address, matrices,
-                                           getMatrixLayout(), getMatrixShape(),
-                                           NVVM::LdStMatrixEltType::B16);
-    for (int64_t matrix = 0; matrix < matrices; ++matrix) {
-      Value word =
-          matrices > 1 ? LLVM::ExtractValueOp::create(b, words, matrix) : words;
+    for (auto [matrix, word] : llvm::enumerate(
+             loadMatrices(b, plan.kind, address, std::ssize(registers) / 2)))
       unpack(
           LLVM::BitcastOp::create(b, b.getStoredVectorType(element, 2), word),
           registers.slice(2 * matrix, 2), tile);
-    }
   }
+  swapPairs(tile);
   return tile;
 }
 
-void SlotAccess::write(ValueRange tile) {
-  for (const SharedAccess::Instruction &instruction : plan.instructions) {
+void SlotAccess::write(ValueRange values) {
+  SmallVector<Value> tile(values);
+  swapPairs(tile);
+  for (auto [index, instruction] : llvm::enumerate(plan.instructions)) {
     ArrayRef<unsigned> registers = instruction.registers;
-    Value address = getAddress(instruction.offset);
+    Value address = getAddress(index);
     if (!isMatrix()) {
       LLVM::StoreOp::create(b, pack(tile, registers), address,
                             registers.size() * elementBytes);
@@ -219,8 +176,7 @@ void SlotAccess::write(ValueRange tile) {
     for (; !registers.empty(); registers = registers.drop_front(2))
       words.push_back(LLVM::BitcastOp::create(
           b, b.getI32Type(), pack(tile, registers.take_front(2))));
-    NVVM::StMatrixOp::create(b, address, words, getMatrixLayout(),
-                             getMatrixShape(), NVVM::LdStMatrixEltType::B16);
+    storeMatrices(b, plan.kind, address, words);
   }
 }
 
@@ -322,8 +278,8 @@ struct LowerWrite : KernelPattern<pipe::WriteOp> {
 void lowering::populateMemoryPatterns(const TypeConverter &converter,
                                       RewritePatternSet &patterns,
                                       const Kernel &kernel) {
-  patterns.add<LowerDeclaration<pipe::RingOp>,
-               LowerDeclaration<pipe::ChannelOp>, LowerView, LowerCopyIn,
-               LowerCopyOut, LowerAwaitCopies, LowerRead, LowerWrite>(
-      converter, patterns.getContext(), kernel);
+  patterns
+      .add<LowerDeclaration<pipe::RingOp>, LowerDeclaration<pipe::ChannelOp>,
+           LowerView, LowerRead, LowerWrite>(converter, patterns.getContext(),
+                                             kernel);
 }

@@ -138,3 +138,18 @@ def test_a_state_that_is_the_next_operand():
         result = aligned(first, np.float16)
         function.emulate(steps, result, seed=seed)
         np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("out", ["bf16", "f32"])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_an_accumulator_reaches_shared_memory_without_conflicts(out, transposed):
+    flip = f"%value = tile.transpose %sum {[1, 0] if transposed else [0, 1]} : $T -> $T"
+    text = gemm((64, 64, 32), out=out, epilogue=flip)
+    assert ("x4.trans.shared" in gpuc.compile(text).ptx) == (transposed and out == "bf16")
+    rng = np.random.default_rng(0)
+    a, b = (small_integers(rng, shape, STORED["bf16"]) for shape in ((64, 24), (24, 64)))
+    c = Guarded((64, 64), STORED[out])
+    profile = build(text).emulate(a, b, c.array, profile=True)
+    product = wide(a) @ wide(b)
+    np.testing.assert_array_equal(c.result(), product.T if transposed else product)
+    assert not profile.launches[0]["bank_conflicts"]
