@@ -5,6 +5,7 @@
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,6 +47,21 @@ unsigned Analysis::usefulDepth(llvm::ArrayRef<Edge> uses) const {
     depth = std::max(depth, use.distance + problem.maxStages +
                                 (reuseAfter(use, 0).parts > 1));
   return depth;
+}
+
+std::vector<int64_t> Analysis::issues(llvm::ArrayRef<unsigned> roles) const {
+  std::vector<int64_t> cycles(size());
+  for (auto [index, node] : llvm::enumerate(problem.nodes)) {
+    bool isHandedOff = false;
+    for (const Edge &use : nodes[index].looseUses) {
+      if (roles[use.to] == roles[index])
+        continue;
+      isHandedOff = true;
+      cycles[use.to] += node.handoffIssue;
+    }
+    cycles[index] += node.issue + (isHandedOff ? node.handoffIssue : 0);
+  }
+  return cycles;
 }
 
 llvm::SmallVector<Clash, 2> findClashes(const Node &first, const Node &second) {
@@ -179,7 +195,7 @@ static void measureNodes(Analysis &analysis) {
     facts.copies =
         problem.roles[analysis.groups[facts.group].roles.front()].copies;
     analysis.step = std::lcm(analysis.step, facts.copies);
-    facts.reach = node.issue;
+
     for (const UnitUse &use : node.uses) {
       facts.reach = std::max(facts.reach, use.offset + use.cycles);
       analysis.unitCycles[use.unit] += use.cycles * facts.copies;
@@ -192,6 +208,7 @@ static void measureNodes(Analysis &analysis) {
         std::max(facts.reach, edge.latency + edge.handoff.value_or(0));
     if (edge.kind == Edge::Kind::Register) {
       facts.registerUses.push_back(edge);
+      facts.isAlwaysLive |= edge.to == edge.from;
       if (facts.group != analysis.nodes[edge.to].group)
         facts.looseUses.push_back(edge);
     }
@@ -199,8 +216,14 @@ static void measureNodes(Analysis &analysis) {
         problem.nodes[edge.from].bufferBytes != 0)
       facts.bufferUses.push_back(edge);
   }
-  for (const NodeFacts &facts : analysis.nodes)
+  // Issue is longest if each group has a role to itself.
+  std::vector<int64_t> issues = analysis.issues(llvm::map_to_vector(
+      analysis.nodes, [](const NodeFacts &facts) { return facts.group; }));
+  for (auto [facts, issue] : llvm::zip(analysis.nodes, issues)) {
+    facts.longestIssue = issue;
+    facts.reach = std::max(facts.reach, issue);
     analysis.serialInterval += facts.reach * analysis.step;
+  }
 }
 
 static void collectDependences(Analysis &analysis) {
@@ -237,6 +260,7 @@ static void collectDependences(Analysis &analysis) {
     add({.from = a, .to = b, .distance = 1});
     add({.from = b, .to = a, .distance = 1});
   }
+  sortForSweeps(analysis.dependences);
 }
 
 static void findFeeders(Analysis &analysis) {

@@ -33,10 +33,14 @@ struct NodeFacts {
   llvm::SmallVector<Edge, 2> bufferUses;
   /// More copies of the buffer than this cannot fit or cannot be needed.
   unsigned maxDepth = 0;
+  /// Its issue if all that may be handed off is.
+  int64_t longestIssue = 0;
   /// Neither the node's issue, its units nor its latencies last longer.
   int64_t reach = 0;
   /// Whether it is one of `Analysis::feeders`.
   bool feeds = false;
+  /// Whether a later iteration of the node itself reads its registers.
+  bool isAlwaysLive = false;
 };
 
 /// A feeder's lead is for how long before its start its role runs nothing but
@@ -64,6 +68,8 @@ struct Analysis {
   Precedence reuseAfter(const Edge &use, unsigned depth) const;
   /// No schedule needs more copies of a buffer with these uses.
   unsigned usefulDepth(llvm::ArrayRef<Edge> uses) const;
+  /// By node: its issue with these roles, hand-offs included.
+  std::vector<int64_t> issues(llvm::ArrayRef<unsigned> roles) const;
   /// The feeders, if their unit has little idle time in `interval`.
   llvm::ArrayRef<unsigned> feedersAt(int64_t interval) const;
 

@@ -6,9 +6,11 @@ gpuc_add_library(GpucSchedule
   Encoding.cpp
   Formula.cpp
   ListSchedule.cpp
+  ModuloSchedule.cpp
   Precedence.cpp
   Problem.cpp
   Retiming.cpp
   Settling.cpp
   Solver.cpp
+  Windows.cpp
   LINK LLVMSupport gpuc::z3)

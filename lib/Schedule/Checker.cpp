@@ -176,13 +176,21 @@ private:
   }
 
   Error checkIssue() const {
+    std::vector<int64_t> writing(count), reading(count);
+    for (const Edge &edge : problem.edges) {
+      if (edge.kind != Edge::Kind::Register || !crosses(edge))
+        continue;
+      writing[edge.from] = problem.nodes[edge.from].handoffIssue;
+      reading[edge.to] += writing[edge.from];
+    }
     for (auto [index, role] : llvm::enumerate(problem.roles)) {
       for (unsigned copy = 0; copy < role.copies; ++copy) {
         llvm::SmallVector<Claim, 32> claims;
         for (unsigned node = 0; node < count; ++node)
           if (schedule.role[node] == index)
             claims.push_back(
-                {time({node, 0, copy}), node, problem.nodes[node].issue});
+                {time({node, 0, copy}), node,
+                 reading[node] + problem.nodes[node].issue + writing[node]});
         if (Error error = checkExclusive(claims, "role", role.name))
           return error;
       }

@@ -73,8 +73,8 @@ std::vector<unsigned> measureLeads(const Analysis &analysis,
     return leads;
   // By role: the phases at which other work ends, over two intervals.
   std::vector<std::vector<int64_t>> ends(analysis.problem.roles.size());
-  for (auto [index, node] : llvm::enumerate(analysis.problem.nodes)) {
-    int64_t end = (schedule.start[index] + node.issue) % schedule.interval;
+  for (auto [index, issue] : llvm::enumerate(analysis.issues(schedule.role))) {
+    int64_t end = (schedule.start[index] + issue) % schedule.interval;
     if (!analysis.nodes[index].feeds)
       llvm::append_values(ends[schedule.role[index]], end,
                           end - schedule.interval);

@@ -4,6 +4,7 @@
 
 #include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
 
 #include <numeric>
@@ -13,12 +14,13 @@ namespace gpuc::schedule {
 Encoding::Encoding(z3::context &context, const Analysis &analysis,
                    int64_t interval)
     : Formula(context), analysis(analysis), problem(analysis.problem),
-      interval(interval), origin(analysis.size()) {
+      interval(interval), origin(analysis.size()), windows(analysis, interval) {
   for (unsigned node = 0; node <= origin; ++node)
     addTime();
-  computeWindows();
+
   encodeRoles();
   encodeDependences();
+  encodeHandoffIssue();
   for (unsigned second = 0; second < analysis.size(); ++second)
     for (unsigned first = 0; first < second; ++first)
       encodeExclusion(first, second);
@@ -35,11 +37,12 @@ llvm::SmallVector<int64_t> Encoding::findShifts(unsigned first, unsigned second,
                                                 Clash clash,
                                                 int64_t period) const {
   llvm::SmallVector<int64_t> shifts;
-  for (int64_t shift = (llvm::divideFloorSigned(
-                            least[first][second] - clash.after, period) +
-                        1) *
-                       period;
-       shift + clash.before < -least[second][first]; shift += period)
+  for (int64_t shift =
+           (llvm::divideFloorSigned(windows.least(first, second) - clash.after,
+                                    period) +
+            1) *
+           period;
+       shift + clash.before < windows.most(first, second); shift += period)
     shifts.push_back(shift);
   return shifts;
 }
@@ -60,9 +63,11 @@ z3::expr Encoding::reaches(unsigned node, unsigned role, unsigned trip) {
 }
 
 z3::expr Encoding::apart(unsigned from, unsigned to, int64_t gap) {
-  if (least[from][to] >= gap)
+  if (from > origin)
+    return difference(from, to, gap);
+  if (windows.least(from, to) >= gap)
     return constant(true);
-  if (-least[to][from] < gap)
+  if (windows.most(from, to) < gap)
     return constant(false);
   return difference(from, to, gap);
 }
@@ -93,21 +98,6 @@ z3::expr Encoding::sameRole(unsigned first, unsigned second) {
 //===----------------------------------------------------------------------===//
 // Constraints
 //===----------------------------------------------------------------------===//
-
-void Encoding::computeWindows() {
-  least.assign(origin + 1, std::vector<int64_t>(
-                               origin + 1, 1 - analysis.horizon(interval)));
-  for (unsigned node = 0; node <= origin; ++node)
-    least[node][node] = least[origin][node] = 0;
-  for (const Precedence &edge :
-       llvm::concat<const Precedence>(analysis.dependences, analysis.reuses))
-    least[edge.from][edge.to] =
-        std::max(least[edge.from][edge.to], edge.gap(interval));
-  for (unsigned via = 0; via <= origin; ++via)
-    for (std::vector<int64_t> &row : least)
-      for (unsigned to = 0; to <= origin; ++to)
-        row[to] = std::max(row[to], row[via] + least[via][to]);
-}
 
 void Encoding::encodeRoles() {
   for (const Group &group : analysis.groups) {
@@ -140,8 +130,8 @@ void Encoding::encodeRoles() {
 void Encoding::encodeDependences() {
   // These are what the windows assume, so they must not be folded by them.
   for (unsigned node = 0; node < origin; ++node) {
-    addClause(difference(origin, node, least[origin][node]));
-    addClause(difference(node, origin, least[node][origin]));
+    addClause(difference(origin, node, windows.least(origin, node)));
+    addClause(difference(node, origin, windows.least(node, origin)));
   }
   for (const Precedence &edge :
        llvm::concat<const Precedence>(analysis.dependences, analysis.reuses))
@@ -153,26 +143,47 @@ void Encoding::encodeDependences() {
       addClause({sameRole(use.from, use.to), holds(analysis.handoff(use))});
 }
 
-void Encoding::encodeExclusion(unsigned first, unsigned second) {
-  // Each instance of `second` in reach comes before the clash or after it.
-  auto separate = [&](const z3::expr &unless, Clash clash, int64_t period) {
-    if (!unless.is_true())
-      for (int64_t shift : findShifts(first, second, clash, period))
-        addClause({unless, apart(first, second, shift + clash.after),
-                   apart(second, first, -shift - clash.before)});
+void Encoding::encodeHandoffIssue() {
+  llvm::append_range(delayed, llvm::seq(origin));
+  auto delay = [&](unsigned node, const z3::expr &unless, int64_t cycles) {
+    if (cycles == 0 || unless.is_true())
+      return;
+    unsigned before = std::exchange(delayed[node], addTime());
+    addClause(difference(before, delayed[node], 0));
+    addClause({unless, difference(before, delayed[node], cycles)});
+    addClause(
+        difference(delayed[node], node, problem.nodes[node].issue - interval));
   };
+  for (auto [value, node] : llvm::enumerate(problem.nodes)) {
+    std::vector<z3::expr> stays;
+    for (const Edge &use : analysis.nodes[value].looseUses)
+      delay(use.to, stays.emplace_back(sameRole(value, use.to)),
+            node.handoffIssue);
+    delay(value, all(stays), node.handoffIssue);
+  }
+}
+
+/// Each instance of `second` in reach comes before a clash or after it.
+void Encoding::encodeExclusion(unsigned first, unsigned second) {
   const Node &a = problem.nodes[first];
   const Node &b = problem.nodes[second];
-  Clash issue{-b.issue, a.issue};
+  const NodeFacts &aFacts = analysis.nodes[first];
+  const NodeFacts &bFacts = analysis.nodes[second];
+  Clash issue{-bFacts.longestIssue, aFacts.longestIssue};
   bool isImplied = false;
   for (Clash clash : findClashes(a, b)) {
-    separate(constant(false), clash,
-             interval / std::lcm(analysis.nodes[first].copies,
-                                 analysis.nodes[second].copies));
     isImplied |= clash.before <= issue.before && clash.after >= issue.after;
+    for (int64_t shift :
+         findShifts(first, second, clash,
+                    interval / std::lcm(aFacts.copies, bFacts.copies)))
+      addClause({apart(first, second, shift + clash.after),
+                 apart(second, first, -shift - clash.before)});
   }
-  if (!isImplied)
-    separate(negate(sameRole(first, second)), issue, interval);
+  if (z3::expr separate = negate(sameRole(first, second));
+      !isImplied && !separate.is_true())
+    for (int64_t shift : findShifts(first, second, issue, interval))
+      addClause({separate, apart(delayed[first], second, shift + a.issue),
+                 apart(delayed[second], first, b.issue - shift)});
 }
 
 void Encoding::encodeUncut() {
@@ -217,15 +228,14 @@ void Encoding::addOwnPressure(unsigned value, unsigned at, Sum &pressure) {
   if (together.is_false())
     return;
   // The newest copy of a value that a later iteration reads is always live.
-  bool alwaysLive = value == at || llvm::any_of(uses, [](const Edge &use) {
-                      return use.to == use.from;
-                    });
+  bool alwaysLive = value == at || analysis.nodes[value].isAlwaysLive;
   if (alwaysLive)
     pressure.emplace_back(together, registers);
 
   // The copy of `value` that is `age` iterations younger than `at`.
   for (int64_t age =
-           llvm::divideFloorSigned(-least[at][value], interval) - alwaysLive;
+           llvm::divideFloorSigned(windows.most(value, at), interval) -
+           alwaysLive;
        ; --age) {
     std::vector<z3::expr> pending;
     for (const Edge &use : uses)
@@ -247,8 +257,8 @@ void Encoding::addHandedPressure(unsigned value, unsigned at, Sum &pressure) {
   z3::expr foreign = negate(sameRole(value, at));
   if (foreign.is_false())
     return;
-  for (int64_t age = llvm::divideFloorSigned(-least[at][value], interval);;
-       --age) {
+  for (int64_t age = llvm::divideFloorSigned(windows.most(value, at), interval);
+       ; --age) {
     std::vector<z3::expr> begun;
     std::vector<z3::expr> pending;
     for (const Edge &use : uses) {
@@ -351,10 +361,11 @@ const Encoding::Sum &Encoding::exposure() {
       if (analysis.nodes[other].feeds || elsewhere.is_true())
         continue;
       Clash clash{-problem.nodes[feeder].issue,
-                  node.issue + leadLevels * analysis.leadStep};
+                  analysis.nodes[other].longestIssue +
+                      leadLevels * analysis.leadStep};
       for (int64_t shift : findShifts(other, feeder, clash, interval))
         addClause({elsewhere, apart(feeder, other, -shift - clash.before),
-                   difference(other, ready, shift + node.issue)});
+                   difference(delayed[other], ready, shift + node.issue)});
     }
   }
   return missingLeads;
@@ -399,9 +410,9 @@ void Encoding::require(Objective objective, int64_t bound) {
 // Solving
 //===----------------------------------------------------------------------===//
 
-Answer Encoding::run(const z3::expr &goal, uint64_t limit, uint64_t &budget) {
+Answer Encoding::run(const z3::expr &goal, uint64_t &limit, uint64_t &budget) {
   z3::check_result result = decide(goal, limit, budget);
-  interrupted = result == z3::unknown;
+
   if (result != z3::sat)
     return {std::nullopt, result == z3::unsat};
   Schedule schedule{interval};
@@ -416,12 +427,12 @@ Answer Encoding::run(const z3::expr &goal, uint64_t limit, uint64_t &budget) {
   return {std::move(schedule)};
 }
 
-Answer Encoding::solve(uint64_t limit, uint64_t &budget) {
+Answer Encoding::solve(uint64_t &limit, uint64_t &budget) {
   return run(constant(true), limit, budget);
 }
 
-Answer Encoding::solveWithin(Objective objective, int64_t bound, uint64_t limit,
-                             uint64_t &budget) {
+Answer Encoding::solveWithin(Objective objective, int64_t bound,
+                             uint64_t &limit, uint64_t &budget) {
   return run(within(objective, bound), limit, budget);
 }
 

@@ -9,8 +9,8 @@
 #ifndef GPUC_LIB_SCHEDULE_ENCODING_H
 #define GPUC_LIB_SCHEDULE_ENCODING_H
 
-#include "Cost.h"
 #include "Formula.h"
+#include "Windows.h"
 
 #include <map>
 
@@ -27,26 +27,21 @@ public:
   /// `interval` must be at least the lower bound.
   Encoding(z3::context &context, const Analysis &analysis, int64_t interval);
 
-  /// Looks for a schedule with at most `limit` work, and takes the work done
-  /// out of `budget`.
-  Answer solve(uint64_t limit, uint64_t &budget);
+  /// Looks for a schedule. `limit` and `budget` are those of `Formula::decide`.
+  Answer solve(uint64_t &limit, uint64_t &budget);
   /// The same, for a schedule whose `objective` is at most `bound`.
-  Answer solveWithin(Objective objective, int64_t bound, uint64_t limit,
+  Answer solveWithin(Objective objective, int64_t bound, uint64_t &limit,
                      uint64_t &budget);
 
-  /// Whether it can answer for `wanted`. Z3's state after an interrupted search
-  /// is not to be trusted.
-  bool serves(int64_t wanted) const {
-    return wanted == interval && !interrupted;
-  }
+  int64_t getInterval() const { return interval; }
 
   /// Holds `objective` to at most `bound` from now on.
   void require(Objective objective, int64_t bound);
 
 private:
-  void computeWindows();
   void encodeRoles();
   void encodeDependences();
+  void encodeHandoffIssue();
   void encodeExclusion(unsigned first, unsigned second);
   void encodeUncut();
   void encodeMemory();
@@ -69,16 +64,18 @@ private:
   Sum stageSpans();
   const Sum &exposure();
 
-  Answer run(const z3::expr &goal, uint64_t limit, uint64_t &budget);
+  Answer run(const z3::expr &goal, uint64_t &limit, uint64_t &budget);
 
   const Analysis &analysis;
   const Problem &problem;
   int64_t interval;
   /// Each node's start is the time of its number. The next stands for time 0.
   unsigned origin;
-  bool interrupted = false;
-  /// start[b] - start[a] >= least[a][b] in every schedule.
-  std::vector<std::vector<int64_t>> least;
+
+  Windows windows;
+  /// By node: a time that hand-offs put off from its start. Its issue ends that
+  /// much later.
+  std::vector<unsigned> delayed;
   /// By group and role.
   std::vector<std::vector<z3::expr>> choices;
   /// By pair of groups.

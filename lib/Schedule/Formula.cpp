@@ -21,6 +21,9 @@ Formula::Formula(z3::context &context)
   params.set("relevancy", 0U);
   // Signal handlers belong to the program that embeds the compiler.
   params.set("ctrl_c", false);
+  // Z3 can resume a search that stopped at this limit, but not one that ran
+  // out of resource units.
+  params.set("max_conflicts", 100U);
   solver.set(params);
 }
 
@@ -98,23 +101,28 @@ static uint64_t workDone(const z3::solver &solver) {
   return 0;
 }
 
-z3::check_result Formula::decide(const z3::expr &goal, uint64_t limit,
+z3::check_result Formula::decide(const z3::expr &goal, uint64_t &limit,
                                  uint64_t &budget) {
   if (goal.is_false())
     return z3::unsat;
-  limit = std::min<uint64_t>({limit, budget, std::numeric_limits<int>::max()});
-  // To Z3, a limit of 0 is none.
-  if (limit == 0)
-    return z3::unknown;
   z3::expr_vector assumptions(context);
   if (!goal.is_true()) {
     assumptions.push_back(freshBool());
     addClause({!assumptions[0], goal});
   }
-  context.set("rlimit", static_cast<int>(limit));
-  uint64_t before = workDone(solver);
-  z3::check_result result = solver.check(assumptions);
-  budget -= std::min(budget, std::max<uint64_t>(workDone(solver) - before, 1));
+
+  z3::check_result result = z3::unknown;
+  while (result == z3::unknown && budget != 0 && limit != 0) {
+    context.set("rlimit", static_cast<int>(std::min<uint64_t>(
+                              budget, std::numeric_limits<int>::max())));
+    uint64_t before = workDone(solver);
+    result = solver.check(assumptions);
+    uint64_t work = std::max<uint64_t>(workDone(solver) - before, 1);
+    budget -= std::min(budget, work);
+    // Most of the first round goes on taking in the clauses.
+    if (std::exchange(hasRun, true))
+      limit -= std::min(limit, work);
+  }
   if (result == z3::sat)
     model = solver.get_model();
   return result;

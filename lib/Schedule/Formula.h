@@ -37,9 +37,10 @@ public:
 
   void addClause(llvm::ArrayRef<z3::expr> terms);
 
-  /// Decides whether the clauses and `goal` can all hold, with at most `limit`
-  /// work. Takes the work done out of `budget`.
-  z3::check_result decide(const z3::expr &goal, uint64_t limit,
+  /// Decides whether the clauses and `goal` can all hold. Work comes out of
+  /// `budget`, which it never exceeds. That on the search also comes out of
+  /// `limit`, which ends the search at the next convenient point.
+  z3::check_result decide(const z3::expr &goal, uint64_t &limit,
                           uint64_t &budget);
 
   /// Values, after `decide` has found some.
@@ -51,6 +52,7 @@ private:
   z3::solver solver;
   z3::model model;
   int variables = 0;
+  bool hasRun = false;
   std::vector<z3::expr> times;
 };
 

@@ -10,6 +10,17 @@ namespace gpuc::schedule {
 
 constexpr unsigned noCause = ~0U;
 
+void sortForSweeps(std::vector<Precedence> &precedences,
+                   llvm::ArrayRef<int64_t> time) {
+  auto rank = [&](const Precedence &edge) {
+    return std::tuple(time.empty() ? 0 : time[edge.from], edge.from, edge.to,
+                      edge.latency, edge.distance, edge.parts);
+  };
+  llvm::sort(precedences, [&](const Precedence &a, const Precedence &b) {
+    return rank(a) < rank(b);
+  });
+}
+
 /// A cycle among nodes that each name the one that last delayed them, or none.
 static std::vector<unsigned> findCycle(llvm::ArrayRef<unsigned> cause) {
   std::vector<unsigned> reachedFrom(cause.size(), noCause);

@@ -26,6 +26,11 @@ struct Precedence {
   }
 };
 
+/// Sorts by the `time` of each source, if given, and then by its number. The
+/// functions below then need few sweeps, since paths run mostly that way.
+void sortForSweeps(std::vector<Precedence> &precedences,
+                   llvm::ArrayRef<int64_t> time = {});
+
 /// The least times from `start` upward that satisfy `precedences`, if there are
 /// any below `horizon`.
 std::optional<std::vector<int64_t>>

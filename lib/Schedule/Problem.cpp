@@ -15,6 +15,7 @@ using llvm::Error;
 constexpr size_t nodeLimit = 4096;
 constexpr size_t edgeLimit = 32768;
 constexpr int64_t cycleLimit = int64_t{1} << 30;
+constexpr int64_t handoffLimit = 1 << 24;
 constexpr int64_t bufferLimit = int64_t{1} << 48;
 constexpr int64_t sharedLimit = int64_t{1} << 30;
 constexpr int64_t registerLimit = 1 << 20;
@@ -72,6 +73,7 @@ private:
     for (unsigned role : node.roles)
       inRange(owner, "role", role, 0, std::ssize(problem.roles) - 1);
     inRange(owner, "handoffBytes", node.handoffBytes, 0, bufferLimit);
+    inRange(owner, "handoffIssue", node.handoffIssue, 0, handoffLimit);
     llvm::SmallSet<unsigned, 2> copies;
     for (auto [index, role] : llvm::enumerate(problem.roles))
       if (node.roles.empty() || llvm::is_contained(node.roles, index))

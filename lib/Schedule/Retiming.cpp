@@ -86,8 +86,9 @@ std::vector<Precedence> keepOrder(const Analysis &analysis,
 
   std::vector<Ring> roles(problem.roles.size(), {analysis, order, nudge});
   std::vector<Ring> units(problem.units.size(), {analysis, order, nudge});
+  std::vector<int64_t> issues = analysis.issues(order.role);
   for (auto [index, node] : llvm::enumerate(problem.nodes)) {
-    roles[order.role[index]].claim(index, 0, 0, node.issue);
+    roles[order.role[index]].claim(index, 0, 0, issues[index]);
     for (const UnitUse &use : node.uses)
       if (use.cycles > 0)
         for (unsigned copy = 0; copy < analysis.nodes[index].copies; ++copy)
@@ -110,12 +111,20 @@ std::vector<Precedence> keepOrder(const Analysis &analysis,
         precedences.push_back(analysis.reuseAfter(use, depth));
     }
   }
+
+  std::vector<int64_t> phases = order.start;
+  for (int64_t &phase : phases)
+    phase %= order.interval / analysis.step;
+  sortForSweeps(precedences, phases);
   return precedences;
 }
 
-Schedule retime(const Analysis &analysis, const Schedule &schedule) {
-  std::vector<Precedence> precedences = keepOrder(analysis, schedule);
-  Schedule result = schedule;
+/// Nothing if the order needs a longer interval than `longest`.
+static std::optional<Schedule> retimeUpTo(const Analysis &analysis,
+                                          const Schedule &order,
+                                          int64_t longest, Nudge nudge) {
+  std::vector<Precedence> precedences = keepOrder(analysis, order, {}, nudge);
+  Schedule result = order;
   auto fits = [&](int64_t interval) {
     auto start = earliestStarts(precedences, interval,
                                 std::vector<int64_t>(analysis.size()),
@@ -126,9 +135,74 @@ Schedule retime(const Analysis &analysis, const Schedule &schedule) {
     }
     return start.has_value();
   };
-  fits(leastInterval(analysis.step, schedule.interval, analysis.step, fits));
+  if (!fits(longest))
+    return std::nullopt;
+  fits(leastInterval(analysis.step, longest, analysis.step, fits));
   normalize(analysis, result);
   return result;
+}
+
+Schedule retime(const Analysis &analysis, const Schedule &schedule) {
+  return retimeUpTo(analysis, schedule, schedule.interval, {})
+      .value_or(schedule);
+}
+
+std::optional<Schedule> shorten(const Analysis &analysis, const Schedule &order,
+                                int64_t beat, Nudge nudge) {
+  std::optional<Schedule> result =
+      retimeUpTo(analysis, order, beat - analysis.step, nudge);
+  return result && isValid(analysis.problem, *result) ? result : std::nullopt;
+}
+
+bool tryMoves(const Analysis &analysis, Schedule order, Nudge move,
+              llvm::function_ref<bool(const Schedule &)> tryOrder) {
+  auto [node, direction] = move;
+  int64_t interval = order.interval;
+  int64_t origin = order.start[node];
+  int64_t room = direction > 0 ? analysis.horizon(interval) - origin : origin;
+  for (const Precedence &edge : analysis.dependences)
+    if (edge.from != edge.to && (direction > 0 ? edge.from : edge.to) == node)
+      room = std::min(room, order.start[edge.to] - order.start[edge.from] +
+                                edge.latency - edge.gap(interval));
+
+  llvm::SmallVector<int64_t> steps;
+  for (auto [role, start] : llvm::zip(order.role, order.start))
+    if (role == order.role[node])
+      for (int64_t step = llvm::mod(direction * (start - origin), interval);
+           step < room; step += interval)
+        if (step != 0)
+          steps.push_back(step);
+  llvm::sort(steps, std::greater<>());
+  return llvm::any_of(steps, [&](int64_t step) {
+    order.start[move.node] = origin + move.direction * step;
+    return tryOrder(order);
+  });
+}
+
+Schedule tighten(const Analysis &analysis, Schedule schedule,
+                 int64_t lowerBound) {
+  int64_t movesLeft = moveLimit(analysis);
+  auto helps = [&](Nudge move) {
+    return movesLeft-- > 0 &&
+           tryMoves(analysis, schedule, move, [&](const Schedule &order) {
+             std::optional<Schedule> shorter;
+             if (movesLeft-- > 0)
+               shorter = shorten(analysis, order, schedule.interval, move);
+             if (shorter)
+               schedule = *shorter;
+             return shorter.has_value();
+           });
+  };
+  while (schedule.interval > lowerBound) {
+    std::vector<unsigned> cycle =
+        findRecurrence(keepOrder(analysis, schedule), analysis.size(),
+                       schedule.interval - analysis.step);
+    if (llvm::none_of(cycle, [&](unsigned node) {
+          return helps({node, -1}) || helps({node, 1});
+        }))
+      break;
+  }
+  return schedule;
 }
 
 } // namespace gpuc::schedule

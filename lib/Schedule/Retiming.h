@@ -26,6 +26,27 @@ std::vector<Precedence> keepOrder(const Analysis &analysis,
 /// they allow and with every node as early as it can be.
 Schedule retime(const Analysis &analysis, const Schedule &schedule);
 
+/// The same for any `order`, if the result is valid with an interval below
+/// `beat`.
+std::optional<Schedule> shorten(const Analysis &analysis, const Schedule &order,
+                                int64_t beat, Nudge nudge = {});
+
+/// Calls `tryOrder` with `move.node` beyond each node of its role that its
+/// dependences let it pass, the farthest first, until one call succeeds.
+bool tryMoves(const Analysis &analysis, Schedule order, Nudge move,
+              llvm::function_ref<bool(const Schedule &)> tryOrder);
+
+/// How many moves a local search may try. Each takes time near-linear in the
+/// problem.
+inline int64_t moveLimit(const Analysis &analysis) {
+  return (int64_t{1} << 16) / analysis.size();
+}
+
+/// Shortens the interval of the valid `schedule` by moving, one at a time, the
+/// nodes of the cycle that sets it.
+Schedule tighten(const Analysis &analysis, Schedule schedule,
+                 int64_t lowerBound);
+
 } // namespace gpuc::schedule
 
 #endif // GPUC_LIB_SCHEDULE_RETIMING_H

@@ -72,7 +72,7 @@ public:
     for (bool moved = true; moved;) {
       moved = lengthenLeads();
       for (unsigned node = 0; node < analysis.size(); ++node)
-        moved |= tryMoves(node);
+        moved |= improveNode(node);
     }
     relabelRoles();
     return best;
@@ -125,11 +125,12 @@ private:
     }
   }
 
+  bool spendMove() { return movesLeft-- > 0; }
+
   /// Times `order` anew, and keeps the result if it is better.
   bool tryOrder(const Schedule &order, Nudge nudge = {}) {
-    if (movesLeft == 0)
+    if (!spendMove())
       return false;
-    --movesLeft;
     std::vector<Precedence> precedences =
         keepOrder(analysis, order, leads, nudge);
     auto start = earliestStarts(precedences, best.interval,
@@ -165,35 +166,12 @@ private:
     return improved;
   }
 
-  /// Tries `node` beyond each node of its role that its dependences let it
-  /// pass, the farthest first.
-  bool tryMoves(unsigned node) {
-    if (movesLeft == 0)
-      return false;
-    int64_t interval = best.interval;
-    int direction = late[node] ? 1 : -1;
-    int64_t room = late[node] ? analysis.horizon(interval) - best.start[node]
-                              : best.start[node];
-    for (const Precedence &edge : analysis.dependences)
-      if (edge.from != edge.to && (late[node] ? edge.from : edge.to) == node)
-        room = std::min(room, best.start[edge.to] - best.start[edge.from] +
-                                  edge.latency - edge.gap(interval));
-
-    llvm::SmallVector<int64_t> steps;
-    for (unsigned other = 0; other < analysis.size(); ++other)
-      if (best.role[other] == best.role[node])
-        for (int64_t step = llvm::mod(
-                 direction * (best.start[other] - best.start[node]), interval);
-             step < room; step += interval)
-          if (step != 0)
-            steps.push_back(step);
-    llvm::sort(steps, std::greater<>());
-
-    Schedule order = best;
-    return llvm::any_of(steps, [&](int64_t step) {
-      order.start[node] = best.start[node] + direction * step;
-      return tryOrder(order, {node, direction});
-    });
+  bool improveNode(unsigned node) {
+    Nudge move{node, late[node] ? 1 : -1};
+    return spendMove() &&
+           tryMoves(analysis, best, move, [&](const Schedule &order) {
+             return tryOrder(order, move);
+           });
   }
 
   /// Swaps whole roles while that gives an earlier node a preferable one.
@@ -228,8 +206,7 @@ private:
   std::vector<unsigned> leads;
   Schedule best;
   Score bestScore;
-  /// A move takes time about linear in the size of the problem.
-  size_t movesLeft = (size_t{1} << 16) / analysis.size();
+  int64_t movesLeft = moveLimit(analysis);
 };
 
 } // namespace

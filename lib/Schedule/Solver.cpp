@@ -5,6 +5,7 @@
 #include "Bounds.h"
 #include "Encoding.h"
 #include "ListSchedule.h"
+#include "ModuloSchedule.h"
 #include "Retiming.h"
 #include "Settling.h"
 
@@ -37,12 +38,16 @@ public:
       best = std::move(*list);
     else if (Error error = findAnySchedule())
       return error;
+    best = tighten(analysis, overlapIterations(analysis, best, proved), proved);
     shortenInterval();
     if (best.interval >= beat)
       return notBeaten();
-    breakTies();
+    // Settling often leaves no tie for Z3 to break.
+    best = settle(analysis, best);
+    if (budget != 0 && breakTies())
+      best = settle(analysis, best);
 
-    Solution solution{settle(analysis, best), bound.interval, bound.limit};
+    Solution solution{best, bound.interval, bound.limit};
     if (best.interval == proved)
       solution.quality = Solution::Quality::Optimal;
     else if (searched)
@@ -65,7 +70,7 @@ private:
   Encoding &encodingAt(int64_t interval) {
     if (!context)
       context = std::make_unique<z3::context>();
-    if (!encoding || !encoding->serves(interval)) {
+    if (!encoding || encoding->getInterval() != interval) {
       encoding = std::make_unique<Encoding>(*context, analysis, interval);
       for (auto [objective, value] : llvm::zip(objectives, decided))
         encoding->require(objective, value);
@@ -81,7 +86,7 @@ private:
     if (answer.refuted && (analysis.stretches || interval == proved))
       proved = interval + analysis.step;
     if (answer.schedule) {
-      best = retime(analysis, *answer.schedule);
+      best = tighten(analysis, retime(analysis, *answer.schedule), proved);
       searched = true;
     }
     return answer;
@@ -105,9 +110,10 @@ private:
     auto isRefuted = [&] {
       // Fewer constraints cannot make the analysis fail.
       Analysis facts = llvm::cantFail(Analysis::run(relaxed));
+      uint64_t limit = budget;
       return !listSchedule(facts) &&
              Encoding(*context, facts, facts.serialInterval)
-                 .solve(budget, budget)
+                 .solve(limit, budget)
                  .refuted;
     };
     for (Node &node : relaxed.nodes)
@@ -150,7 +156,7 @@ private:
     int64_t step = analysis.step;
     int64_t low = proved;
     bool exact = true;
-    for (unsigned round = 0; budget > 2 * share; ++round) {
+    for (unsigned round = 0; budget > 4 * share; ++round) {
       int64_t high = (std::min(best.interval, beat) - 1) / step * step;
       // Once a probe has gone unanswered, the last percent is not worth more.
       if (low > high || (!exact && high - low < high / 100))
@@ -158,7 +164,7 @@ private:
       int64_t interval = low + (high - low) / step / 2 * step;
       if (round == 0)
         interval = low;
-      else if (exact && round % 2 == 1)
+      else if (exact && (round % 3 == 2 || high - low < high / 32))
         interval = high;
       if (Answer answer = probe(interval, share); !answer.schedule) {
         low = interval + step;
@@ -167,23 +173,43 @@ private:
     }
   }
 
-  void breakTies() {
+  /// Returns whether it found a better schedule.
+  bool breakTies() {
+    bool improved = false;
+    Windows windows(analysis, best.interval);
     for (Objective objective : objectives) {
-      int64_t value = measure(analysis, best, objective);
-      while (value > 0 && budget != 0) {
-        Answer answer =
-            encodingAt(best.interval)
-                .solveWithin(objective, value - 1, share / 2, budget);
-        if (!answer.schedule)
-          break;
-        best = std::move(*answer.schedule);
-        searched = true;
-        value = measure(analysis, best, objective);
-      }
-      decided.push_back(value);
-      if (encoding && encoding->serves(best.interval))
-        encoding->require(objective, value);
+      improved |= minimize(objective, windows.floor(objective));
+      decided.push_back(measure(analysis, best, objective));
+      if (encoding && encoding->getInterval() == best.interval)
+        encoding->require(objective, decided.back());
     }
+    return improved;
+  }
+
+  /// Tries `floor` first, which is often met and quickly decided, and then
+  /// descends.
+  bool minimize(Objective objective, int64_t floor) {
+    // Spare registers and memory gain no time, so they get little effort.
+    uint64_t limit = objective < Objective::Registers ? budget / 4 : share / 4;
+    auto reaches = [&](int64_t value, uint64_t &effort) {
+      if (value < floor || budget == 0 || effort == 0)
+        return false;
+      Answer answer = encodingAt(best.interval)
+                          .solveWithin(objective, value, effort, budget);
+      if (answer.refuted)
+        floor = value + 1;
+      if (answer.schedule)
+        best = *answer.schedule;
+      return answer.schedule.has_value();
+    };
+    if (uint64_t effort = limit / 2;
+        measure(analysis, best, objective) > floor + 1 &&
+        reaches(floor, effort))
+      return true;
+    bool improved = false;
+    while (reaches(measure(analysis, best, objective) - 1, limit))
+      improved = true;
+    return improved;
   }
 
   const Analysis &analysis;

@@ -68,6 +68,9 @@ struct Node {
   /// The same for a result that is handed off, until its last `Register` use in
   /// another role.
   int64_t handoffBytes = 0;
+  /// What writing or reading that buffer adds to a node's issue: once to this
+  /// node's if the result is handed off, and to a user's for each such edge.
+  int64_t handoffIssue = 0;
 };
 
 /// `to`, `distance` iterations later, starts at least `latency` after `from`.
@@ -144,10 +147,6 @@ struct Schedule {
   /// The cycles from the start of a trip to `node`. Its role runs in this
   /// order.
   int64_t phase(unsigned node) const;
-
-  unsigned stage(unsigned node) const {
-    return static_cast<unsigned>(start[node] / interval);
-  }
 };
 
 } // namespace gpuc::schedule

@@ -20,7 +20,7 @@ namespace gpuc::schedule {
 struct SolverOptions {
   /// The work that Z3 may do in all, in its own resource units. Unlike a
   /// timeout, this ends the search at the same point on every run.
-  uint64_t budget = 8'000'000;
+  uint64_t budget = 1'500'000;
   /// Only a shorter interval than this is of use. `solve` fails if it finds
   /// none, and at once if the lower bound rules one out.
   std::optional<int64_t> beat;
@@ -32,7 +32,7 @@ struct Solution {
     Optimal,
     /// The best that the search found; a smaller interval may exist.
     Feasible,
-    /// A list schedule, which the search did not improve within its budget.
+    /// A heuristic's, whose interval Z3 did not shorten within its budget.
     Fallback,
   };
 

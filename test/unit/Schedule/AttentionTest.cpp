@@ -100,8 +100,11 @@ public:
     llvm::sort(names, [&](const std::string &a, const std::string &b) {
       return schedule.phase(numbers.at(a)) < schedule.phase(numbers.at(b));
     });
+    unsigned least = problem.maxStages;
+    for (const std::string &name : names)
+      least = std::min(least, schedule.trip(numbers.at(name)));
     for (std::string &name : names)
-      if (unsigned trip = schedule.trip(numbers.at(name)))
+      if (unsigned trip = schedule.trip(numbers.at(name)) - least)
         name += "-" + std::to_string(trip);
     return names;
   }
@@ -220,7 +223,17 @@ TEST(Attention, OneWarpgroupOverlapsItsOwnWork) {
 }
 
 TEST(Attention, BackwardKeepsTheTensorCoreBusy) {
-  EXPECT_EQ(optimum(backward(2, 232, false).problem).interval, 2 * 5 * 320);
+  for (bool exchanges : {false, true})
+    EXPECT_EQ(optimum(backward(2, 232, exchanges).problem).interval,
+              2 * 5 * 320);
+}
+
+TEST(Attention, TheHeuristicsAloneMeetTheBound) {
+  for (const Loop &loop : {forward(2, 214), forward(3, 160),
+                           backward(2, 232, false), backward(2, 232, true)}) {
+    Solution solution = solved(loop.problem, {.budget = 0});
+    EXPECT_EQ(solution.schedule.interval, solution.lowerBound);
+  }
 }
 
 } // namespace

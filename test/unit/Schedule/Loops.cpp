@@ -118,6 +118,26 @@ Problem straightLine(unsigned length) {
   return problem;
 }
 
+Problem unrolled(unsigned length) {
+  Problem problem = machine(1);
+  for (unsigned step = 0; step < length; ++step) {
+    int64_t cycles = 200 + step * 37 % 100;
+    unsigned mma = add(
+        problem,
+        {.name = "mma", .issue = 16, .uses = {{0, cycles}}, .registers = 20});
+    unsigned await = add(problem, {"await"});
+    unsigned work =
+        add(problem,
+            {.name = "work", .issue = 100 + step * 53 % 100, .registers = 10});
+    problem.edges.push_back({mma, await, cycles + 50});
+    problem.edges.push_back({await, work});
+    problem.edges.push_back({mma, work, 0, 0, Kind::Register});
+    if (step != 0)
+      problem.edges.push_back({mma - 1, mma, 0, 0, Kind::Register});
+  }
+  return problem;
+}
+
 Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles) {
   // The standard distributions differ between libraries; the engine does not.
   auto below = [&](unsigned limit) {
@@ -181,8 +201,10 @@ void addLimits(std::mt19937 &random, Problem &problem) {
     unsigned node = random() % (nodes - 1);
     problem.uncut.emplace_back(node, node + 1);
   }
-  for (Node &node : problem.nodes)
+  for (Node &node : problem.nodes) {
     node.handoffBytes = random() % 2;
+    node.handoffIssue = random() % 2;
+  }
   problem.registerGranule = 1 + random() % 2;
   problem.registerFile = nodes + random() % (2 * nodes);
 }

@@ -50,13 +50,17 @@ Problem attention(unsigned tiles, bool pinned);
 /// A chain of `length` nodes in one stage, with a nested loop in the middle.
 Problem straightLine(unsigned length);
 
+/// `length` steps in one role, each an MMA, its await and some arithmetic that
+/// the next step reads.
+Problem unrolled(unsigned length);
+
 /// A problem with every kind of constraint, whose costs are at most `cycles`.
 Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles);
 
 /// Gives the roles of `problem` copies, and adds barriers among them.
 void addCopies(std::mt19937 &random, Problem &problem);
 
-/// Adds uncut pairs, hand-off buffers and a register file.
+/// Adds uncut pairs, costs of hand-offs and a register file.
 void addLimits(std::mt19937 &random, Problem &problem);
 
 /// Solves `problem`, or throws the reason why it cannot.

@@ -220,6 +220,18 @@ TEST(Solver, HandoffsNeedSharedMemory) {
   EXPECT_EQ(optimum(problem).interval, 20);
 }
 
+TEST(Solver, HandoffsTakeIssueOnBothSides) {
+  Problem problem = pair(2, {{0, 1, 10, 0, Kind::Register, 0}});
+  problem.nodes[0].handoffIssue = 4;
+  for (unsigned longer : {0, 1}) {
+    problem.nodes[longer].issue = 12;
+    problem.nodes[1 - longer].issue = 10;
+    EXPECT_EQ(optimum(problem).interval, 12 + 4);
+  }
+  problem.nodes[0].handoffIssue = 10;
+  EXPECT_THAT(optimum(problem).role, ElementsAre(0, 0));
+}
+
 TEST(Solver, RolesTradeRegisters) {
   Problem problem = pair(2, {{0, 1, 100, 0, Kind::Register}});
   problem.nodes[0].roles = {0};
@@ -307,19 +319,28 @@ TEST(Solver, LoadsAreLateAndReleasesEarly) {
     EXPECT_EQ(start[tile + attn::ReleaseK], start[tile + attn::AwaitQk] + 1);
     EXPECT_EQ(start[tile + attn::ReleaseV], start[tile + attn::AwaitPv] + 1);
   }
-  // One load may have to make way for the other's issue.
-  for (auto [load, wait] :
-       {std::pair(attn::LoadK, attn::WaitK), {attn::LoadV, attn::WaitV}})
-    EXPECT_LT(std::min(start[wait], start[12 + wait]) - start[load], 2 * 40);
+  // V would cost the loading role a trip by passing the next K, so it may stop
+  // there.
+  auto firstWait = [&](unsigned wait) {
+    return std::min(start[wait], start[12 + wait]);
+  };
+  EXPECT_EQ(start[attn::LoadK], firstWait(attn::WaitK));
+  EXPECT_EQ(start[attn::LoadV],
+            std::min(firstWait(attn::WaitV),
+                     start[attn::LoadK] + schedule.interval - 40));
 }
 
-TEST(Solver, FallsBackToAListSchedule) {
+TEST(Solver, PipelinesWithoutABudget) {
+  Problem problem = attention(1, true);
+  problem.roles.back().registers = 240;
+  int64_t least = optimum(problem).interval;
   for (uint64_t budget : {0, 1, 100}) {
-    Solution solution = solved(attention(2, true), {budget});
+    Solution solution = solved(problem, {budget});
     EXPECT_EQ(solution.quality, Quality::Fallback);
-    EXPECT_EQ(solution.lowerBound, 2048);
-    EXPECT_GT(solution.schedule.interval, 2048);
+    EXPECT_LT(solution.schedule.interval, least + least / 5);
   }
+  problem.maxStages = 1;
+  EXPECT_GT(optimum(problem).interval, least + least / 5);
 }
 
 TEST(Solver, ClaimsOnlyWhatItsBudgetProves) {
@@ -341,10 +362,42 @@ TEST(Solver, ClaimsOnlyWhatItsBudgetProves) {
                                 Quality::Fallback));
 }
 
-TEST(Solver, VeryLargeProblemsGetAListSchedule) {
-  Problem problem = straightLine(400);
-  problem.maxStages = 3;
-  EXPECT_EQ(solved(problem).quality, Quality::Fallback);
+TEST(Solver, VeryLargeProblemsArePipelinedToo) {
+  for (unsigned length : {50, 1360}) {
+    Solution solution = solved(unrolled(length));
+    EXPECT_EQ(solution.quality, Quality::Fallback);
+    // Program order takes 1.8 times the bound.
+    EXPECT_LT(solution.schedule.interval, solution.lowerBound * 9 / 8);
+  }
+}
+
+/// Too large for brute force, so the checker judges, and more effort must not
+/// hurt.
+TEST(Solver, HeuristicsAndZ3AgreeOnLargerProblems) {
+  unsigned compared = 0;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    Problem problem = randomProblem(random, 8, 40);
+    problem.sharedBytes += 10;
+    for (Role &role : problem.roles)
+      role.registers += 6;
+    if (seed % 2 == 0)
+      addCopies(random, problem);
+    if (seed % 3 == 0)
+      addLimits(random, problem);
+    llvm::Expected<Solution> quick = solve(problem, {.budget = 0});
+    if (!quick) {
+      EXPECT_THAT(llvm::toString(quick.takeError()),
+                  testing::Not(HasSubstr("invalid")));
+      continue;
+    }
+    Schedule best = optimum(problem);
+    EXPECT_LE(best.interval, quick->schedule.interval);
+    EXPECT_GE(best.interval, quick->lowerBound);
+    ++compared;
+  }
+  EXPECT_GE(compared, 20U);
 }
 
 TEST(Solver, IsDeterministicAcrossThreads) {
