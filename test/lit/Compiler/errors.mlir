@@ -27,11 +27,12 @@ func.func @shared_memory(%a: memref<?x?xf16>, %c: memref<?x?xf32>) {
   // expected-error @below {{bytes of shared memory, and a CTA has 232448}}
   scf.forall (%i) in (4) {
     %zero = arith.constant dense<0.0> : tensor<64x64xf32>
-    // expected-note @below {{131072 bytes for 'tensor<64x1024xf16>'}}
-    %x = tile.load %a[%i, %c0] : memref<?x?xf16> -> tensor<64x1024xf16>
-    // expected-note @below {{131072 bytes for 'tensor<1024x64xf16>'}}
-    %y = tile.load %a[%i, %c0] : memref<?x?xf16> -> tensor<1024x64xf16>
-    %p = tile.mma %x, %y, %zero : tensor<64x1024xf16>, tensor<1024x64xf16> -> tensor<64x64xf32>
+    // expected-note @below {{131072 bytes for 'tensor<64x256xf16>'}}
+    %x = tile.load %a[%i, %c0] {tile.depth = 4} : memref<?x?xf16> -> tensor<64x256xf16>
+    // expected-note @below {{131072 bytes for 'tensor<256x64xf16>'}}
+    %y = tile.load %a[%i, %c0] {tile.depth = 4} : memref<?x?xf16> -> tensor<256x64xf16>
+    %p = tile.mma %x, %y, %zero : tensor<64x256xf16>, tensor<256x64xf16> -> tensor<64x64xf32>
+    // expected-note @below {{16384 bytes for 'tensor<64x64xf32>'}}
     tile.store %p, %c[%i, %c0] : tensor<64x64xf32> -> memref<?x?xf32>
   }
   return
