@@ -59,11 +59,12 @@ def test_types(element, acc, order, instruction):
     check(build(text), (80, 48, 96), element, acc, order)
 
 
-@pytest.mark.filterwarnings("ignore:.*C7514")
+@pytest.mark.filterwarnings("ignore:.*C7517")
 def test_half_precision_accumulator():
-    # ptxas serialises these MMAs, which loses nothing: each waits for the rounding of the last.
+    # In the general variant ptxas repeats a wait after a proxy fence, which loses nothing.
     module = gpuc.compile(typed_gemm((64, 32, 32), "f16", "f16", "nn"))
     assert "wgmma" in module.ptx
+    assert module.report["kernels"][0]["ptxas_messages"] == []
     check(module["gemm"], (80, 48, 96), "f16", "f16")
 
 
