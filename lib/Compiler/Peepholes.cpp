@@ -68,6 +68,12 @@ void gpuc::keepBytePairs(Function &function) {
       keepPairs(*bytes);
 }
 
+void gpuc::dropReassociation(Function &function) {
+  for (Instruction &op : instructions(function))
+    if (isa<FPMathOperator>(op))
+      op.setHasAllowReassoc(false);
+}
+
 void gpuc::avoidSignedBits(Function &function) {
   for (Instruction &op : make_early_inc_range(instructions(function))) {
     if (!isa<SIToFPInst>(op) ||

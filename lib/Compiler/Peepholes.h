@@ -14,6 +14,11 @@ namespace gpuc {
 /// run before the optimiser.
 void keepBytePairs(llvm::Function &function);
 
+/// LLVM regroups an op that allows it with operands that do not, such as the
+/// scaling by 2^126 that decodes a 4-bit float, and so makes infinities. The
+/// passes on tiles have used the flag by now. This runs before LLVM's passes.
+void dropReassociation(llvm::Function &function);
+
 /// The backend converts a signed i1 to bf16 as if it were unsigned. Must run
 /// after the optimiser, which makes such conversions out of wider ones.
 void avoidSignedBits(llvm::Function &function);

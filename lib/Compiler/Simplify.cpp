@@ -101,6 +101,7 @@ void gpuc::simplify(Module &module, TargetMachine &backend) {
       InstSimplifyPass(), DivRemPairsPass(), SimplifyCFGPass()));
 
   for_each(module, keepBytePairs);
+  for_each(module, dropReassociation);
   passes.run(module, modules);
   for_each(module, avoidSignedBits);
 }

@@ -175,7 +175,9 @@ def test_grid_limits():
     assert (c.result() == 16).all()
 
 
-@pytest.mark.parametrize("literal", ["0xFF800000 : f32", "-inf : f8E4M3FN", "0xFF800000 : f8E4M3FN"])
+@pytest.mark.parametrize(
+    "literal", ["0xFF800000 : f32", "-inf : f8E4M3FN", "0xFF800000 : f8E4M3FN"]
+)
 def test_padding_a_type_lacks(literal):
     text = source(
         "%a: memref<?xf8E4M3FN>",
@@ -232,3 +234,17 @@ def test_huge_tile():
     tile.store %y, %a[%c0, %c0] : {tile} -> !S"""
     with pytest.raises(gpuc.CompileError, match="at most 131072 elements"):
         gpuc.compile(source("%a: !S", body))
+
+
+def test_reassociation_spares_ops_that_forbid_it():
+    body = """%x = tile.load %a[%c0, %c0] : !S -> !s
+    %narrow = arith.truncf %x : !s to tensor<64x64xf4E2M1FN>
+    %wide = arith.extf %narrow : tensor<64x64xf4E2M1FN> to !s
+    %t = arith.negf %x : !s
+    %other = arith.truncf %t : !s to tensor<64x64xf4E2M1FN>
+    %negated = arith.extf %other : tensor<64x64xf4E2M1FN> to !s
+    %y = arith.mulf %wide, %negated fastmath<reassoc> : !s
+    tile.store %y, %b[%c0, %c0] : !s -> !S"""
+    a, b = small_integers(np.random.default_rng(0), (64, 64), F32), Guarded((64, 64), F32)
+    build(source("%a: !S, %b: !S", body)).emulate(a, b.array)
+    np.testing.assert_array_equal(b.result(), -(wide(a) ** 2))
