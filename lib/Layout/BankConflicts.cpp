@@ -2,7 +2,6 @@
 
 #include "gpuc/Layout/Algebra.h"
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallSet.h"
 
 #include <array>
 
@@ -19,12 +18,14 @@ unsigned countBankConflicts(ArrayRef<int64_t> addresses, unsigned bytes) {
     ArrayRef<int64_t> together = addresses.take_front(banks / wordsPerLane);
     addresses = addresses.drop_front(together.size());
     // Lanes that ask for the same word share a pass.
-    SmallSet<int64_t, banks> words;
+    std::array<std::array<int64_t, banks>, banks> words;
     std::array<unsigned, banks> passes{};
     for (int64_t address : together)
-      for (unsigned i = 0; i < wordsPerLane; ++i)
-        if (int64_t word = address / bankBytes + i; words.insert(word).second)
-          ++passes[word % banks];
+      for (unsigned i = 0; i < wordsPerLane; ++i) {
+        int64_t word = address / bankBytes + i, bank = word % banks;
+        if (!is_contained(ArrayRef(words[bank]).take_front(passes[bank]), word))
+          words[bank][passes[bank]++] = word;
+      }
     conflicts += *max_element(passes) - 1;
   }
   return conflicts;
