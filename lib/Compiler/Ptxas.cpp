@@ -135,7 +135,7 @@ static bool execute(ArrayRef<StringRef> command, StringRef log,
 /// that it calls, unless it leaves calls to a linker. Then it would ignore
 /// `setmaxnreg`.
 static bool needsLinker(StringRef ptx) {
-  static constexpr size_t maxGuards = 3000;
+  static constexpr size_t maxGuards = 1500;
   size_t guards = 0;
   for (StringRef function : drop_begin(split(ptx, "\n.func ")))
     if (function.take_until([](char c) { return c == '\n'; })

@@ -12,22 +12,22 @@ Sweep = tuple[int, str, int]
 
 def ragged(b: Builder, extent: int) -> int:
     """An extent for an array that tiles of this total extent cover, more or less."""
-    if b.chance(0.01):
+    if b.is_odd(0.02):
         return 0
     return max(1, extent + b.random.choice([0, 0, 1, 5, -1, -b.random.randint(0, extent // 3)]))
 
 
 def _place(b: Builder, extent: int, is_last: bool) -> tuple[str, int]:
     """An offset for a tile, and the extent of the array in that dimension."""
-    shift = 0 if b.chance(0.7) or (is_last and b.is_aligned) else b.random.randint(-3, 9)
-    index, largest = b.random.choice(b.indices)
-    if b.chance(0.4) or (is_last and b.is_aligned and extent % 16):
+    shift = b.random.randint(-3, 9) if b.is_odd(0.4) and not (is_last and b.is_aligned) else 0
+    index, largest = b.random.choice(b.indices if b.is_odd(1) else b.indices[1:3])
+    if b.chance(0.3) or (is_last and b.is_aligned and extent % 16):
         return b.index(shift), ragged(b, extent + max(shift, 0))
     return b.affine(index, extent, shift), ragged(b, extent * min(largest + 1, 4))
 
 
 def _padding(b: Builder, element: str) -> str:
-    if b.chance(0.7):
+    if not b.is_odd(0.4):
         return ""
     literal = "1" if is_integer(element) else "-1.0"
     return f" pad {b.value(f'arith.constant {literal} : {element}')}"
@@ -35,7 +35,7 @@ def _padding(b: Builder, element: str) -> str:
 
 def _view(b: Builder, array: Array, moves: bool) -> tuple[str, str]:
     """The name and type of the array or of a part of it, which `moves` lets iterations choose."""
-    if b.chance(0.85):
+    if not b.is_odd(0.25):
         return array.name, array.type
     starts = [b.random.randint(0, n // 4) for n in array.shape]
     sizes = [n - starts[d] - b.random.randint(0, n // 4) for d, n in enumerate(array.shape)]
@@ -158,7 +158,7 @@ def accumulate(b: Builder, tile: Tile) -> None:
     kind, element = b.random.choice([("add", "f32")] * 3 + others)
     # Even in the deepest loops, these sums stay exact.
     tile = b.convert(tile, element, 8)
-    if tile.shape and b.chance(0.25):
+    if tile.shape and b.is_odd(0.4):
         array = b.array(element, [12], 0, 1)
         indices, types = load(b, tile.shape, "i32", 14).name, tile_type(tile.shape, "i32")
     else:

@@ -60,8 +60,9 @@ class Tile:
 class Builder:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        # One unaligned argument is enough to keep a launch from its fast variant.
-        self.is_aligned = self.chance(0.7)
+        # Any one oddity can keep a launch from a fast path, so some programs have few or none.
+        self.oddness = self.random.choice([0, 0.3, 1, 1])
+        self.is_aligned = not self.is_odd(0.5)
         self.max_elements = self.random.choice(TILE_SIZES)
         # The elements that further ops may have, before the program takes no more statements.
         self.budget = self.random.choice(BUDGETS)
@@ -78,6 +79,10 @@ class Builder:
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
+
+    def is_odd(self, probability: float) -> bool:
+        """Whether to do what a tidy kernel would not."""
+        return self.chance(probability * self.oddness)
 
     def extent(self, limit: int = MAX_EXTENT) -> int:
         limit = max(1, min(limit, MAX_EXTENT))
@@ -188,14 +193,15 @@ class Builder:
     def array(self, element: str, shape: Sequence[int], low: int, high: int) -> Array:
         """A new argument, whose last extent may be rounded up."""
         rank, unit = len(shape), 16 if self.is_aligned else 1
-        kind = self.random.choice(["dense"] * 5 + ["padded"] * 4 + ["transposed", "scattered"])
+        kinds = ["transposed", "scattered"] if self.is_odd(0.25) else ["dense", "padded"]
+        kind = self.random.choice(kinds)
         if kind == "scattered" and self.is_aligned:
             kind = "padded"
         order = list(range(rank))[::-1]
         if kind == "transposed":
             order[:2] = order[:2][::-1]
         extents, strides = list(shape), [0] * rank
-        if kind == "dense" and rank > 1:
+        if (kind == "dense" and rank > 1) or not self.oddness:
             extents[-1] += -extents[-1] % unit
         stride = self.random.randint(2, 3) if kind == "scattered" else 1
         for dim in order:

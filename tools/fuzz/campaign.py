@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 
 import gpuc
@@ -15,6 +15,7 @@ import gpuc._compiler
 import gpuc.emulator
 from tools.fuzz import features
 from tools.fuzz.compare import MismatchError, build, compare
+from tools.fuzz.mmas import ROLE_PIN
 from tools.fuzz.program import Program, generate
 
 MIN_PIPELINED_SHARE = 1 / 3
@@ -53,10 +54,20 @@ def _lacks_memory(message: str) -> bool:
     return "shared memory" in message and any(int(need) > SHARED_BYTES for need in needs)
 
 
+def _build(program: Program, assemble: bool) -> gpuc.Module:
+    """Unlike other pins, one of a role is an error if it cannot be met. Then it is left out."""
+    try:
+        return build(program, assemble)
+    except gpuc.CompileError as error:
+        if ROLE_PIN not in program.source or not re.search("error: .*role 1", str(error)):
+            raise
+    return build(replace(program, source=program.source.replace(ROLE_PIN, "")), assemble)
+
+
 def check(case: Case) -> Result:
     program = case.program
     try:
-        reached = compare(program, build(program, case.assemble))
+        reached = compare(program, _build(program, case.assemble))
     except (gpuc.Error, MismatchError) as error:
         is_refusal = isinstance(error, gpuc.CompileError) and _lacks_memory(str(error))
         return Result(case, "refused" if is_refusal else type(error).__name__, str(error))

@@ -19,11 +19,12 @@ INSTRUCTIONS = {
     "TMA load": (_TMA + "shared", ""),
     "TMA store": (_TMA + "global", ""),
     "TMA through a subview": (_TMA, r"offset: \?"),
-    "TMA with padding": (_TMA, " pad "),
+    "TMA of a padded tile": (_TMA, r"tensor<\S*[13579]x"),
     "TMA reducing store": (r"cp\.reduce\.async\.bulk", ""),
     "TMA multicast": (r"multicast::cluster", ""),
     "cp.async": (r"cp\.async\.c[ag]", ""),
 }
+TURNS = "warpgroups that take turns"
 
 
 def _line(location: str) -> int:
@@ -53,6 +54,9 @@ def _pipelined_mmas(lines: list[str], kernel: Any) -> list[tuple[int, int]]:
 DECISIONS: dict[str, Callable[[Any], bool]] = {
     "fast variant": lambda kernel: kernel["variant"] == "fast",
     "general variant": lambda kernel: kernel["variant"] == "general",
+    "a second compute role": lambda kernel: any(r["name"] == "assistant" for r in kernel["roles"]),
+    "a tile for each warpgroup": lambda kernel: kernel.get("points_in_flight", 1) > 1,
+    "tiles handed out on demand": lambda kernel: kernel.get("tiles_handed_out") == "on demand",
     "buffers that share memory": lambda kernel: (
         sum(ring["depth"] * ring["slot_bytes"] for ring in kernel["rings"]) > kernel["shared_bytes"]
     ),
@@ -63,7 +67,7 @@ LOOPS: dict[str, Callable[[list[tuple[int, int]]], bool]] = {
     "several pipelined MMA loops": lambda loops: len(set(loops)) > 1,
     "an MMA loop split at its mask": lambda loops: len(set(loops)) < len(loops),
 }
-NAMES = [*LOOPS, *DECISIONS, *INSTRUCTIONS]
+NAMES = [*LOOPS, *DECISIONS, TURNS, *INSTRUCTIONS]
 
 
 def _code_by_line(ptx: str, name: str) -> dict[int, str]:
@@ -83,6 +87,8 @@ def find(source: str, ptx: str, kernel: Any) -> set[str]:
     loops, code = _pipelined_mmas(lines, kernel), _code_by_line(ptx, kernel["name"])
     found = {name for name, holds in LOOPS.items() if holds(loops)}
     found |= {name for name, holds in DECISIONS.items() if holds(kernel)}
+    if any(re.search(r"\bbar(rier)?(\.cta)?\.arrive", text) for text in code.values()):
+        found.add(TURNS)
     # Only these ops become the instructions above.
     ops = {
         n: text for n, text in code.items() if re.search(r"tile\.(mma|load|store|atomic)", lines[n])

@@ -23,7 +23,7 @@ class Loop:
 
 def trip_count(b: Builder, most: int) -> tuple[str, int]:
     """A number from memory, from the grid, an argument or a constant, and its largest value."""
-    if b.chance(0.2):
+    if b.is_odd(0.3):
         return accesses.load_index(b, most), most
     if b.chance(0.25):
         index, largest = b.random.choice(b.indices[1:3])

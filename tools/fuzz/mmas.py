@@ -13,6 +13,7 @@ MAX_TRIPS = 6
 # Sums of products of these stay exact even where hardware accumulates fp8 with few bits.
 FACTOR_BOUND = 2
 FP8_SUM_LIMIT = 4096
+ROLE_PIN = "{tile.role = 1}"
 
 # The types of the two factors and of the accumulator.
 FLOAT_TYPES = [
@@ -62,7 +63,7 @@ def _factor(
     b: Builder, shape: Shape, element: str, depth: int, sweep: accesses.Sweep | None
 ) -> Tile:
     """An operand whose dimension `depth` is summed over."""
-    if b.chance(0.04):
+    if b.is_odd(0.06):
         return operand(b, shape, element, FACTOR_BOUND)
     # The tensor cores take all but 16-bit operands only if they are contiguous along the sum.
     if b.chance(0.3 if element in ("f16", "bf16") else 0.85 - 0.7 * depth):
@@ -71,7 +72,7 @@ def _factor(
             b, accesses.load(b, shape[::-1], element, FACTOR_BOUND, flipped), [1, 0]
         )
     tile = accesses.load(b, shape, element, FACTOR_BOUND, sweep)
-    if b.chance(0.06):
+    if b.is_odd(0.1):
         return b.convert(operations.elementwise(b, tile), element, FACTOR_BOUND)
     return tile
 
@@ -88,7 +89,7 @@ def _rows_and_columns(b: Builder) -> tuple[int, int]:
 
 
 def _depth(b: Builder) -> int:
-    return b.random.choice([16, 32, 32, 64, 64, 96, 128]) if b.chance(0.85) else b.extent(128)
+    return b.random.choice([16, 32, 32, 64, 64, 64, 96, 128, 192]) if b.chance(0.85) else b.extent()
 
 
 def _end_body(b: Builder, outer: int, tiles: list[Tile], statement: Statement) -> None:
@@ -155,7 +156,9 @@ def _weigh(b: Builder, loop: loops.Loop, scores: Tile, old_top: Tile) -> tuple[T
         # Only what is near the maximum escapes the clamp below.
         base = operations.spread(b, b.binary("subf", top, 2, top.bound), shape, [1])
         scores = b.binary("subf", scores, base, 2 * top.bound)
-    clamped = b.binary("maxnumf", scores, -FACTOR_BOUND, scores.bound)
+    low = b.splat(-FACTOR_BOUND, shape, "f32")
+    pin = f" {ROLE_PIN}" * b.chance(0.12)
+    clamped = b.tile(f"arith.maxnumf {scores}, {low}{pin} :", shape, "f32", scores.bound)
     same = b.value(f"arith.cmpf oeq, {old_top}, {top} : {top.type}")
     one, other = (b.splat(n, rows, "f32") for n in (1, b.random.choice([0, -1, -1])))
     decay = b.tile(

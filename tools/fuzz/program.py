@@ -156,7 +156,7 @@ def generate(seed: int, most_statements: int | None = None, overlap: str | None 
             if b.chance(0.5):
                 accesses.store_unused(b, 0)
             b.keep(result := _mma_loop(b, nesting=0))
-            if b.chance(0.12):
+            if b.chance(0.15):
                 b.unused.discard(result)
                 accesses.accumulate(b, result)
         for _ in range(count)[:most_statements]:

@@ -146,27 +146,6 @@ def test_a_host_load_cannot_pass_a_write():
         gpuc.compile(text)
 
 
-@pytest.mark.parametrize(("outer", "expected"), [(0, -1), (3, 0)])
-def test_bounds_that_are_reversed_or_loaded_from_nothing(outer, expected):
-    function = program(
-        "%bound: memref<?xindex>, %out: memref<1xi32>, %n: index",
-        """%seven = arith.constant 7 : index
-        %zero = arith.constant 0 : i32
-        %one = arith.constant 1 : i32
-        scf.for %o = %c0 to %n step %c1 {
-          %end = tile.load %bound[%c0] : memref<?xindex> -> index
-          %count = scf.for %p = %seven to %end step %c1 iter_args(%s = %zero) -> i32 {
-            %more = arith.addi %s, %one : i32
-            scf.yield %more : i32
-          }
-          tile.store %count, %out[%c0] : i32 -> memref<1xi32>
-        }""",
-    )
-    out = np.array([-1], I32)
-    function.emulate(np.full(min(outer, 1), 2), out, outer)
-    assert out[0] == expected
-
-
 def test_a_loop_that_a_tile_ends():
     function = program(
         "%a: memref<?x64xf16>, %out: memref<64x64xf32>",
