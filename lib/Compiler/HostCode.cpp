@@ -138,6 +138,7 @@ private:
   SmallVector<std::pair<ValueId, bool>> branches;
   /// For the next launch.
   std::vector<runtime::Requirement> requirements;
+  std::optional<ValueId> hasPairs;
 };
 
 struct BinaryOp {
@@ -385,7 +386,14 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
     function.launches.emplace_back();
   else if (function.launches.empty())
     return op.emitOpError("is a fallback, but follows no launch");
-  function.launches.back().variants.push_back(std::move(variant));
+  std::vector<runtime::Variant> &variants = function.launches.back().variants;
+  if (std::optional<ValueId> condition = std::exchange(hasPairs, {})) {
+    runtime::Variant &paired = variants.emplace_back(variant);
+    paired.cluster = {2, 1, 1};
+    paired.requirements.push_back(
+        {*condition, "the CTAs and the tiles must come in pairs"});
+  }
+  variants.push_back(std::move(variant));
   return success();
 }
 
@@ -402,6 +410,10 @@ LogicalResult Translation::translate(Operation *op) {
   if (auto require = dyn_cast<pipe::RequireOp>(op)) {
     requirements.push_back(
         {ids.at(require.getCondition()), require.getReason().str()});
+    return success();
+  }
+  if (auto pair = dyn_cast<pipe::PairCtasOp>(op)) {
+    hasPairs = ids.at(pair.getCondition());
     return success();
   }
   if (auto check = dyn_cast<cf::AssertOp>(op)) {

@@ -54,6 +54,10 @@ Error checkType(const MemRefSpec &spec, const Array &array) {
     if (extent < 0 || extent != fixed.value_or(extent))
       return fail("has shape {0}, but must be a {1}",
                   describeSizes(array.shape), describe(spec));
+  // Only an empty or a broadcast array can have one. Kernels rely on it.
+  if (llvm::any_of(array.shape, [](int64_t extent) { return extent >> 56; }))
+    return fail("has shape {0}, but an extent must be less than 2^56",
+                describeSizes(array.shape));
   if (spec.written && array.readOnly)
     return fail("is read-only, but the function writes it");
   return Error::success();

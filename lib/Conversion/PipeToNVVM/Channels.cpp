@@ -2,6 +2,7 @@
 
 #include "Channels.h"
 
+#include "Cooperation.h"
 #include "InlinePtx.h"
 
 using namespace mlir;
@@ -44,6 +45,19 @@ static Operation *findCommit(pipe::CopyInOp copy) {
   return nullptr;
 }
 
+static LogicalResult checkMulticast(pipe::ChannelOp channel, bool threadsRead) {
+  bool hasSuitableRoles =
+      llvm::all_of(channel->getUsers(), [](Operation *user) {
+        bool consumes = isa<pipe::WaitOp, pipe::ReleaseOp, pipe::SkipOp>(user);
+        return consumes ==
+               (user->getParentOfType<pipe::RoleOp>().getThreads() > 1);
+      });
+  if (threadsRead || !hasSuitableRoles)
+    return channel.emitOpError("has multicast copies, so it must go from a "
+                               "role of one thread to the tensor cores");
+  return success();
+}
+
 static Barrier getSkippedBarrier(pipe::SkipOp skip) {
   return skip.getProducer() ? Barrier::Empty : Barrier::Full;
 }
@@ -64,12 +78,19 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
     channel.producers = countWarps<pipe::CommitOp>(op);
     channel.consumers = countWarps<pipe::ReleaseOp>(op);
     for (Value ring : op.getRings()) {
-      channel.threadsRead |= isUsedBy<pipe::ReadOp, pipe::FlushOp>(ring);
-      channel.threadsWrite |= isUsedBy<pipe::WriteOp, pipe::FetchOp>(ring);
+      channel.threadsRead |=
+          isUsedBy<pipe::ReadOp, pipe::FlushOp, pipe::ClaimedOp>(ring);
+      channel.threadsWrite |=
+          isUsedBy<pipe::WriteOp, pipe::FetchOp, pipe::ClaimOp>(ring);
       channel.isFetched |= isUsedBy<pipe::FetchOp>(ring);
       channel.enginesRead |= isUsedBy<pipe::MmaOp, pipe::CopyOutOp>(ring);
       channel.enginesWrite |= isUsedBy<pipe::CopyInOp>(ring);
     }
+    channel.isMulticast = llvm::any_of(op->getUsers(), [](Operation *user) {
+      return user->hasAttr(pipe::kMulticastAttr);
+    });
+    if (channel.isMulticast && failed(checkMulticast(op, channel.threadsRead)))
+      return failure();
     // A token passes on memory that may have been touched in any way.
     if (op.getRings().empty())
       channel.threadsRead = channel.threadsWrite = channel.enginesRead =
@@ -95,6 +116,11 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
   if (walk.wasInterrupted())
     return failure();
   return result;
+}
+
+bool Channels::spanCluster() const {
+  return llvm::any_of(llvm::make_second_range(channels),
+                      std::mem_fn(&Channel::isMulticast));
 }
 
 //===----------------------------------------------------------------------===//
@@ -124,14 +150,19 @@ void Channels::declareCursors(Emitter &b) {
 void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
   for (const Channel &channel : llvm::make_second_range(channels)) {
     Value address = b.advance(kernel.shared, channel.offset);
+    Value releases = channel.isMulticast
+                         ? b.mul(getClusterSize(b), channel.consumers)
+                         : b.i32(channel.consumers);
     for (unsigned slot = 0; slot < channel.depth; ++slot)
       for (auto [barrier, count] :
-           {std::pair(Barrier::Full, channel.producers),
-            std::pair(Barrier::Empty, channel.consumers)})
+           {std::pair(Barrier::Full, b.i32(channel.producers)),
+            std::pair(Barrier::Empty, releases)})
         NVVM::MBarrierInitOp::create(
-            b, getBarrierAddress(b, address, b.i32(slot), barrier),
-            b.i32(count), Value());
+            b, getBarrierAddress(b, address, b.i32(slot), barrier), count,
+            Value());
   }
+  if (spanCluster())
+    NVVM::FenceMbarrierInitOp::create(b);
   b.fenceSharedProxy();
 }
 
@@ -150,9 +181,15 @@ std::pair<Value, Value> Channels::emitStep(Emitter &b, Operation *op,
                                            Barrier barrier) const {
   const Channel &channel = channels.find(op->getOperand(0))->second;
   Cursor cursor = cursors.lookup(getCursorKey(op, barrier));
-  Value slot = channel.depth == 1
-                   ? b.i32(0)
-                   : LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
+  Value slot = LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
+  // Then a count of the slots taken has the slot and the phase in its bits.
+  if (llvm::isPowerOf2_32(channel.depth)) {
+    LLVM::StoreOp::create(b, b.add(slot, 1), cursor.slot);
+    Value laps = b.add(arith::DivUIOp::create(b, slot, b.i32(channel.depth)),
+                       barrier == Barrier::Empty);
+    return {arith::RemUIOp::create(b, slot, b.i32(channel.depth)),
+            arith::AndIOp::create(b, laps, b.i32(1))};
+  }
   Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
 
   Value next = b.add(slot, 1);
@@ -168,6 +205,10 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
                         Value address, Value slot, Barrier barrier) const {
   const Channel &channel = channels.find(op->getOperand(0))->second;
   bool commits = barrier == Barrier::Full;
+  if (channel.isMulticast && !commits)
+    return arriveInCluster(b, role,
+                           getBarrierAddress(b, address, b.i32(0), barrier),
+                           b.mul(slot, 2 * pipe::ChannelOp::kBarrierBytes));
   bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
   bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
   Value target = getBarrierAddress(b, address, slot, barrier);

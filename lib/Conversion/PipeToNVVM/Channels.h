@@ -22,6 +22,8 @@ public:
                                            uint32_t waitLimitMs);
 
   bool empty() const { return channels.empty(); }
+  /// Whether the CTAs of a cluster touch each other's shared memory.
+  bool spanCluster() const;
 
   /// Emits, in the kernel's entry block, each role's positions in its rings.
   void declareCursors(Emitter &b);
@@ -51,6 +53,9 @@ private:
     unsigned depth = 0, offset = 0;
     /// Whether threads fill the rings with copies that they have yet to await.
     bool isFetched = false;
+    /// Whether any CTA of the cluster may fill the rings, once all have
+    /// released.
+    bool isMulticast = false;
     /// The warps that commit and that release.
     unsigned producers = 0, consumers = 0;
     /// How the rings are touched: by threads, or by the copy engine and the

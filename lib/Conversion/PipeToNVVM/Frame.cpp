@@ -2,8 +2,8 @@
 
 #include "Frame.h"
 
+#include "Cooperation.h"
 #include "InlinePtx.h"
-#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -57,8 +57,7 @@ static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
                     b.getUnitAttr());
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr({static_cast<int32_t>(threads)}));
-  // Without this ptxas leaves room for more CTAs: it ignores setmaxnreg, and
-  // spills accumulators.
+  // Without this ptxas leaves room for more CTAs, and ignores setmaxnreg.
   if (fillsSm)
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       b.getI32IntegerAttr(1));
@@ -176,15 +175,8 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
                                       Channels &channels, Kernel &kernel) {
   SmallVector<Team> teams = findTeams(launch);
   unsigned warps = teams.back().endWarp;
-  bool multiplies = launch
-                        .walk([](tile::MmaOp mma) {
-                          return tile::hasWarpMmaTypes(mma)
-                                     ? WalkResult::interrupt()
-                                     : WalkResult::advance();
-                        })
-                        .wasInterrupted();
-  LLVM::LLVMFuncOp function = declareKernel(
-      launch, kernels, warps * threadsPerWarp, !channels.empty() || multiplies);
+  LLVM::LLVMFuncOp function =
+      declareKernel(launch, kernels, warps * threadsPerWarp, !channels.empty());
 
   Emitter b(launch.getLoc(), launch.getContext());
   Block *entry = function.addEntryBlock(b);
@@ -214,7 +206,10 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
         channels.initializeBarriers(b, kernel);
       });
     });
-    NVVM::Barrier0Op::create(b);
+    if (channels.spanCluster())
+      syncCluster(b);
+    else
+      NVVM::Barrier0Op::create(b);
   }
 
   entry->getOperations().splice(entry->end(),
@@ -227,6 +222,7 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
       [&](unsigned index) {
         enterTeam(b, teams[index], registers, lane, warp, kernel);
       });
+
   LLVM::ReturnOp::create(b, ValueRange());
 
   b.setInsertionPoint(launch);

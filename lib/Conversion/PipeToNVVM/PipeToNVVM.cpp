@@ -7,7 +7,9 @@
 
 #include "Arrays.h"
 #include "Collectives.h"
+#include "Cooperation.h"
 #include "Frame.h"
+#include "HelperLoops.h"
 #include "Mma.h"
 #include "PackPairs.h"
 #include "Scalars.h"
@@ -41,9 +43,6 @@ static LogicalResult checkOp(Operation *op) {
   auto role = op->getParentOfType<pipe::RoleOp>();
   if (!role)
     return op->emitOpError("must be in a role");
-  if (isa<pipe::CopyInOp, pipe::CopyOutOp, pipe::AwaitCopiesOp>(op) &&
-      role.getThreads() != 1)
-    return op->emitOpError("must be in a role of one thread");
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     Type type = value.getType();
     if (isa<pipe::ChannelType>(type) && !value.getDefiningOp<pipe::ChannelOp>())
@@ -125,13 +124,16 @@ static LogicalResult lowerPipeOps(LLVM::LLVMFuncOp function,
   scf::populateSCFStructuralTypeConversionsAndLegality(converter, patterns,
                                                        target);
   populateTilePatterns(converter, patterns);
-  populateConstantPatterns(converter, patterns, kernel);
+  populateElementPatterns(converter, patterns, kernel);
   populateDebuggingPatterns(converter, patterns, kernel);
   populateCollectivePatterns(converter, patterns, kernel);
   populateArrayPatterns(converter, patterns);
   populateAccessPatterns(converter, patterns, kernel);
+  populateTensorCopyPatterns(converter, patterns, kernel);
   populateThreadCopyPatterns(converter, patterns, kernel);
   populateMemoryPatterns(converter, patterns, kernel);
+  populateCooperationPatterns(converter, patterns, kernel);
+  populateTurnPatterns(converter, patterns, kernel);
   populateMmaPatterns(converter, patterns, kernel, pending);
   channels.populatePatterns(converter, patterns, kernel);
   if (failed(convert(function, target, std::move(patterns))))
@@ -160,9 +162,11 @@ struct ConvertPipeToNVVM
     const Machine *machine = tile::getMachine(launch);
     if (!machine || failed(checkLaunch(launch)))
       return failure();
+    drainMulticastChannels(launch);
     FailureOr<Channels> channels = Channels::analyze(launch, waitLimitMs);
     if (failed(channels))
       return failure();
+    keepHelperLoopsLean(launch);
     PendingMmas pending(launch);
     Kernel kernel;
     LLVM::LLVMFuncOp function =

@@ -3,6 +3,8 @@
 #include "Rings.h"
 
 #include "Handovers.h"
+#include "gpuc/Dialect/Pipe/Storage.h"
+#include "gpuc/Dialect/Tile/PointOrder.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -55,6 +57,8 @@ RingBudget::RingBudget(tile::LaunchOp launch, const Machine &machine,
                        bool mayShare)
     : launch(launch), limit(machine.sharedBytesPerCTA), mayShare(mayShare),
       buffers(findBuffers(launch)), packing(pack(buffers)) {
+  if (launch->hasAttr(tile::kUnevenAttr))
+    limit -= pipe::kHandOutBytes;
   tokens = findHandovers(buffers, [&](unsigned a, unsigned b) {
              return !buffers[a].isLiveWith(buffers[b]);
            }).size();
@@ -207,10 +211,6 @@ void RingBudget::place() {
 // Addresses
 //===----------------------------------------------------------------------===//
 
-static int64_t countBytes(pipe::RingOp ring) {
-  return ring.getDepth() * ring.getType().getSlotBytes();
-}
-
 void RingBudget::assignAddresses() {
   SmallVector<int64_t> sizes = getSizes(), offsets = packing.getOffsets(sizes);
   for (auto [buffer, start] : llvm::zip(buffers, offsets)) {
@@ -226,7 +226,7 @@ void RingBudget::assignAddresses() {
         if (ring.getType().getAlignment() != alignment)
           continue;
         ring.setOffset(offset);
-        offset += countBytes(ring);
+        offset += pipe::countBytes(ring);
       }
     }
   }
@@ -252,10 +252,10 @@ ArrayAttr gpuc::describeRings(tile::LaunchOp launch) {
   for (auto ring : launch.getOps<pipe::RingOp>()) {
     SmallVector<Attribute> sharers;
     for (auto other : launch.getOps<pipe::RingOp>())
-      if (other != ring && ring.getOffset() && other.getOffset() &&
-          overlap({*ring.getOffset(), *other.getOffset()},
-                  {countBytes(ring), countBytes(other)}, 0, 1))
+      if (pipe::shareMemory(ring, other))
         sharers.push_back(LocationAttr(other.getLoc()));
+    if (pipe::sharesScratch(ring))
+      sharers.push_back(b.getStringAttr("scratch"));
     NamedAttrList entry;
     entry.append("location", LocationAttr(ring.getLoc()));
     entry.append("depth", b.getI64IntegerAttr(ring.getDepth()));

@@ -3,6 +3,10 @@ gpuc_add_mlir_library(GpucPipe
   IR/PipeOps.cpp
   Transforms/Allocate.cpp
   Transforms/ExpandLoops.cpp
+  Transforms/HandOutPoints.cpp
+  Transforms/MulticastLoads.cpp
   Transforms/SplitRoles.cpp
+  Transforms/Trace.cpp
+  Transforms/Verify.cpp
   HEADERS Core
   LINK GpucTile MLIRUBDialect)

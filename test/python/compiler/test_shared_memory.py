@@ -1,15 +1,20 @@
 """Launches whose buffers share channels or memory: the emitted PTX against NumPy."""
 
+import functools
+
 import numpy as np
 import pytest
 from kernels import Guarded, build, small_integers, wide
 
 import gpuc
+from gpuc._compile import compile_for_emulator
 
 M, N = 128, 64
 ACC = f"tensor<{M}x{N}xf32>"
 OPERAND, RESULT = "memref<?x?xf16>", "memref<?x?xf32>"
 LIMIT = 227 * 1024
+
+compile_once = functools.cache(compile_for_emulator)
 
 
 def step(name, k, at, acc):
@@ -57,13 +62,13 @@ def check(source, expect, depths=(8, 1096)):
         a = small_integers(rng, (2 * M + 5, k), np.float16)
         b = small_integers(rng, (k, N + 8), np.float16)
         c = Guarded((len(a), N + 8), np.float32)
-        build(source).emulate(a, b, c.array, sm_count=1 + seed % 2, seed=seed)
+        compile_once(source)["f"].emulate(a, b, c.array, sm_count=1 + seed % 2, seed=seed)
         np.testing.assert_array_equal(c.result(), expect(wide(a), wide(b)))
 
 
 def get_rings(source):
     """Of the fast kernel, all of whose MMAs must be on the tensor cores."""
-    kernel = gpuc.compile(source).report["kernels"][0]
+    kernel = compile_once(source).report["kernels"][0]
     assert kernel["fallbacks"] == []
     assert kernel["shared_bytes"] <= LIMIT
     return kernel["rings"]
@@ -98,6 +103,7 @@ def test_loops_share_memory_to_get_depth():
     rings = get_rings(source)
     assert [ring["depth"] >= 2 for ring in rings[:4]] == [True] * 4
     assert count_sharing(rings) >= 2
+    build(source)
     check(source, lambda a, b: 2 * a @ b, depths=(0, 8, 1096))
 
 
@@ -174,6 +180,8 @@ def test_scratch_takes_the_memory_of_a_ring():
 
 def test_an_error_lists_the_buffers():
     with pytest.raises(gpuc.CompileError) as error:
-        gpuc.compile(program(loop("result", 256, "zero").replace("%j] :", "%j] {tile.depth = 4} :")))
+        gpuc.compile(
+            program(loop("result", 256, "zero").replace("%j] :", "%j] {tile.depth = 4} :"))
+        )
     assert f"{4 * M * 256 * 2} bytes for 'tensor<{M}x256xf16>'" in str(error.value)
     assert f"{4 * N * 256 * 2} bytes for 'tensor<256x{N}xf16>'" in str(error.value)

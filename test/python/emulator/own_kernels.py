@@ -39,6 +39,23 @@ def make_argument(argument, extent):
     return array
 
 
+class _FreshLaunch(Launch):
+    """Starts each run with its `zeroed` arrays cleared, as a call does."""
+
+    zeroed = ()
+
+    def __call__(self, ptx=None, **options):
+        for array in self.zeroed:
+            array[...] = 0
+        return super().__call__(ptx, **options)
+
+
+def _make_scratch(buffer, values):
+    dtype = np.dtype(_DTYPES[buffer["type"]])
+    size = int(np.prod([values[i] for i in buffer["extents"]]))
+    return aligned(size * dtype.itemsize).view(dtype)
+
+
 def _evaluate(value, earlier, arguments):
     op = value["op"]
     argument = arguments[value["argument"]] if "argument" in value else None
@@ -65,6 +82,8 @@ def _make_parameter(parameter, values, arguments):
     if parameter["kind"] == "value":
         size = parameter["bytes"]
         return (address % 256**size).to_bytes(size, "little") if array is None else array
+    if array is None:  # A map that this call does not use has one element, at a made-up address.
+        array = aligned(16).view(_DTYPES[parameter["type"]])
     shape = [values[i] for i in reversed(parameter["extents"])]
     strides = [*(values[i] for i in reversed(parameter["strides"])), array.itemsize]
     view = np.lib.stride_tricks.as_strided(array, shape, strides)
@@ -76,9 +95,15 @@ def launches(path, extent):
     module = gpuc.compile(path)
     for function in module.manifest["functions"]:
         arguments = [make_argument(argument, extent) for argument in function["arguments"]]
-        values = []
+        values, zeroed = [], []
         for value in function["values"]:
-            values.append(_evaluate(value, values, arguments))
+            if value["op"] == "scratch":
+                buffer = function["scratch"][value["buffer"]]
+                arguments.append(_make_scratch(buffer, values))
+                zeroed += arguments[-1:] if buffer["zeroed"] else []
+                values.append(arguments[-1].ctypes.data)
+            else:
+                values.append(_evaluate(value, values, arguments))
         for launch in function["launches"]:
             variant = next(
                 variant
@@ -88,4 +113,6 @@ def launches(path, extent):
             options = {key: variant[key] for key in ("block", "cluster", "shared_bytes")}
             options["grid"] = [values[i] for i in variant["grid"]]
             options["args"] = [_make_parameter(p, values, arguments) for p in variant["parameters"]]
-            yield Launch(module.ptx, variant["kernel"], {"strict": True, **options})
+            run = _FreshLaunch(module.ptx, variant["kernel"], {"strict": True, **options})
+            run.zeroed = zeroed
+            yield run

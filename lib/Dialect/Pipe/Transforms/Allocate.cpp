@@ -1,7 +1,7 @@
 //===- Allocate.cpp - Addresses and warps ---------------------------------===//
 
 #include "gpuc/Dialect/Pipe/Passes.h"
-#include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Pipe/Storage.h"
 #include "gpuc/Target/Machine.h"
 
 namespace gpuc::pipe {
@@ -22,10 +22,6 @@ static SmallVector<Op> sortDescending(tile::LaunchOp launch,
     return key(a) != key(b) ? key(a) > key(b) : a->isBeforeInBlock(b);
   });
   return ops;
-}
-
-static int64_t countBytes(RingOp ring) {
-  return ring.getDepth() * ring.getType().getSlotBytes();
 }
 
 /// The end of what has an address already.

@@ -1,0 +1,36 @@
+//===- ChooseOrder.h - In which order a grid's points run -------*- C++ -*-===//
+
+#ifndef GPUC_LIB_DIALECT_TILE_TRANSFORMS_CHOOSEORDER_H
+#define GPUC_LIB_DIALECT_TILE_TRANSFORMS_CHOOSEORDER_H
+
+#include "gpuc/Dialect/Tile/Tile.h"
+
+namespace gpuc::tile {
+
+struct PointOrder {
+  enum class Kind : uint8_t {
+    /// `dim` changes fastest, and the other dimensions are row-major.
+    Along,
+    /// Likewise, but after `bandHeight` steps along `dim` comes one `across`.
+    Banded,
+    /// Work grows or shrinks along `dim`, which is walked from its long end.
+    LongestLast,
+    LongestFirst,
+  };
+  Kind kind = Kind::Along;
+  unsigned dim = 0, across = 0;
+  int64_t bandHeight = 0;
+  /// Whether some points take longer than others.
+  bool isUneven = false;
+};
+
+/// About how many points run at once. It steers the order, and nothing else.
+inline constexpr int64_t kPointsInFlight = 132;
+
+/// `grid` runs its body for each value of `coordinates`, of which there is at
+/// least one.
+PointOrder chooseOrder(mlir::Operation *grid, mlir::ValueRange coordinates);
+
+} // namespace gpuc::tile
+
+#endif // GPUC_LIB_DIALECT_TILE_TRANSFORMS_CHOOSEORDER_H

@@ -1,0 +1,189 @@
+//===- OrderPoints.cpp - Number the points of a grid ----------------------===//
+
+#include "ChooseOrder.h"
+#include "Grids.h"
+#include "gpuc/Dialect/Tile/Passes.h"
+#include "gpuc/Dialect/Tile/PointOrder.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace gpuc::tile {
+#define GEN_PASS_DEF_ORDERPOINTS
+#include "gpuc/Dialect/Tile/Passes.h.inc"
+} // namespace gpuc::tile
+
+using namespace mlir;
+using namespace gpuc::tile;
+using Kind = PointOrder::Kind;
+
+/// Points are sorted by length in groups of about this many. That is enough for
+/// the short ones to even out the long, and few enough to stay in L2.
+static constexpr int64_t groupPoints = 3 * kPointsInFlight;
+
+static Value getConstant(ImplicitLocOpBuilder &b, Value like, int64_t value) {
+  return arith::ConstantOp::create(b, b.getIntegerAttr(like.getType(), value));
+}
+
+static Value multiply(ImplicitLocOpBuilder &b, Value one, ValueRange factors) {
+  for (Value factor : factors)
+    one = b.createOrFold<arith::MulIOp>(one, factor);
+  return one;
+}
+
+/// The row and the column of `point`, going column by column within bands.
+static std::pair<Value, Value> locateInBands(ImplicitLocOpBuilder &b,
+                                             Value point, Value rows,
+                                             Value columns, Value bandHeight) {
+  Value fullHeight = arith::MinUIOp::create(b, rows, bandHeight);
+  Value inBand =
+      splitOff(b, point, arith::MulIOp::create(b, fullHeight, columns));
+  Value top = arith::MulIOp::create(b, point, fullHeight);
+  Value height = arith::MinUIOp::create(b, fullHeight,
+                                        arith::SubIOp::create(b, rows, top));
+  Value row = arith::AddIOp::create(b, top, splitOff(b, inBand, height));
+  return {row, inBand};
+}
+
+/// The coordinates of the `point`-th point of `grid`.
+static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
+                                 ArrayRef<Value> grid,
+                                 const PointOrder &order) {
+  SmallVector<unsigned> rest;
+  for (unsigned dim : llvm::seq<unsigned>(grid.size()))
+    if (dim != order.dim && (order.kind != Kind::Banded || dim != order.across))
+      rest.push_back(dim);
+  auto extents =
+      llvm::map_to_vector(rest, [&](unsigned dim) { return grid[dim]; });
+
+  SmallVector<Value> coordinates(grid.size());
+  Value extent = grid[order.dim], one = getConstant(b, point, 1);
+  Value &along = coordinates[order.dim];
+  auto mirror = [&](Value index, Value count) -> Value {
+    return arith::SubIOp::create(b, arith::SubIOp::create(b, count, one),
+                                 index);
+  };
+  if (order.kind == Kind::Along) {
+    along = splitOff(b, point, extent);
+  } else if (order.kind == Kind::Banded) {
+    Value columns = grid[order.across], inPlane = point;
+    if (!rest.empty())
+      inPlane = splitOff(b, point, arith::MulIOp::create(b, extent, columns));
+    std::tie(along, coordinates[order.across]) = locateInBands(
+        b, inPlane, extent, columns, getConstant(b, point, order.bandHeight));
+  } else {
+    // Counting backwards puts the one short group first, where it does no harm.
+    Value rows = multiply(b, one, extents);
+    Value height = arith::AddIOp::create(
+        b,
+        arith::DivUIOp::create(b, getConstant(b, point, groupPoints), extent),
+        one);
+    std::tie(point, along) =
+        locateInBands(b, mirror(point, arith::MulIOp::create(b, rows, extent)),
+                      rows, extent, height);
+    if (order.kind == Kind::LongestFirst)
+      along = mirror(along, extent);
+  }
+  for (auto [dim, coordinate] : llvm::zip(rest, locatePoint(b, point, extents)))
+    coordinates[dim] = coordinate;
+  return coordinates;
+}
+
+static void orderOnHost(LaunchOp launch, const PointOrder &order) {
+  ImplicitLocOpBuilder b(launch.getLoc(), launch);
+  SmallVector<Value> hostGrid = launch.getGrid();
+  Value points = countPoints(b, hostGrid);
+
+  b.setInsertionPointToStart(launch.getBody());
+  auto narrow = [&](Value value) -> Value {
+    return arith::IndexCastUIOp::create(b, b.getI32Type(), value);
+  };
+  auto grid = llvm::map_to_vector(hostGrid, [&](Value extent) {
+    return narrow(captureIndex(b, launch, extent));
+  });
+  bool hasPairs = !order.isUneven;
+  if (hasPairs)
+    grid[order.dim].getDefiningOp()->setAttr(kPairedExtentAttr,
+                                             b.getUnitAttr());
+
+  auto old = llvm::to_vector(launch.getCoordinates());
+  Value point =
+      launch.getBody()->insertArgument(0U, b.getIndexType(), b.getLoc());
+  for (auto [dim, coordinate] :
+       llvm::enumerate(locate(b, narrow(point), grid, order))) {
+    auto wide = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
+    if (hasPairs && dim != order.dim)
+      wide->setAttr(kSameInPairAttr, b.getUnitAttr());
+    old[dim].replaceAllUsesWith(wide);
+  }
+  launch.getBody()->eraseArguments(1, old.size());
+  launch.getGridMutable().assign(points);
+}
+
+static void orderOnDevice(scf::ForallOp old, const PointOrder &order) {
+  ImplicitLocOpBuilder b(old.getLoc(), old);
+  SmallVector<Value> grid = old.getUpperBound(b);
+  Value zero = arith::ConstantIndexOp::create(b, 0);
+  auto forall = scf::ForallOp::create(
+      b, OpFoldResult(multiply(b, getConstant(b, zero, 1), grid)), ValueRange(),
+      std::nullopt);
+  b.setInsertionPointToStart(forall.getBody());
+  // The maximum changes nothing, and tells later passes so.
+  for (auto [index, coordinate] :
+       llvm::zip(old.getInductionVars(),
+                 locate(b, forall.getInductionVar(0), grid, order)))
+    index.replaceAllUsesWith(arith::MaxSIOp::create(b, coordinate, zero));
+  old.getTerminator().erase();
+  forall.getBody()->getOperations().splice(b.getInsertionPoint(),
+                                           old.getBody()->getOperations());
+  old.erase();
+}
+
+static std::string describe(const PointOrder &order) {
+  switch (order.kind) {
+  case Kind::Along:
+    return llvm::formatv("dimension {0} fastest", order.dim);
+  case Kind::Banded:
+    return llvm::formatv("bands of {0} along dimension {1}, across {2}",
+                         order.bandHeight, order.dim, order.across);
+  case Kind::LongestLast:
+    return llvm::formatv("longest first, down dimension {0}", order.dim);
+  case Kind::LongestFirst:
+    return llvm::formatv("longest first, up dimension {0}", order.dim);
+  }
+  llvm_unreachable("unknown order");
+}
+
+static void orderPoints(LaunchOp launch) {
+  // A grid that only the device knows is a forall in a launch of one point.
+  auto foralls = launch.getOps<scf::ForallOp>();
+  scf::ForallOp forall = foralls.empty() ? nullptr : *foralls.begin();
+  SmallVector<Value> coordinates =
+      forall ? forall.getInductionVars()
+             : llvm::to_vector_of<Value>(launch.getCoordinates());
+  // Without MMAs little is loaded twice, and rows suit the memory best.
+  if (coordinates.empty() ||
+      !launch.walk([](MmaOp) { return WalkResult::interrupt(); })
+           .wasInterrupted())
+    return;
+
+  PointOrder order =
+      chooseOrder(forall ? forall.getOperation() : launch, coordinates);
+  Builder b(launch);
+  launch->setAttr(kPointOrderAttr, b.getStringAttr(describe(order)));
+  if (order.isUneven)
+    launch->setAttr(kUnevenAttr, b.getUnitAttr());
+  if (forall)
+    orderOnDevice(forall, order);
+  else
+    orderOnHost(launch, order);
+}
+
+namespace {
+struct OrderPoints : gpuc::tile::impl::OrderPointsBase<OrderPoints> {
+  void runOnOperation() override {
+    for (auto launch : getOperation().getOps<LaunchOp>())
+      if (!launch.getPersistent() && !launch->hasAttr(kPointOrderAttr))
+        orderPoints(launch);
+  }
+};
+} // namespace
