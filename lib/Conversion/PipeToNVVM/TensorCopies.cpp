@@ -2,6 +2,7 @@
 
 #include "Arrays.h"
 #include "Channels.h"
+#include "gpuc/Dialect/Pipe/Copies.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -80,6 +81,9 @@ struct LowerCopyOut : KernelPattern<pipe::CopyOutOp> {
     }
     Emitter b(op.getLoc(), rewriter);
     inDriver(b, kernel.getRole(op), [&] {
+      if (op->hasAttr(pipe::kAfterReadsAttr))
+        NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global,
+                                   NVVM::SharedSpaceAttr());
       Value box = getBoxAddress(b, op, adaptor);
       if (reduction)
         NVVM::CpAsyncBulkTensorReduceOp::create(

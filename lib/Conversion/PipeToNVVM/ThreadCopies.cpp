@@ -6,8 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "gpuc/Dialect/Pipe/ThreadCopies.h"
+#include "gpuc/Dialect/Pipe/Copies.h"
 #include "Arrays.h"
+#include "HelperLoops.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
@@ -136,14 +137,7 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
   auto loop =
       scf::ForOp::create(b, b.add(b.mul(role.warp, threadsPerWarp), role.lane),
                          b.i32(llvm::product_of(sizes)), b.i32(role.threads));
-  // Unrolled, it would take more registers than a helper has.
-  auto yes = b.getBoolAttr(true);
-  loop->setAttr("loop_annotation",
-                LLVM::LoopAnnotationAttr::get(
-                    b.getContext(), {}, {}, {},
-                    LLVM::LoopUnrollAttr::get(b.getContext(), yes, {}, {}, {},
-                                              {}, {}, {}),
-                    {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+  keepLean(loop, /*mayHoist=*/true);
   b.setInsertionPointToStart(loop.getBody());
   // Lanes that took different paths should not drift into different trips.
   if (role.threads > 1 && llvm::product_of(sizes) % threadsPerWarp == 0)

@@ -17,16 +17,21 @@ static constexpr unsigned maxSteps = 256;
 /// Likewise one that needs a larger divisor.
 static constexpr int64_t maxDivisor = int64_t{1} << 30;
 
+static bool dividesUnsigned(Operation *op) {
+  return isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op);
+}
+
 bool IndexFacts::isInvariant(Value value, unsigned depth) {
   if (launch.getHostValue(value))
     return isa<IntegerType, IndexType, MemRefType>(value.getType());
   if (auto known = invariant.find(value); known != invariant.end())
     return known->second;
-  // A division that might trap has to stay behind the conditions that guard it.
+  // A signed division that might trap has to stay behind the conditions that
+  // guard it.
   Operation *op = value.getDefiningOp();
   bool result = op && depth < maxSteps && value.getType().isIntOrIndex() &&
                 op->getNumResults() == 1 &&
-                (isa<memref::DimOp>(op) ||
+                (isa<memref::DimOp>(op) || dividesUnsigned(op) ||
                  (isa<arith::ArithDialect>(op->getDialect()) && isPure(op))) &&
                 llvm::all_of(
                     op->getOperands(),
@@ -41,7 +46,15 @@ Value IndexFacts::hoist(Value value) {
     Operation *op = value.getDefiningOp();
     for (Value operand : op->getOperands())
       hoisted.map(operand, hoist(operand));
-    OpBuilder(launch).clone(*op, hoisted);
+    Operation *copy = OpBuilder(launch).clone(*op, hoisted);
+    // Where the divisor is zero, the device does not get to the division.
+    if (dividesUnsigned(op)) {
+      ImplicitLocOpBuilder b(op->getLoc(), copy);
+      Value one =
+          arith::ConstantOp::create(b, b.getIntegerAttr(value.getType(), 1));
+      copy->setOperand(
+          1, b.createOrFold<arith::MaxUIOp>(copy->getOperand(1), one));
+    }
   }
   return hoisted.lookup(value);
 }

@@ -11,6 +11,8 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Matchers.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace gpuc;
 using Predicate = arith::CmpIPredicate;
@@ -71,6 +73,13 @@ HostArray Requirements::describe(Value parameter) {
     array.isEmpty = b.createOrFold<arith::OrIOp>(
         array.isEmpty, compare(b, extent, Predicate::eq, 0));
   }
+  array.strideFactors.assign(type.getRank(), 1);
+  if (type.getLayout().isIdentity())
+    for (int64_t dim = type.getRank() - 1; dim > 0; --dim)
+      array.strideFactors[dim - 1] = std::gcd(
+          array.strideFactors[dim] *
+              (type.isDynamicDim(dim) ? 1 : type.getDimSize(dim) % chunkBytes),
+          int64_t{chunkBytes});
   return array;
 }
 
@@ -78,6 +87,14 @@ Value Requirements::capture(ImplicitLocOpBuilder &b, Value hostValue) {
   if (auto constant = hostValue.getDefiningOp<arith::ConstantOp>())
     return arith::ConstantOp::create(b, constant.getValue());
   return launch.capture(hostValue);
+}
+
+Requirements::Condition Requirements::onArray(const HostArray &array,
+                                              Value holds, const Twine &text) {
+  Condition condition{{}, array.isEmpty, (array.name + " " + text).str()};
+  condition.holds =
+      stated[array.address].try_emplace(condition.text, holds).first->second;
+  return condition;
 }
 
 Requirements::Condition Requirements::onIndex(const HostArray &array,
@@ -103,8 +120,7 @@ void Requirements::addAlignment(Conditions &conditions,
   Value memref = access.getMemref();
   HostArray array = describe(tile::getRootMemRef(memref));
   auto add = [&](Value holds, const Twine &text) {
-    conditions.push_back(
-        {holds, array.isEmpty, (array.name + " " + text).str()});
+    conditions.push_back(onArray(array, holds, text));
   };
   int64_t bytes = elements * tile::getStorageBits(access.getAccessType()) / 8;
   std::string multiple = "a multiple of " + std::to_string(bytes) + " bytes";
@@ -138,7 +154,7 @@ void Requirements::addAlignment(Conditions &conditions,
       scratchAlignment < bytes)
     add(divides(b, bytes, array.address), "must start at " + multiple);
   for (auto [other, stride] : llvm::enumerate(array.strides))
-    if (other != dim)
+    if (other != dim && array.strideFactors[other] % elements != 0)
       add(unlessUnit(b, array.extents[other], divides(b, elements, stride)),
           "must have a stride along dimension " + Twine(other) + " that is " +
               multiple);
@@ -169,8 +185,8 @@ Requirements::forTensorMap(tile::AccessOpInterface access,
           stride = array.strides[axis.rootDim];
     std::string along = " along dimension " + std::to_string(axis.rootDim);
     auto add = [&](Value holds, const Twine &text) {
-      conditions.push_back(
-          {holds, array.isEmpty, (array.name + " " + text + along).str()});
+      conditions.push_back(onArray(array, holds, text + along));
+      conditions.back().isLimit = true;
     };
     add(compare(b, extent, Predicate::sle, farAway),
         "must have at most " + Twine(farAway) + " elements");
@@ -179,7 +195,8 @@ Requirements::forTensorMap(tile::AccessOpInterface access,
         compare(b, stride, Predicate::slt,
                 strideLimit / elementBytes / axis.step));
     add(unlessUnit(b, extent, inRange),
-        "must have a positive stride below 2^40 bytes");
+        "must have a positive stride below 2^40" +
+            (axis.step == 1 ? "" : "/" + std::to_string(axis.step)) + " bytes");
     if (writes || slides)
       conditions.push_back(onIndex(array, access.getIndices()[dim], 0,
                                    Twine("must not be ") +
@@ -214,7 +231,7 @@ std::optional<std::string> Requirements::ensure(const Conditions &conditions,
   };
   for (const Condition &condition : llvm::make_filter_range(conditions, isOpen))
     if (!condition.holds || matchPattern(condition.holds, m_Zero()) ||
-        !mayRequire || launch.getFallback())
+        !(mayRequire || condition.isLimit) || launch.getFallback())
       return condition.text;
 
   for (const Condition &condition :

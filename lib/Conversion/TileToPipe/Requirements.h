@@ -22,6 +22,8 @@ struct HostArray {
   mlir::Value address, isEmpty;
   /// Strides count elements.
   llvm::SmallVector<mlir::Value> extents, strides;
+  /// A divisor of 16 that the type makes each stride a multiple of.
+  llvm::SmallVector<int64_t> strideFactors;
   /// The promised alignment of the address and the strides, in bytes.
   int64_t alignment = 1;
 };
@@ -41,6 +43,8 @@ public:
     std::string text;
     /// If so, what the device can test instead.
     IndexFacts::Fact fact = {};
+    /// Whether only extraordinary arrays break it.
+    bool isLimit = false;
   };
   using Conditions = llvm::SmallVector<Condition>;
 
@@ -65,7 +69,8 @@ public:
                           llvm::ArrayRef<BoxDim> dims);
 
   /// Makes sure of all of `conditions`, or returns the text of one that it
-  /// cannot. The general variant never requires anything.
+  /// cannot. Without `mayRequire` only limits are required, and the general
+  /// variant never requires anything.
   std::optional<std::string> ensure(const Conditions &conditions,
                                     bool mayRequire);
 
@@ -83,6 +88,9 @@ public:
 private:
   void addAlignment(Conditions &conditions, tile::AccessOpInterface access,
                     int64_t elements, bool wholeRows);
+  /// `text` says all that `holds` does, so that accesses can share it.
+  Condition onArray(const HostArray &array, mlir::Value holds,
+                    const llvm::Twine &text);
   /// That `index` is a multiple of `divisor`, or for 0 that it is not negative.
   Condition onIndex(const HostArray &array, mlir::OpFoldResult index,
                     int64_t divisor, const llvm::Twine &text);
@@ -90,6 +98,8 @@ private:
   tile::LaunchOp launch;
   IndexFacts facts;
   llvm::DenseMap<mlir::Value, HostArray> arrays;
+  /// By the address of their array, and their text.
+  llvm::DenseMap<mlir::Value, llvm::StringMap<mlir::Value>> stated;
   llvm::DenseSet<mlir::Value> required;
 };
 

@@ -69,19 +69,19 @@ Value TensorMaps::evaluate(ImplicitLocOpBuilder &b, const End &end,
 //===----------------------------------------------------------------------===//
 
 // A tensor map cannot be empty. An empty array gets a map of one element, and
-// its accesses are clamped to columns far beyond that, so that loads give zeros
+// its accesses are clamped to places far beyond that, so that loads give zeros
 // and stores do nothing.
 TensorMaps::Map TensorMaps::build(const Shape &shape) {
   HostArray array = requirements.describe(shape.root);
   ImplicitLocOpBuilder b(shape.root.getLoc(), launch);
-  Map result{shape, {}, array.isEmpty};
+  Map result{shape};
+  Value isEmpty = array.isEmpty;
   auto emptyIf = [&](Predicate predicate, Value left, Value right) {
-    result.isEmpty = b.createOrFold<arith::OrIOp>(
-        result.isEmpty, b.createOrFold<arith::CmpIOp>(predicate, left, right));
+    isEmpty = b.createOrFold<arith::OrIOp>(
+        isEmpty, b.createOrFold<arith::CmpIOp>(predicate, left, right));
   };
   auto ifEmpty = [&](int64_t substitute, Value value) -> Value {
-    return arith::SelectOp::create(b, result.isEmpty, constant(b, substitute),
-                                   value);
+    return arith::SelectOp::create(b, isEmpty, constant(b, substitute), value);
   };
   if (shape.guard)
     emptyIf(Predicate::eq, shape.guard,
@@ -133,6 +133,8 @@ TensorMaps::Map TensorMaps::build(const Shape &shape) {
   result.map = pipe::TensorMapOp::create(
       b, shape.element, ifEmpty(placeholderAddress, array.address), extents,
       strides, box, shape.swizzleBytes);
+  result.lowest = arith::IndexCastOp::create(
+      b, b.getI32Type(), ifEmpty(farAway, constant(b, -farAway)));
   return result;
 }
 
@@ -176,7 +178,7 @@ SmallVector<Value> TensorMaps::locate(tile::AccessOpInterface access,
         b, arith::MinUIOp::create(b, index, limit), shift));
   }
 
-  Value isOutside = requirements.capture(b, map.isEmpty);
+  Value isOutside = arith::ConstantOp::create(b, b.getBoolAttr(false));
   if (map.shape.hasOffset) {
     ImplicitLocOpBuilder host(access.getLoc(), launch);
     auto advanceAlong = [&](View::Axis axis, Value count) {
@@ -205,9 +207,33 @@ SmallVector<Value> TensorMaps::locate(tile::AccessOpInterface access,
   };
   for (Value &coordinate : coordinates)
     coordinate = narrow(coordinate);
-  coordinates.front() = b.createOrFold<arith::SelectOp>(
-      isOutside, narrow(constant(b, farAway)), coordinates.front());
+  coordinates.back() = b.createOrFold<arith::SelectOp>(
+      isOutside, narrow(constant(b, farAway)), coordinates.back());
+  // For an empty array one coordinate goes outside: the column, as that also
+  // aligns it, unless it is a constant and would then cost registers.
+  Value *escape = llvm::find_if(
+      coordinates, [](Value value) { return !getConstantIntValue(value); });
+  if (escape == coordinates.end())
+    escape = coordinates.begin();
+  *escape = arith::MaxSIOp::create(b, *escape, launch.capture(map.lowest));
   return coordinates;
+}
+
+Value TensorMaps::isInterior(tile::AccessOpInterface access, const View &view) {
+  HostArray array = requirements.describe(view.root);
+  ImplicitLocOpBuilder b(access.getLoc(), access);
+  SmallVector<int64_t> sizes(tile::getShape(access.getAccessType()));
+  sizes.insert(sizes.begin(), view.axes.size() - sizes.size(), 1);
+  Value result = arith::ConstantOp::create(b, b.getBoolAttr(true));
+  for (auto [index, size, axis, own] :
+       llvm::zip(access.getIndices(), sizes, view.axes, view.extents)) {
+    Value extent = own ? materialize(b, own)
+                       : requirements.capture(b, array.extents[axis.rootDim]);
+    for (Value end : {index, apply<arith::AddIOp>(b, index, size - 1)})
+      result = b.createOrFold<arith::AndIOp>(
+          result, arith::CmpIOp::create(b, Predicate::ult, end, extent));
+  }
+  return result;
 }
 
 SmallVector<Value> BoxAccess::getCoordinates(ImplicitLocOpBuilder &b,
@@ -249,9 +275,6 @@ std::optional<BoxAccess> TensorMaps::plan(tile::AccessOpInterface access,
     return giveUp("a step of its view is not a positive constant");
   if (!tile::getContiguousAxis(access))
     return giveUp("no dimension of the tile has a stride of 1");
-  if (!padsWithZeros(access))
-    return giveUp("the padding is not zero");
-
   BoxAccess result;
   MemRefType type = access.getMemref().getType();
   unsigned leading = type.getRank() - ring.getTile().getRank();
@@ -303,14 +326,22 @@ std::optional<BoxAccess> TensorMaps::plan(tile::AccessOpInterface access,
 
   Requirements::Conditions conditions =
       requirements.forTensorMap(access, needs);
-  if (auto unmet = requirements.ensure(conditions, doubts != Doubts::Avoid)) {
+  std::optional<std::string> doubt;
+  if (!padsWithZeros(access))
+    doubt = "the padding is not zero";
+  else if (auto unmet =
+               requirements.ensure(conditions, doubts != Doubts::Avoid))
+    doubt = *unmet + ", which is not certain";
+  if (doubt) {
     ImplicitLocOpBuilder b(access.getLoc(), access);
     if (doubts == Doubts::RequireOrGuard)
       std::tie(shape.guard, result.guard) = requirements.test(b, conditions);
     if (!result.guard)
-      return giveUp(*unmet + ", which is not certain");
-    report("threads stand by to copy what TMA cannot: " + *unmet +
-           ", which is not certain");
+      return giveUp(*doubt);
+    if (!padsWithZeros(access))
+      result.guard =
+          arith::AndIOp::create(b, result.guard, isInterior(access, *view));
+    report("threads stand by to copy what TMA cannot: " + *doubt);
   }
 
   const Map *map = llvm::find_if(

@@ -96,7 +96,9 @@ private:
   /// Host values.
   struct Map {
     Shape shape;
-    mlir::Value map, isEmpty;
+    mlir::Value map;
+    /// The least coordinate to ask it for, as an i32.
+    mlir::Value lowest;
     /// In bytes, for each of the shape's dimensions.
     llvm::SmallVector<mlir::Value> strides;
   };
@@ -110,6 +112,8 @@ private:
            llvm::function_ref<mlir::Value(mlir::Value)> convert);
 
   Map build(const Shape &shape);
+  /// Whether the whole tile lies inside its memref.
+  mlir::Value isInterior(tile::AccessOpInterface access, const View &view);
   /// `dims` has the memref's dimension for each of the map's.
   llvm::SmallVector<mlir::Value> locate(tile::AccessOpInterface access,
                                         const View &view, pipe::RingType ring,

@@ -45,6 +45,7 @@ private:
   void convertAccess(tile::AccessOpInterface access);
   void widen(tile::AccessOpInterface access);
   void unpackMemRefs();
+  void hoistInvariants();
 
   tile::LaunchOp launch;
   const Machine &machine;
@@ -166,7 +167,31 @@ void LaunchConversion::unpackMemRefs() {
         pipe::ArrayOp::create(b, parameter.getType(), address, extents,
                               llvm::map_to_vector(array.strides, capture)));
   }
-  launch.eraseUnusedParameters();
+}
+
+/// A parameter takes no register, and helpers have few. So the host computes
+/// what depends on parameters alone.
+void LaunchConversion::hoistInvariants() {
+  // More would crowd the tensor maps out of the parameters.
+  constexpr size_t maxHoisted = 64;
+  IndexFacts facts(launch);
+  SetVector<Value> values;
+  launch.getRegion().walk([&](Operation *op) {
+    if (op->getNumResults() == 1 && facts.isInvariant(op->getResult(0)))
+      return;
+    for (Value value : op->getOperands()) {
+      // A cast is free, and tells LLVM how many bits a value has.
+      while (isa_and_present<CastOpInterface>(value.getDefiningOp()))
+        value = value.getDefiningOp()->getOperand(0);
+      if (value.getDefiningOp() && !getConstantIntValue(value) &&
+          facts.isInvariant(value) && values.size() < maxHoisted)
+        values.insert(value);
+    }
+  });
+  auto hostValues = llvm::map_to_vector(
+      values, [&](Value value) { return facts.hoist(value); });
+  for (auto [value, hostValue] : llvm::zip(values.takeVector(), hostValues))
+    value.replaceAllUsesWith(launch.capture(hostValue));
 }
 
 //===----------------------------------------------------------------------===//
@@ -209,12 +234,14 @@ void LaunchConversion::run() {
     }
   }
 
-  launch.getRegion().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [&](Operation *op) {
-        if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
-          op->erase();
-      });
+  launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
+      op->erase();
+  });
   unpackMemRefs();
+  if (usesTensorCores)
+    hoistInvariants();
+  launch.eraseUnusedParameters();
 }
 
 /// Requires of the call what earlier passes have assumed for `launch`, and

@@ -4,7 +4,7 @@
 #include "Rings.h"
 #include "gpuc/Dialect/Tile/Pins.h"
 
-#include "gpuc/Dialect/Pipe/ThreadCopies.h"
+#include "gpuc/Dialect/Pipe/Copies.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -234,7 +234,8 @@ void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
   Stream stream = isAllBoxes(boxes) ? Stream::Store : Stream::Flush;
   Value ring = declareRing(b.getLoc(), staging.ring);
   Value channel = declareChannel(write, ring);
-  if (analysis.followsRead(write))
+  bool followsRead = analysis.followsRead(write);
+  if (followsRead)
     write->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
 
   for (const Staging::Part &part : staging.parts) {
@@ -247,11 +248,15 @@ void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
 
     slot = inStream(stream, pipe::WaitOp::create(b, channel));
     auto byEngine = [&] {
-      for (const TensorCopy::Piece &piece : boxes->copy.pieces)
-        inStream(stream, pipe::CopyOutOp::create(
-                             b, boxes->map,
-                             boxes->getCoordinates(b, piece, part.offset), ring,
-                             slot, piece.byteOffset, reduction));
+      for (const TensorCopy::Piece &piece : boxes->copy.pieces) {
+        auto copy =
+            inStream(stream, pipe::CopyOutOp::create(
+                                 b, boxes->map,
+                                 boxes->getCoordinates(b, piece, part.offset),
+                                 ring, slot, piece.byteOffset, reduction));
+        if (std::exchange(followsRead, false))
+          copy->setAttr(pipe::kAfterReadsAttr, b.getUnitAttr());
+      }
       // In a loop, the next trip may write the same elements.
       bool mustLand =
           &part == &staging.parts.back() && analysis.precedesWrite(write);

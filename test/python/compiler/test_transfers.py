@@ -160,10 +160,8 @@ def check_view(program, shape, numbers, select, size=0):
 def subview(offsets, sizes, steps, shape, strides):
     def view(name, parent, element):
         result = f"memref<{shape}x{element}, strided<[{strides}], offset: ?>>"
-        return (
-            f"%{name}_v = memref.subview %{name}[{offsets}] [{sizes}] [{steps}] : {parent} to {result}",
-            result,
-        )
+        part = f"%{name}[{offsets}] [{sizes}] [{steps}]"
+        return f"%{name}_v = memref.subview {part} : {parent} to {result}", result
 
     return view
 
@@ -255,6 +253,22 @@ def test_padding_hides_the_columns_beside_a_tile():
     np.testing.assert_array_equal(c.result(), part @ window(part, 2, 0, (64, 20)).T)
 
 
+def test_only_edge_tiles_pay_for_padding_other_than_zero():
+    text = gemm((64, 64, 32), "f16", out="f32").replace("%a[%i, %p]", "%a[%i, %p] pad %two")
+    program = Compiled(text.replace("%c0 =", "%two = arith.constant 2.0 : f16\n%c0 ="))
+    assert program.fallbacks == [
+        "threads stand by to copy what TMA cannot: the padding is not zero"
+    ]
+    rng = np.random.default_rng(0)
+    a, b = small_integers(rng, (127, 168), F16), small_integers(rng, (192, 64), F16)
+    padded = np.full((130, 192), 2.0)
+    padded[:127, :168] = a
+    for seed in SEEDS:
+        c = Guarded((130, 64), F32)
+        program.emulate(a, b, c.array, seed=seed, sm_count=1)
+        np.testing.assert_array_equal(c.result(), padded @ wide(b))
+
+
 # The general variant
 
 
@@ -327,6 +341,22 @@ def test_stores_in_a_loop_stream_if_they_are_apart(step, distance, apart):
         y.array[...] = 0
         program.emulate(x, y.array, seed=seed)
         np.testing.assert_array_equal(y.result(), expected[:500])
+
+
+@pytest.mark.parametrize("read", ["64x64", "2x64"])
+def test_a_store_over_what_was_read(read):
+    program = stores(f"""%old = tile.load %y[%c0, %c0] : memref<?x64xf32> -> tensor<{read}xf32>
+        %row = tile.reduce add %old [0] : tensor<{read}xf32> -> tensor<64xf32>
+        %all = tile.broadcast %row [0] : tensor<64xf32> -> tensor<64x64xf32>
+        %v = arith.addf %t, %all : tensor<64x64xf32>
+        $S(%v, %c0)""")
+    rng = np.random.default_rng(0)
+    x = small_integers(rng, (64, 64), F16)
+    for seed, place in enumerate((aligned, aligned, unaligned)):
+        y = place(rng.integers(-3, 4, (64, 64)), F32)
+        expected = wide(x) @ wide(x) + wide(y)[: int(read.split("x")[0])].sum(0)
+        program.emulate(x, y, seed=seed)
+        np.testing.assert_array_equal(y, expected)
 
 
 @pytest.mark.parametrize(("shift", "barriers"), [(256, False), (255, True)])
@@ -464,9 +494,11 @@ def test_a_release_covers_reducing_stores():
 def test_small_inputs_of_a_loop_go_ahead(along, element):
     x, y, acc = "tensor<128x32xf16>", "tensor<32x128xf16>", "tensor<128x128xf32>"
     scales, row = f"memref<?x?x{element}>", f"tensor<128x{element}>"
+    widen = "bitcast" if element == "f32" else "extf"
     read = f"%row = tile.load %scales[%step, %c0] pad %one : {scales} -> {row}"
     if along == "a column":
-        read = f"""%column = tile.load %scales[%c0, %step] pad %one : {scales} -> tensor<128x1x{element}>
+        read = f"""%column = tile.load %scales[%c0, %step] pad %one
+              : {scales} -> tensor<128x1x{element}>
           %row = tile.reshape %column : tensor<128x1x{element}> -> {row}"""
     program = Compiled(f"""
       func.func @f(%a: memref<128x?xf16>, %b: memref<?x128xf16>, %scales: {scales},
@@ -481,7 +513,7 @@ def test_small_inputs_of_a_loop_go_ahead(along, element):
             %y = tile.load %b[%p, %c0] : memref<?x128xf16> -> {y}
             %step = arith.divui %p, %c32 : index
             {read}
-            %wide = arith.{"bitcast" if element == "f32" else "extf"} %row : {row} to tensor<128xf32>
+            %wide = arith.{widen} %row : {row} to tensor<128xf32>
             %all = tile.broadcast %wide [{int(along != "columns")}] : tensor<128xf32> -> {acc}
             %part = tile.mma %x, %y, %zero : {x}, {y} -> {acc}
             %next = math.fma %part, %all, %acc : {acc}

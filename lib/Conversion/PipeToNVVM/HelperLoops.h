@@ -1,0 +1,24 @@
+//===- HelperLoops.h - Loops of roles without tiles -------------*- C++ -*-===//
+//
+// A role that only moves tiles has few registers and time to spare, so what
+// trades registers for speed makes it spill for nothing.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef GPUC_LIB_CONVERSION_PIPETONVVM_HELPERLOOPS_H
+#define GPUC_LIB_CONVERSION_PIPETONVVM_HELPERLOOPS_H
+
+#include "gpuc/Dialect/Pipe/Pipe.h"
+
+namespace gpuc::lowering {
+
+/// Tells LLVM and ptxas not to unroll `loop`, and without `mayHoist` to leave
+/// its invariants in it.
+void keepLean(mlir::Operation *loop, bool mayHoist);
+
+/// Does so for such roles; only their innermost loops may hoist.
+void keepHelperLoopsLean(tile::LaunchOp launch);
+
+} // namespace gpuc::lowering
+
+#endif // GPUC_LIB_CONVERSION_PIPETONVVM_HELPERLOOPS_H
