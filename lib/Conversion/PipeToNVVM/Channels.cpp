@@ -4,6 +4,7 @@
 
 #include "Cooperation.h"
 #include "InlinePtx.h"
+#include "gpuc/Target/Registers.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -189,6 +190,19 @@ std::pair<Value, Value> Channels::emitStep(Emitter &b, Operation *op,
                        barrier == Barrier::Empty);
     return {arith::RemUIOp::create(b, slot, b.i32(channel.depth)),
             arith::AndIOp::create(b, laps, b.i32(1))};
+  }
+  // A role that only copies is shorter of registers than of time, and keeps the
+  // phase in the lowest bit.
+  if (op->getParentOfType<pipe::RoleOp>().getThreads() < threadsPerGroup) {
+    Value lap = arith::AndIOp::create(b, slot, b.i32(1));
+    Value other = arith::XOrIOp::create(b, lap, b.i32(1));
+    Value index = arith::DivUIOp::create(b, slot, b.i32(2));
+    LLVM::StoreOp::create(
+        b,
+        arith::SelectOp::create(b, b.equals(index, channel.depth - 1), other,
+                                b.add(slot, 2)),
+        cursor.slot);
+    return {index, barrier == Barrier::Empty ? other : lap};
   }
   Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
 

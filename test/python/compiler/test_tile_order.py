@@ -132,6 +132,16 @@ def test_lengths_from_memory():
     check(source, (6, 72, 72, 320), lambda s, i, p: p < lengths[s], lengths, sm_counts=(1, 2, 5))
 
 
+def test_lengths_from_memory_along_the_only_dimension_that_shares():
+    prepare = """%row = arith.divui %i, %c64 : index
+                 %end = tile.load %lengths[%row] : memref<?xindex> -> index"""
+    source = batched(high="%end", prepare=prepare).replace("%i, %p]", "%i, %p_j]")
+    source = source.replace("%x = ", "%p_j = arith.addi %p, %j : index\n %x = ")
+    assert report(source)["tile_order"] == "down dimension 1"
+    lengths = np.array([64, 0, 192])
+    check(source, (3, 192, 64, 192), lambda s, i, p: p < lengths[i // 64], lengths)
+
+
 @pytest.mark.parametrize("uneven", [{}, LOWER], ids=["even", "uneven"])
 def test_a_grid_from_memory(uneven):
     source = batched(batches="%loaded", **uneven)

@@ -128,6 +128,9 @@ static void balance(PointOrder &order, Operation *grid, ValueRange coordinates,
       order.kind = trips == Rising ? PointOrder::Kind::LongestLast
                                    : PointOrder::Kind::LongestFirst;
       order.dim = dim;
+    } else if (trips == Erratic && order.kind == PointOrder::Kind::Along &&
+               order.dim == dim) {
+      order.kind = PointOrder::Kind::Backwards;
     }
   }
 }

@@ -16,6 +16,9 @@ struct PointOrder {
     /// Work grows or shrinks along `dim`, which is walked from its long end.
     LongestLast,
     LongestFirst,
+    /// Work changes along `dim` in a way that only the data tell. Where it is
+    /// not random it tends to grow, so this is walked as if it did.
+    Backwards,
   };
   Kind kind = Kind::Along;
   unsigned dim = 0, across = 0;

@@ -149,6 +149,8 @@ static std::string describe(const PointOrder &order) {
     return llvm::formatv("longest first, down dimension {0}", order.dim);
   case Kind::LongestFirst:
     return llvm::formatv("longest first, up dimension {0}", order.dim);
+  case Kind::Backwards:
+    return llvm::formatv("down dimension {0}", order.dim);
   }
   llvm_unreachable("unknown order");
 }
