@@ -77,6 +77,14 @@ Place Fields::place() {
   return source.find(get("location").getAsString().value_or(""));
 }
 
+std::vector<std::string> Fields::places(StringRef key) {
+  std::vector<std::string> names;
+  if (const json::Array *array = get(key).getAsArray())
+    for (const json::Value &item : *array)
+      names.push_back(source.find(item.getAsString().value_or("")).name);
+  return names;
+}
+
 std::vector<Extra> Fields::rest() {
   std::vector<Extra> extras;
   if (!object)
@@ -95,20 +103,31 @@ std::vector<Extra> Fields::rest() {
   return extras;
 }
 
-std::string Fields::restAsText() {
+static std::string inOneLine(ArrayRef<Extra> extras) {
   SmallVector<std::string> parts;
-  for (const Extra &extra : rest())
+  for (const Extra &extra : extras)
     parts.push_back(extra.name + " " + join(extra.lines, ", "));
   return join(parts, "; ");
 }
 
+std::string Fields::restAsText() { return inOneLine(rest()); }
+
 std::string Fields::describe(const json::Value &value) const {
+  if (std::optional<StringRef> text = value.getAsString()) {
+    Place place = source.find(*text);
+    return place.code.empty() ? printable(*text) : place.quote();
+  }
   if (!value.getAsObject())
-    return printable(value.getAsString().value_or(formatv("{0}", value).str()));
+    return printable(formatv("{0}", value).str());
   Fields fields(value, source);
-  std::string place =
-      fields.get("location").getAsString() ? fields.place().name + ": " : "";
-  return place + fields.restAsText();
+  if (!fields.get("location").getAsString())
+    return fields.restAsText();
+  // A sentence about a place needs no label.
+  std::vector<Extra> others = fields.rest();
+  bool isSentence = others.size() == 1 && others.front().lines.size() == 1 &&
+                    StringRef(others.front().lines.front()).contains(' ');
+  return fields.place().name + ": " +
+         (isSentence ? others.front().lines.front() : inOneLine(others));
 }
 
 //===----------------------------------------------------------------------===//
@@ -213,12 +232,17 @@ static Loop readLoop(Fields &fields) {
             .copies = readCopies(fields),
             .lowerBound = fields.number("lower_bound"),
             .tensorCycles = fields.number("tensor_cycles"),
-            .registers = fields.number("registers")};
+            .stages = fields.number("stages"),
+            .registers = fields.number("registers"),
+            .registerBudget = fields.number("register_budget")};
   std::multimap<int64_t, Node> byStart;
   for (Fields &node : fields.objects("nodes"))
     byStart.emplace(node.number("start").value_or(0), readNode(node));
   append_range(loop.nodes, make_second_range(byStart));
-  fields.get("modelled_tensor_occupancy");
+  // These follow from the others, or serve only the compiler's own choices.
+  for (StringRef key :
+       {"busiest_unit_cycles", "modelled_tensor_occupancy", "nesting", "short"})
+    fields.get(key);
   loop.extras = fields.rest();
   return loop;
 }
@@ -242,6 +266,7 @@ static Kernel readKernel(Fields &fields) {
   for (Fields &ring : fields.objects("rings"))
     kernel.rings.push_back({ring.place(), ring.number("depth").value_or(0),
                             ring.number("slot_bytes").value_or(0),
+                            ring.places("shares_memory_with"),
                             ring.restAsText()});
   for (Fields &split : fields.objects("splits"))
     kernel.splits.push_back(
@@ -264,10 +289,20 @@ std::vector<Kernel> readKernels(const json::Array &kernels,
     Fields fields(item, source);
     Kernel kernel = readKernel(fields);
     const json::Value &loops = fields.get("loops");
-    if (previousLoops && *previousLoops == loops && !kernel.loops.empty() &&
-        result.back().function == kernel.function &&
-        result.back().launch == kernel.launch)
-      kernel.sameLoopsAs = result.back().name;
+    if (previousLoops && result.back().function == kernel.function &&
+        result.back().launch == kernel.launch) {
+      Kernel &before = result.back();
+      // A kernel with two variants runs in clusters if it can, and else alone.
+      if (before.name == kernel.name) {
+        before.clusterRequirements = std::exchange(before.requirements, kernel.requirements);
+        erase_if(before.clusterRequirements, [&](const std::string &reason) {
+          return is_contained(kernel.requirements, reason);
+        });
+        continue;
+      }
+      if (*previousLoops == loops && !kernel.loops.empty())
+        kernel.sameLoopsAs = before.name;
+    }
     previousLoops = &loops;
     result.push_back(std::move(kernel));
   }

@@ -21,6 +21,9 @@ struct Place {
   /// The start of that line, if the manifest has it.
   std::string code;
   unsigned line = 0;
+
+  /// Both the name and the code.
+  std::string quote() const { return code.empty() ? name : name + ": " + code; }
 };
 
 /// Turns `file:line:col` into places.
@@ -52,7 +55,9 @@ public:
   std::vector<std::string> texts(llvm::StringRef key);
   std::vector<Fields> objects(llvm::StringRef key);
   Place place();
-  /// The keys that have not been read, in order.
+  /// The names of a list of places.
+  std::vector<std::string> places(llvm::StringRef key);
+  /// Reads the keys that have not been read, in order.
   std::vector<Extra> rest();
   /// The same as one line.
   std::string restAsText();
@@ -83,12 +88,15 @@ struct Node {
 struct Loop {
   Place place;
   std::string schedule, limit, reason;
-  /// 0 unless the loop is pipelined.
+  /// 0 if it is unknown.
   int64_t interval, copies;
-  std::optional<int64_t> lowerBound, tensorCycles, registers;
+  std::optional<int64_t> lowerBound, tensorCycles, stages, registers,
+      registerBudget;
   /// By start.
   std::vector<Node> nodes;
   std::vector<Extra> extras;
+
+  bool isPipelined() const { return interval > 0 && schedule != "sequential"; }
 
   /// When copy number `copy` of `node` starts in the first iteration.
   int64_t getStart(const Node &node, int64_t copy) const {
@@ -105,6 +113,8 @@ struct Role {
 struct Ring {
   Place place;
   int64_t depth, slotBytes;
+  /// What else takes the same memory at other times.
+  std::vector<std::string> sharers;
   std::string remarks;
 };
 
@@ -126,6 +136,8 @@ struct Kernel {
   /// Absent if ptxas did not run.
   std::optional<int64_t> registers, spillBytes;
   std::vector<std::string> requirements, messages, feedback;
+  /// If these do not hold too, it is launched without clusters.
+  std::vector<std::string> clusterRequirements;
   std::vector<Role> roles;
   std::vector<Ring> rings;
   std::vector<Split> splits;

@@ -8,6 +8,9 @@
 #include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringExtras.h"
 
+#include <map>
+#include <set>
+
 using namespace llvm;
 
 namespace gpuc::explain {
@@ -24,24 +27,43 @@ static void printList(const Twine &heading, ArrayRef<std::string> lines,
     os << "  " << line << '\n';
 }
 
-/// Arguments that must meet the same condition share a line.
-static void printRequirements(const Kernel &kernel, raw_ostream &os) {
-  if (kernel.requirements.empty())
+/// Conditions that differ only in their argument or dimension share a line.
+static void printRequirements(StringRef heading, ArrayRef<std::string> reasons,
+                              raw_ostream &os) {
+  if (reasons.empty())
     return;
   MapVector<StringRef, SmallVector<StringRef>> arguments;
-  for (StringRef reason : kernel.requirements) {
+  for (StringRef reason : reasons) {
     auto [name, condition] = reason.split("' must ");
     if (!condition.empty() && name.consume_front("argument '"))
       arguments[condition].push_back(name);
     else
       arguments[reason];
   }
+
+  // By the text before and after the number.
+  using Frame = std::pair<std::string, StringRef>;
+  MapVector<Frame, std::set<StringRef>, std::map<Frame, unsigned>> dimensions;
+  for (const auto &[condition, names] : arguments) {
+    std::string subject = names.empty() ? "" : join(names, ", ") + " must ";
+    auto [before, rest] = condition.split(" dimension ");
+    StringRef number = rest.take_while(isDigit);
+    if (number.empty())
+      dimensions[{subject + condition.str(), ""}];
+    else
+      dimensions[{subject + before.str(), rest.drop_front(number.size())}]
+          .insert(number);
+  }
+
   std::vector<std::string> lines;
-  for (const auto &[condition, names] : arguments)
-    lines.push_back(names.empty()
-                        ? condition.str()
-                        : join(names, ", ") + " must " + condition.str());
-  printList("To run this variant", lines, os);
+  for (const auto &[frame, numbers] : dimensions) {
+    std::string &line = lines.emplace_back(frame.first);
+    if (!numbers.empty())
+      line += (numbers.size() > 1 ? " dimensions " : " dimension ") +
+              join(numbers, ", ");
+    line += frame.second;
+  }
+  printList(heading, lines, os);
 }
 
 static void printRoles(const Kernel &kernel, raw_ostream &os) {
@@ -68,17 +90,24 @@ static void printMemory(const Kernel &kernel, raw_ostream &os) {
   Table table("rrrl");
   table.add({"bytes", "depth", "slot", "ring for"});
   uint64_t total = 0;
+  bool isShared = false;
   for (const Ring &ring : kernel.rings) {
     int64_t bytes = ring.depth * ring.slotBytes;
     total = SaturatingAdd<uint64_t>(total, bytes);
     table.add({grouped(bytes), grouped(ring.depth), grouped(ring.slotBytes),
                ring.place.name, ring.place.code, ring.remarks});
+    if (!ring.sharers.empty()) {
+      isShared = true;
+      table.add(
+          {"", "", "", "", "takes turns with " + join(ring.sharers, ", ")});
+    }
   }
   int64_t left =
       kernel.sharedBytes - std::min<uint64_t>(total, kernel.sharedBytes);
   table.print(os, 2);
-  if (total > static_cast<uint64_t>(kernel.sharedBytes))
-    os << "  Rings that are not live at the same time share memory.\n";
+  if (isShared)
+    os << "  Those that take turns share their memory, so the bytes do not add "
+          "up.\n";
   else if (left > 0)
     os << "  Barriers and scratch take the other " << counted(left, "byte")
        << ".\n";
@@ -139,27 +168,36 @@ static std::string describeQuality(const Loop &loop) {
 
 static void printFigures(const Loop &loop, raw_ostream &os) {
   Table table("l");
-  if (loop.interval)
-    table.add({"interval", counted(loop.interval, "cycle") + " (modelled)" +
-                               describeQuality(loop)});
-  else
+  std::string cycles = counted(loop.interval, "cycle") + " (modelled)";
+  bool usesTensorCores = loop.interval && loop.tensorCycles.value_or(0) > 0;
+  if (loop.isPipelined()) {
+    table.add({"interval", cycles + describeQuality(loop)});
+    if (!loop.reason.empty())
+      table.add({"because", loop.reason});
+  } else {
     table.add({"not pipelined", loop.reason});
-  if (loop.interval && !loop.reason.empty())
-    table.add({"because", loop.reason});
+    if (usesTensorCores)
+      table.add({"one iteration", cycles});
+  }
   if (loop.lowerBound)
     table.add({"lower bound", counted(*loop.lowerBound, "cycle")});
   if (!loop.limit.empty())
     table.add({"limited by", loop.limit});
-  if (loop.tensorCycles && loop.interval)
+  if (usesTensorCores)
     table.add({"tensor cores", percent(*loop.tensorCycles, loop.interval) +
                                    " busy (modelled)"});
+  if (loop.stages)
+    table.add({"stages", grouped(*loop.stages)});
   if (loop.copies > 1)
     table.add(
         {"warpgroups", formatv("{0} take turns, {1} apart", loop.copies,
                                counted(loop.interval / loop.copies, "cycle"))});
   if (loop.registers)
     table.add({"registers",
-               grouped(*loop.registers) + " a thread for tiles (modelled)"});
+               grouped(*loop.registers) +
+                   (loop.registerBudget ? " of " + grouped(*loop.registerBudget)
+                                        : "") +
+                   " a thread for tiles (modelled)"});
   for (const Extra &extra : loop.extras)
     for (auto [i, line] : enumerate(extra.lines))
       table.add({i ? "" : extra.name, line});
@@ -219,10 +257,9 @@ static void printUnits(const Loop &loop, raw_ostream &os) {
 }
 
 static void printLoop(const Loop &loop, raw_ostream &os) {
-  os << "\nLoop at " << loop.place.name << (loop.place.code.empty() ? "" : ": ")
-     << loop.place.code << '\n';
+  os << "\nLoop at " << loop.place.quote() << '\n';
   printFigures(loop, os);
-  if (!loop.interval || loop.nodes.empty())
+  if (!loop.isPipelined() || loop.nodes.empty())
     return;
   printNodes(loop, os);
   printUnits(loop, os);
@@ -235,7 +272,8 @@ static void printKernel(const Kernel &kernel, raw_ostream &os) {
     title += ", " + kernel.variant + " variant";
   os << title << '\n'
      << std::string(std::min(widthOf(title), pageWidth), '=') << '\n';
-  printRequirements(kernel, os);
+  printRequirements("To run this variant", kernel.requirements, os);
+  printRequirements("To run in clusters", kernel.clusterRequirements, os);
   printRoles(kernel, os);
   printMemory(kernel, os);
   printAssembly(kernel, os);

@@ -50,7 +50,7 @@ void Svg::drawText(double x, double y, StringRef text, StringRef attributes) {
 
 void Svg::drawRule(double x1, double y1, double x2, double y2) {
   right = std::max(right, x2);
-  body +=
+  rules +=
       formatv("<path d=\"M{0:f1} {1:f1}L{2:f1} {3:f1}\" stroke=\"#ccc\"/>\n",
               x1, y1, x2, y2);
 }
@@ -80,7 +80,7 @@ void Svg::print(raw_ostream &os) const {
                 "font-family=\"monospace\" font-size=\"12\">\n",
                 right + margin, bottom + margin)
      << "<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n"
-     << body << "</svg>\n";
+     << rules << body << "</svg>\n";
 }
 
 } // namespace gpuc::explain

@@ -41,7 +41,8 @@ private:
   void drawText(double x, double y, llvm::StringRef text,
                 llvm::StringRef attributes);
 
-  std::string body;
+  /// Rules lie behind all else.
+  std::string rules, body;
   double right = 0, bottom = margin;
 };
 

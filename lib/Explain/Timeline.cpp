@@ -54,7 +54,7 @@ private:
 Timeline::Timeline(const Loop &loop) : loop(loop), end(loop.interval) {
   // Enough for the pipeline to fill, and to stay full for two intervals.
   iterations =
-      std::clamp<int64_t>(loop.nodes.back().start / loop.interval + 2, 3, 6);
+      std::clamp<int64_t>(loop.nodes.back().start / loop.interval + 3, 4, 6);
   for (const Node &node : loop.nodes)
     for (int64_t iteration : seq(iterations))
       for (int64_t copy : seq(node.copies))
@@ -146,6 +146,7 @@ void drawTimelines(ArrayRef<Kernel> kernels, raw_ostream &os) {
   if (kernels.empty())
     svg.addLine("No kernel is launched.");
   for (const Kernel &kernel : kernels) {
+
     if (kernel.loops.empty() || !kernel.sameLoopsAs.empty()) {
       svg.addHeading(kernel.name);
       svg.addLine(kernel.loops.empty()
@@ -154,11 +155,10 @@ void drawTimelines(ArrayRef<Kernel> kernels, raw_ostream &os) {
       continue;
     }
     for (const Loop &loop : kernel.loops) {
-      svg.addHeading(kernel.name + ", loop at " + loop.place.name +
-                     (loop.place.code.empty() ? "" : ": ") + loop.place.code);
-      svg.addLine(loop.interval ? describeFigures(loop)
-                                : "Not pipelined: " + loop.reason + ".");
-      if (loop.interval && !loop.nodes.empty())
+      svg.addHeading(kernel.name + ", loop at " + loop.place.quote());
+      svg.addLine(loop.isPipelined() ? describeFigures(loop)
+                                     : "Not pipelined: " + loop.reason + ".");
+      if (loop.isPipelined() && !loop.nodes.empty())
         Timeline(loop).draw(svg);
     }
   }

@@ -96,12 +96,50 @@ def test_text_gives_the_figures_of_the_report(explain, cubin, manifest):
     assert re.search(r"limited by +unit 'tensor core'", text)
 
 
+def test_the_solved_schedule_of_attention(explain, run_tool, examples, tmp_path):
+    cubin = tmp_path / "attention.cubin"
+    assert run_tool("gpuc", "compile", examples / "attention.mlir", "-o", cubin).returncode == 0
+    text, document, svg = (explain(cubin, "--entry=attention", "--format", f) for f in FORMATS)
+    kernel = json.loads(document)["kernels"][0]
+    loop = next(loop for loop in kernel["loops"] if loop["schedule"] == "optimal")
+    for role in kernel["roles"]:
+        assert re.search(rf"\n  {role['name']} +{role['warps']} +{role['registers']}\n", text)
+    for node in loop["nodes"]:
+        assert re.search(
+            rf"{node['start']:,} +{node['stage']} +{node['role']} +{node['name']}", text
+        )
+    assert re.search(rf"{loop['interval']:,} +chosen", text)
+    assert "q, k, v, o must have a stride along dimensions 0, 1, 2 that is a multiple" in text
+    # The sum over the nodes agrees with the compiler's own total.
+    busy = f"{loop['modelled_tensor_occupancy']:.0%}"
+    assert re.search(rf"tensor cores +{busy} busy", text)
+    assert re.search(rf"tensor core +{busy}  [#+.]{{64}}\n", text)
+    assert re.search(r"not pipelined +it only runs where a mask has its edge", text)
+    lanes = {f"role compute, warpgroup {copy}" for copy in range(loop["copies"])}
+    assert len(lanes) > 1 and lanes | {"role load", "unit tensor core"} <= {*texts(svg)}
+
+
+def test_a_kernel_that_may_run_in_clusters_is_shown_once(explain, cubin):
+    text = explain(cubin, "--entry=gemm_kernel")
+    assert text.count("gemm_kernel: launch") == text.count("come in pairs") == 1
+    assert "To run in clusters\n  the CTAs and the tiles must come in pairs\n\n" in text
+    assert "2 CTAs in a cluster" in text
+
+
+def test_rings_that_share_memory_say_so(explain, manifest, edited):
+    first, second, *_ = fast_kernel(manifest)["rings"]
+    second["shares_memory_with"] = [first["location"], "scratch"]
+    text = explain(edited(), "--entry=gemm_kernel")
+    assert f"takes turns with line {first['location'].split(':')[-2]}, scratch\n" in text
+    assert "Barriers and scratch take" not in text
+
+
 def test_source_and_cubin_are_explained_alike(explain, cubin, examples):
     assert explain(examples / "gemm.mlir") == explain(cubin)
 
 
 def test_json_joins_the_report_and_the_manifest(explain, cubin, manifest):
-    (kernel,) = json.loads(explain(cubin, "--format=json", "--entry=gemm_kernel"))["kernels"]
+    kernel = json.loads(explain(cubin, "--format=json", "--entry=gemm_kernel"))["kernels"][0]
     variant = manifest["functions"][0]["launches"][0]["variants"][0]
     assert kernel["requires"] == [r["reason"] for r in variant["requirements"]]
     assert kernel["rings"] == fast_kernel(manifest)["rings"]
@@ -157,7 +195,7 @@ def test_a_timeline_places_each_copy_in_each_iteration(explain, manifest, edited
     for group in ElementTree.fromstring(svg).findall("{*}g"):
         if match := re.fullmatch(r"product .* cycles (\d+) to (\d+)", group[0].text):
             bars[int(match[1]), int(match[2])] = [float(group[1].get(k)) for k in ("x", "width")]
-    starts = range(900, 900 + 3 * 800, 400)
+    starts = range(900, 900 + 4 * 800, 400)
     assert set(bars) == {(s, s + 50) for s in starts} | {(s + 100, s + 400) for s in starts}
     origin, width = bars[1000, 1300]
     for (start, _), (x, _) in bars.items():
