@@ -1,6 +1,7 @@
-"""Tests gpuc's kernels on a GPU, and times them beside cuBLAS and Triton."""
+"""Tests gpuc's kernels on a GPU, and times them beside cuBLAS, cuDNN and Triton."""
 
 import argparse
+import functools
 import math
 import sys
 import time
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import isolation, rows, runner, static
+from . import isolation, latency, rows, runner, static
 from .backends import Emulator, Gpu
 from .kernel import Row
 from .report import Report, write_json
@@ -17,6 +18,7 @@ from .worker import Settings, precompile
 # Leaves room under 8 minutes for starting up, and for a last subprocess that is slow to die.
 BUDGET_S = 440.0
 EMULATED_ROW_LIMIT_S = 600.0
+LATENCY_LIMIT_S = 30.0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,22 +28,35 @@ def _parser() -> argparse.ArgumentParser:
     mode("--emulate", action="store_true", help="run the small cases in the emulator")
     mode("--static", action="store_true", help="report compile time and SASS; needs no GPU")
     mode("--compile-to", type=Path, metavar="FOLDER", help="only save both builds of each kernel")
-    add("--only", choices=["tests", "benchmarks"], help="default: both")
+    add("--only", choices=["latencies", "tests", "benchmarks"], help="default: all")
     add("-k", "--match", default="", metavar="TEXT", help="only rows whose name contains this")
-    add("--without", action="append", default=[], metavar="PEER", help="cuBLAS or Triton")
+    add("--without", action="append", default=[], metavar="PEER", help="such as Triton")
     add("--kernels", type=Path, metavar="FOLDER", help="precompiled kernels (default: compile)")
     add("--budget", type=float, metavar="SECONDS", help=f"default: {BUDGET_S:g} on a GPU")
+    add("--repeats", type=int, default=5, metavar="N", help="timed compiles of --static; may be 0")
     add("--seed", type=int, default=0, help="of the random data")
     add("--json", type=Path, default=Path("bench.json"), help="default: %(default)s")
     return parser
 
 
 def run_suites(
-    suites: Sequence[Sequence[Row]], settings: Settings, budget_s: float, path: Path
+    suites: Sequence[Sequence[Row]],
+    settings: Settings,
+    budget_s: float,
+    path: Path,
+    with_latencies: bool = False,
 ) -> Report:
     """Shares the budget between suites, so that hangs in one leave time for the next."""
     deadline = time.monotonic() + budget_s
-    report = Report(settings, runner.describe_device(settings))
+    report = Report(settings, runner.describe_device(settings), rows.TARGETS)
+    if with_latencies:
+        measure = functools.partial(latency.measure, settings.backend, settings.kernels)
+        limit_s = EMULATED_ROW_LIMIT_S if report.emulated else LATENCY_LIMIT_S
+        try:
+            report.latencies = isolation.call(measure, min(limit_s, budget_s))
+        except isolation.IsolatedError as error:
+            report.latency_error = f"{error.status}: {error}"
+        write_json(report.to_json(), path)
     for index, suite in enumerate(suites):
         share_s = (deadline - time.monotonic()) / (len(suites) - index)
         for result in runner.run(suite, settings, share_s):
@@ -58,16 +73,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not args.json.parent.is_dir():
         parser.error(f"{args.json.parent} is not a folder")
 
+    with_latencies = args.only in (None, "latencies") and args.match in "latencies"
     if args.compile_to:
         args.compile_to.mkdir(parents=True, exist_ok=True)
         precompile([k for k in rows.KERNELS if args.match in k.name], args.compile_to)
+        if with_latencies:
+            latency.build(args.compile_to)
         return 0
 
     if args.static:
         kernels = [kernel for kernel in rows.BENCHMARKED if args.match in kernel.name]
         if not kernels or not static.GPUC.exists():
             parser.error("--static needs a built checkout" if kernels else "no kernel matches")
-        document = static.measure(kernels, repeats=5)
+        document = static.measure(kernels, args.repeats)
         write_json(document, args.json)
         print(static.to_text(document))
         return 0
@@ -79,14 +97,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             suite = [replace(row, limit_s=EMULATED_ROW_LIMIT_S) for row in runner.emulable(suite)]
         if suite and args.only in (None, name):
             suites.append(suite)
-    if not suites:
+    if not suites and not with_latencies:
         parser.error("no row matches" + " that is small enough to emulate" * args.emulate)
 
     settings = Settings(Emulator if args.emulate else Gpu, args.kernels, args.without, args.seed)
     budget_s = args.budget or (math.inf if args.emulate else BUDGET_S)
     isolation.preload(["numpy"] if args.emulate else ["numpy", "torch"])
     try:
-        report = run_suites(suites, settings, budget_s, args.json)
+        report = run_suites(suites, settings, budget_s, args.json, with_latencies)
     except isolation.IsolatedError as error:
         print(f"error: {error}\nWithout a GPU and PyTorch, use --emulate.", file=sys.stderr)
         return 1

@@ -32,7 +32,9 @@ class Backend(ABC):
         """Waits for all launches."""
 
     @abstractmethod
-    def launch(self, function: gpuc.Function, arrays: Sequence[Any], sm_limit: int | None) -> None:
+    def launch(
+        self, function: gpuc.Function, arguments: Sequence[Any], sm_limit: int | None
+    ) -> None:
         pass
 
     @abstractmethod
@@ -59,8 +61,10 @@ class Emulator(Backend):
     def download(self, memory: Bytes) -> Bytes:
         return memory
 
-    def launch(self, function: gpuc.Function, arrays: Sequence[Any], sm_limit: int | None) -> None:
-        function.emulate(*arrays, sm_count=sm_limit)
+    def launch(
+        self, function: gpuc.Function, arguments: Sequence[Any], sm_limit: int | None
+    ) -> None:
+        function.emulate(*arguments, sm_count=sm_limit)
 
     def measure(self, launches: Sequence[Launch]) -> list[float]:
         times = []
@@ -106,8 +110,10 @@ class Gpu(Backend):
         data: Bytes = memory.cpu().numpy()
         return data
 
-    def launch(self, function: gpuc.Function, arrays: Sequence[Any], sm_limit: int | None) -> None:
-        function(*arrays, sm_limit=sm_limit)
+    def launch(
+        self, function: gpuc.Function, arguments: Sequence[Any], sm_limit: int | None
+    ) -> None:
+        function(*arguments, sm_limit=sm_limit)
 
     def measure(self, launches: Sequence[Launch]) -> list[float]:
         cuda = self.torch.cuda

@@ -1,17 +1,18 @@
 """C = A B, in the shape of docs/examples/gemm.mlir, for any type, tile and operand order."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .kernel import Case, Kernel, Launch, Peer, Shape
-from .operands import BF16, Element, Operand
+from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
+from .operands import BF16, Element, Operand, spread
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
+# Above this many operations, only a sample of the result is compared.
+MAX_EXACT_WORK = 150e9
 
 _SOURCE = """\
 func.func @gemm(%a: {memref}, %b: {memref}, %c: {memref}) {{
@@ -76,6 +77,10 @@ class Gemm(Kernel):
         return self.example or f"gemm-{self.element.mlir}-{tile}-{self.order}"
 
     @property
+    def result(self) -> Element:
+        return self.element
+
+    @property
     def transposed(self) -> tuple[bool, bool]:
         return self.order[0] == "t", self.order[1] == "t"
 
@@ -113,12 +118,17 @@ class Gemm(Kernel):
         flip_a, flip_b = self.transposed
         a = Operand.random("a", self.element, (k, m) if flip_a else (m, k), rng)
         b = Operand.random("b", self.element, (n, k) if flip_b else (k, n), rng)
-        x, y = a.values(), b.values()
+        step = 1 if self.work(shape) <= MAX_EXACT_WORK else 32
+        rows, columns = spread(m, step, rng), spread(n, step, rng)
+        x = a.part(np.s_[:, rows]).T if flip_a else a.part(rows)
+        y = b.part(columns).T if flip_b else b.part(np.s_[:, columns])
+        sample = ... if step == 1 else np.ix_(rows, columns)
+        return [a, b, Operand.output("c", self.result, x @ y, self.slack(k), (m, n), sample)]
+
+    def slack(self, k: int) -> float:
         # Tensor cores truncate, so errors add up with one sign: allow an f32 ulp per product, of a
         # sum of typical size sqrt(k). The constant covers short sums, in which one term dominates.
-        slack = (k + 64) * k**0.5 * 2.0**-23
-        product = (x.T if flip_a else x) @ (y.T if flip_b else y)
-        return [a, b, Operand.output("c", self.element, product, slack)]
+        return (k + 64) * math.sqrt(k) * 2.0**-23
 
     def work(self, shape: Shape) -> int:
         m, n, k = shape
@@ -128,7 +138,8 @@ class Gemm(Kernel):
         """Rounds up those extents that are a row's length, to 16 bytes."""
         flip_a, flip_b = self.transposed
         is_row = (flip_a, True, not flip_a or flip_b)
-        return tuple(e + -e % 8 if row else e for e, row in zip((m, n, k), is_row, strict=True))
+        unit = 16 // self.element.size
+        return tuple(e + -e % unit if row else e for e, row in zip((m, n, k), is_row, strict=True))
 
     def cases(self) -> Sequence[Case]:
         m, n, k = self.tile

@@ -10,6 +10,10 @@ import numpy as np
 
 from .operands import Operand
 
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "docs/examples"
+OURS = "gpuc"
+
 Shape = tuple[int, ...]
 Launch = Callable[[], object]
 
@@ -20,12 +24,13 @@ class Peer:
 
     name: str
     configuration: str
-    # Takes the kernel's arguments, and returns what is timed.
+    # Takes the kernel's arrays, and returns what is timed. If that allocates its own results, it
+    # returns them in a dict by the outputs' names, and only those are checked.
     bind: Callable[..., Launch]
 
 
 class Kernel(ABC):
-    """A source program with one function, and how to judge it. Instances are pickled."""
+    """One function of a source program, and how to judge it. Instances are pickled."""
 
     unit: ClassVar[str] = "TFLOP/s"
 
@@ -34,12 +39,26 @@ class Kernel(ABC):
     def name(self) -> str:
         """Unique, and fit for a file name."""
 
+    @property
+    def program(self) -> str:
+        """Names the source. Kernels that share one are compiled together."""
+        return self.name
+
+    @property
+    def entry(self) -> str | None:
+        """The function, if the source has several."""
+        return None
+
     @abstractmethod
     def source(self) -> str: ...
 
     @abstractmethod
     def operands(self, shape: Shape, rng: np.random.Generator) -> list[Operand]:
-        """Random arguments in order, with the values that the outputs must take."""
+        """Random arrays in order, with the values that the outputs must take."""
+
+    def scalars(self, shape: Shape) -> Sequence[float]:
+        """The arguments that follow the arrays."""
+        return ()
 
     @abstractmethod
     def work(self, shape: Shape) -> int:
@@ -79,6 +98,8 @@ class Row:
     cases: Sequence[Case]
     timed: bool = False
     limit_s: float = 90
+    # The names of peers that this row leaves out.
+    without: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"{self.kernel.name} {self.cases[0]}" if self.timed else self.kernel.name
@@ -90,7 +111,7 @@ class Build:
     wait_limit_ms: int
 
     def path(self, folder: Path, kernel: Kernel) -> Path:
-        return folder / f"{kernel.name}.{self.name}.cubin"
+        return folder / f"{kernel.program}.{self.name}.cubin"
 
 
 # In the order in which they run. In the first, a deadlock traps and so cannot hold the device.

@@ -12,9 +12,10 @@ from typing import Any
 
 import gpuc
 
-from .kernel import BUILDS
+from .kernel import BUILDS, OURS, Row
 from .runner import Result
-from .worker import OURS, Settings, Timing
+from .targets import Target
+from .worker import Settings, Timing
 
 Json = dict[str, Any]
 
@@ -47,18 +48,51 @@ def _fastest(timings: Sequence[Timing]) -> dict[str, float]:
     return {t.name: min(u.median_ms for u in timings if u.name == t.name) for t in timings}
 
 
+def _latency_table(latencies: Sequence[Json]) -> str:
+    lines = [["latency of", "figure", "cycles in Machine.cpp", "measured cycles"]]
+    for entry in latencies:
+        described = f"{entry['described_cycles']} ({entry['described_as']})"
+        measured = "not measured" if entry["measured_cycles"] is None else entry["measured_cycles"]
+        lines.append([entry["what"], entry["figure"], described, str(measured)])
+    return format_table(lines)
+
+
+def _target_table(verdicts: Sequence[Json]) -> str:
+    lines = [["target", "rows", "geometric mean", "worst", "wanted", "verdict"]]
+    for verdict in verdicts:
+        rows = f"{len(verdict['ratios'])} of {verdict['rows']}"
+        ratios = [f"{verdict[key]:.3f}" for key in ("geometric_mean", "worst")]
+        wanted = ", ".join(f"{key} {least:.2f}" for key, least in verdict["wanted"].items())
+        lines.append([verdict["name"], rows, *ratios, wanted, verdict["verdict"]])
+    return format_table(lines)
+
+
 class Report:
     """An emulated report holds no rates, and its times have a key and a heading of their own."""
 
-    def __init__(self, settings: Settings, device: Json) -> None:
+    def __init__(self, settings: Settings, device: Json, targets: Sequence[Target] = ()) -> None:
         self.settings = settings
         self.device = device
         self.emulated = settings.backend.emulated
+        self.targets = targets
         self.results: list[Result] = []
+        self.latencies: Sequence[Json] = []
+        # Why the latencies are missing, if they were wanted.
+        self.latency_error = ""
 
     @property
     def passed(self) -> bool:
-        return all(result.status == "passed" for result in self.results)
+        return not self.latency_error and all(result.status == "passed" for result in self.results)
+
+    def _rates(self, row: Row) -> dict[str, float]:
+        """In the kernel's unit, by contender."""
+        timings = [t for r in self.results if r.row == row for t in r.measurements.timings]
+        work = row.kernel.work(row.cases[0].shape)
+        return {name: work / ms / 1e9 for name, ms in _fastest(timings).items()}
+
+    def _verdicts(self) -> list[Json]:
+        targets = () if self.emulated else self.targets
+        return [verdict for target in targets if (verdict := target.judge(self._rates))]
 
     def to_json(self) -> Json:
         backend = self.settings.backend
@@ -71,7 +105,8 @@ class Report:
             "method": {
                 "data": "standard normal",
                 "seed": self.settings.seed,
-                "check": "every element against NumPy in float64, with guard bytes",
+                "check": "against NumPy in float64, with guard bytes: every element, or in the "
+                "largest problems a sample of every tile",
                 "builds": [asdict(build) for build in BUILDS],
                 "clock": backend.clock,
                 "order": "interleaved, rotating each round",
@@ -80,6 +115,9 @@ class Report:
             },
             "tests": [self._row_json(r) for r in self.results if not r.row.timed],
             "benchmarks": [self._row_json(r) for r in self.results if r.row.timed],
+            "targets": self._verdicts(),
+            "latencies": self.latencies,
+            "latency_error": self.latency_error,
         }
 
     def _row_json(self, result: Result) -> Json:
@@ -94,8 +132,7 @@ class Report:
         if timings:
             document["emulator_timings" if self.emulated else "timings"] = [*map(asdict, timings)]
         if timings and not self.emulated:
-            work, key = row.kernel.work(row.cases[0].shape), _RATE_KEYS[row.kernel.unit]
-            document[key] = {name: work / ms / 1e9 for name, ms in _fastest(timings).items()}
+            document[_RATE_KEYS[row.kernel.unit]] = self._rates(row)
         return document
 
     def _benchmark_table(self, results: Sequence[Result], unit: str) -> str:
@@ -128,15 +165,21 @@ class Report:
             # The JSON has the whole message.
             for remark in remarks + result.measurements.notes:
                 lines.append(f"{result.row}: {remark.splitlines()[0][:300]}")
+        if self.latency_error:
+            lines.append(f"latencies: {self.latency_error.splitlines()[0][:300]}")
         lines += [""] * bool(lines)
         lines.append(
             "Emulated on the CPU: nothing here was measured on a GPU."
             if self.emulated
             else f"Measured on {self.device['name']}. Medians; above 1.00 x, gpuc is faster."
         )
+        if self.latencies:
+            lines.append(_latency_table(self.latencies))
         for unit in _RATE_KEYS:
             if benchmarks := [r for r in self.results if r.row.timed and r.row.kernel.unit == unit]:
                 lines.append(self._benchmark_table(benchmarks, unit))
+        if verdicts := self._verdicts():
+            lines.append(_target_table(verdicts))
         for title, timed in (("tests", False), ("benchmarks", True)):
             if counts := Counter(r.status for r in self.results if r.row.timed == timed):
                 lines.append(f"{title}: " + ", ".join(f"{n} {s}" for s, n in counts.items()))

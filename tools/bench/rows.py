@@ -1,19 +1,76 @@
 """What is tested and what is timed. A new kernel or size is one more entry."""
 
 import itertools
+from collections.abc import Sequence
 
 from . import streaming
+from .attention import Attention, AttentionBackward, VarlenAttention
 from .gemm import Gemm
-from .kernel import Case, Kernel, Row
+from .gemm_variants import Fp8Gemm, Int8Gemm, SplitKGemm
+from .kernel import Case, Kernel, Row, Shape
 from .operands import BF16, F16
+from .targets import Target
 
 GEMM = Gemm(example="gemm.mlir")
 GEMM_NT = Gemm(order="nt", example="gemm_nt.mlir")
 
-BENCHMARKS = [
-    Row(kernel, [Case(shape, hardware_only=True)], timed=True)
+
+def _timed(kernel: Kernel, shape: Shape, without: Sequence[str] = ()) -> Row:
+    return Row(kernel, [Case(shape, hardware_only=True)], timed=True, without=without)
+
+
+def _llama_layers(hidden: int, feed_forward: int) -> list[tuple[int, int]]:
+    """The weights' shapes: q, k and v as one, the output, gate or up, and down."""
+    key_width = 8 * 128
+    qkv = hidden + 2 * key_width
+    return [(qkv, hidden), (hidden, hidden), (feed_forward, hidden), (hidden, feed_forward)]
+
+
+_LARGE_GEMMS = [
+    *(_timed(GEMM, (size, size, size)) for size in (4096, 8192)),
+    # Llama-3 8B and 70B, with the weights as PyTorch stores them.
+    *(
+        _timed(GEMM_NT, (tokens, *weights), without=["Triton"])
+        for weights in _llama_layers(4096, 14336) + _llama_layers(8192, 28672)
+        for tokens in (2048, 8192)
+    ),
+]
+
+
+def _heads(length: int, width: int = 128) -> Shape:
+    """Always 16,384 tokens, and 2,048 elements in all heads together."""
+    return 16384 // length, 2048 // width, length
+
+
+_MASKS = (False, True)
+_ATTENTION = [_timed(Attention(128, c), _heads(n)) for n in (4096, 8192, 16384) for c in _MASKS]
+_VARLEN = [_timed(VarlenAttention(128, causal), _heads(4096)) for causal in _MASKS]
+_BACKWARD = [_timed(AttentionBackward(128, causal), _heads(4096)) for causal in _MASKS]
+_STREAMING = [_timed(kernel, kernel.timed_shape) for kernel in streaming.KERNELS]
+
+TARGETS = [
+    Target("GEMM against cuBLAS", _LARGE_GEMMS, ["cuBLAS"], worst=0.95, mean=1.0),
+    Target("attention against the faster of cuDNN and Triton", _ATTENTION, ["cuDNN", "Triton"]),
+    Target("variable length against dense", _VARLEN, baselines=_ATTENTION[:2], worst=0.9),
+    Target("backward against cuDNN", _BACKWARD, ["cuDNN"], worst=0.9),
+    Target("memory-bound against a copy", _STREAMING, ["copy"], worst=0.9),
+    Target(
+        "memory-bound against Triton",
+        [row for row, k in zip(_STREAMING, streaming.KERNELS, strict=True) if k.has_triton_peer],
+        ["Triton"],
+    ),
+]
+
+# The rows of the targets come first, in case the budget runs out.
+BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING] + [
+    _timed(kernel, shape)
     for kernel, shape in [
-        (GEMM, (4096, 4096, 4096)),
+        *((Attention(w, causal), _heads(8192, w)) for w in (64, 256) for causal in _MASKS),
+        (Fp8Gemm(), (8192, 8192, 8192)),
+        (Fp8Gemm(fast=True), (8192, 8192, 8192)),
+        (Int8Gemm(), (8192, 8192, 8192)),
+        (SplitKGemm(), (512, 512, 32768)),
+        (SplitKGemm(), (128, 4096, 14336)),
         (GEMM_NT, (4096, 4096, 4096)),
         (Gemm(F16), (4096, 4096, 4096)),
         (Gemm(tile=(128, 128, 64)), (4096, 4096, 4096)),
@@ -24,9 +81,6 @@ BENCHMARKS = [
         (GEMM_NT, (128, 8192, 8192)),
         (GEMM, (512, 512, 512)),
         (Gemm(tile=(64, 64, 32)), (512, 512, 512)),
-        *((kernel, kernel.timed_shape) for kernel in streaming.KERNELS),
-        # Last, since its reference takes the host longest.
-        (GEMM, (8192, 8192, 8192)),
     ]
 ]
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,10 @@ def _flop(code: list[str]) -> int:
 
 
 def main_loop(code: list[str]) -> list[str] | None:
-    """The innermost loop with the most wgmma work, from its head to the branch back to it."""
+    """The innermost loop with the most wgmma work, from its head to the branch back to it.
+
+    Of two with the same work the shorter is taken, since the other serves the masked tiles.
+    """
     predecessors = defaultdict(list)
     backward = []
     for index, text in enumerate(code):
@@ -56,7 +60,7 @@ def main_loop(code: list[str]) -> list[str] | None:
         for span in loops
         if not any(other != span and other[0] in span and other[-1] in span for other in loops)
     ]
-    return max(innermost, key=_flop, default=None)
+    return max(innermost, key=lambda loop: (_flop(loop), -len(loop)), default=None)
 
 
 def _cuobjdump(option: str, cubin: Path) -> str:
@@ -68,13 +72,19 @@ def _cuobjdump(option: str, cubin: Path) -> str:
     return result.stdout
 
 
-def figures(cubin: Path) -> Figures:
-    """The figures of a cubin's first kernel that is not a general variant."""
+def list_kernels(cubin: Path) -> dict[str, list[str]]:
+    """The instructions of each kernel."""
     listings = _cuobjdump("--dump-sass", cubin).split("Function : ")[1:]
-    listing = next(text for text in listings if not re.match(r"\w+_general\d*\s", text))
-    code = [text for _, text in _INSTRUCTION.findall(listing)]
+    return {text.split()[0]: [op for _, op in _INSTRUCTION.findall(text)] for text in listings}
+
+
+def figures(cubin: Path, names: Sequence[str] = ()) -> Figures:
+    """The figures of the kernel with the most wgmma work, among `names` or else all."""
+    kernels = list_kernels(cubin)
+    name = max(names or kernels, key=lambda name: _flop(kernels[name]))
+    code = kernels[name]
     usage = _cuobjdump("--dump-resource-usage", cubin)
-    registers = re.findall(rf"Function {re.escape(listing.split()[0])}:\s+REG:(\d+)", usage)[0]
+    registers = re.findall(rf"Function {re.escape(name)}:\s+REG:(\d+)", usage)[0]
     loop = main_loop(code)
     return Figures(
         registers=int(registers),

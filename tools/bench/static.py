@@ -11,33 +11,38 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import gpuc
+
 from . import sass
-from .kernel import Kernel
+from .kernel import ROOT, Kernel
 from .report import Json, format_table, versions
 
-GPUC = Path(__file__).resolve().parents[2] / "build/bin/gpuc"
+GPUC = ROOT / "build/bin/gpuc"
 
 
-def _measure(compile_to: Callable[[], bool], cubin: Path, repeats: int) -> Json | None:
-    """`compile_to` writes the cubin, or returns False if it has no such kernel."""
+def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> Json | None:
+    """`compile_to` writes the cubin and names the kernels that count, if it has any."""
     # The first run loads libraries, and is not timed.
-    if not compile_to():
+    if not (names := compile_to()):
         return None
     seconds = timeit.repeat(compile_to, number=1, repeat=repeats)
-    return {"compile_s": round(statistics.median(seconds), 3), **asdict(sass.figures(cubin))}
+    median = round(statistics.median(seconds), 3) if seconds else None
+    return {"compile_s": median, **asdict(sass.figures(cubin, names))}
 
 
 def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
     source, cubin = folder / "kernel.mlir", folder / "kernel.cubin"
     source.write_text(kernel.source())
 
-    def with_gpuc() -> bool:
+    def with_gpuc() -> list[str]:
         subprocess.run([GPUC, "compile", source, "--target", "sm_90a", "-o", cubin], check=True)
-        return True
+        module = gpuc.load(cubin)
+        launches = module[kernel.entry or next(iter(module))].launches
+        return [launch["variants"][0]["kernel"] for launch in launches]
 
-    def with_triton() -> bool:
+    def with_triton() -> list[str]:
         if not importlib.util.find_spec("triton"):
-            return False
+            return []
         import triton
 
         with triton.knobs.compilation.scope():
@@ -45,7 +50,7 @@ def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
             compiled = kernel.compile_with_triton()
         if compiled:
             cubin.write_bytes(compiled.asm["cubin"])
-        return bool(compiled)
+        return [compiled.name] if compiled else []
 
     return [
         {"kernel": kernel.name, "compiler": name, **figures}

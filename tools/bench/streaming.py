@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .gemm import EXAMPLES
-from .kernel import Case, Kernel, Launch, Peer, Shape
+from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, F32, I32, Operand
 
 Rng = np.random.Generator
@@ -38,12 +37,14 @@ class Streaming(Kernel):
         return [*map(Case, self.small_shapes)]
 
     def peers(self, emulated: bool) -> Sequence[Peer]:
-        if emulated or not self.has_triton_peer:
+        if emulated:
             return ()
-        return [
+        triton = [
             Peer("Triton", f"{warps} warps", functools.partial(self._triton, warps))
             for warps in (4, 8, 16)
+            if self.has_triton_peer
         ]
+        return [Peer("copy", "Tensor.copy_", self._copy), *triton]
 
     def compile_with_triton(self) -> Any:
         from . import triton_streaming
@@ -52,6 +53,19 @@ class Streaming(Kernel):
             return None
         operands = self.operands(self.small_shapes[0], np.random.default_rng(0))
         return triton_streaming.compile_offline(self.example, operands, self.timed_shape)
+
+    def _copy(self, first: Any, *others: Any) -> Launch:
+        """Reads and writes as many bytes in all as the kernel must. It has no result."""
+        import torch
+
+        words = self.work(tuple(first.shape)) // 8
+        source, target = (torch.ones(words, dtype=torch.int32, device=first.device) for _ in "st")
+
+        def launch() -> dict[str, Any]:
+            target.copy_(source)
+            return {}
+
+        return launch
 
     def _triton(self, warps: int, *tensors: Any) -> Launch:
         from . import triton_streaming

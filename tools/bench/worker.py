@@ -1,6 +1,6 @@
 """One row, as its subprocess runs it: check both builds, then time beside the peers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +10,8 @@ import gpuc
 
 from .backends import Backend
 from .isolation import Announce, describe
-from .kernel import BUILDS, Build, Kernel, Launch, Row
-from .operands import Bytes, Operand
-
-OURS = "gpuc"
+from .kernel import BUILDS, OURS, Build, Kernel, Launch, Row
+from .operands import Operand
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,14 @@ def _compile(kernel: Kernel, build: Build) -> gpuc.Module:
 
 
 def precompile(kernels: Sequence[Kernel], folder: Path) -> None:
-    for kernel in kernels:
+    for kernel in {kernel.program: kernel for kernel in kernels}.values():
         for build in BUILDS:
             _compile(kernel, build).save(build.path(folder, kernel))
 
 
 def _function(kernel: Kernel, build: Build, folder: Path | None) -> gpuc.Function:
     module = gpuc.load(build.path(folder, kernel)) if folder else _compile(kernel, build)
-    (name,) = module
+    (name,) = [kernel.entry] if kernel.entry else module
     return module[name]
 
 
@@ -76,9 +74,19 @@ class _Problem:
         self.operands = operands
         self.memories, self.arrays = zip(*map(backend.upload, operands), strict=True)
 
-    def check(self, check: Callable[[Operand, Bytes], None] = Operand.check) -> None:
+    def check(self) -> None:
         for operand, memory in zip(self.operands, self.memories, strict=True):
-            check(operand, self.backend.download(memory))
+            operand.check(self.backend.download(memory))
+
+    def check_peer(self, returned: object) -> None:
+        """`returned` is what its launch gave."""
+        for operand, memory, array in zip(self.operands, self.memories, self.arrays, strict=True):
+            if isinstance(returned, dict):
+                if operand.name not in returned:
+                    continue
+                array[...] = returned[operand.name]
+            if operand.expected is not None:
+                operand.check_roughly(self.backend.download(memory))
 
 
 def run_row(row: Row, settings: Settings, announce: Announce) -> Measurements:
@@ -92,24 +100,24 @@ def run_row(row: Row, settings: Settings, announce: Announce) -> Measurements:
         for case, operands in cases:
             announce(f"{build.name} build, {case}")
             problem = _Problem(backend, operands)
-            backend.launch(function, problem.arrays, case.sm_limit)
+            arguments = [*problem.arrays, *row.kernel.scalars(case.shape)]
+            backend.launch(function, arguments, case.sm_limit)
             problem.check()
     measurements = Measurements()
     if not row.timed:
         return measurements
 
     contenders: dict[tuple[str, str], Launch] = {
-        (OURS, ""): lambda: backend.launch(function, problem.arrays, case.sm_limit)
+        (OURS, ""): lambda: backend.launch(function, arguments, case.sm_limit)
     }
     for peer in row.kernel.peers(backend.emulated):
-        if peer.name in settings.without:
+        if peer.name in (*settings.without, *row.without):
             continue
         announce(label := f"{peer.name} ({peer.configuration})")
         try:
             own = _Problem(backend, operands)
             launch = peer.bind(*own.arrays)
-            launch()
-            own.check(Operand.check_roughly)
+            own.check_peer(launch())
             contenders[peer.name, peer.configuration] = launch
         except Exception as error:
             measurements.notes.append(f"{label}: {describe(error)}")

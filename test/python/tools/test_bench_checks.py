@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tools.bench import rows, sass
+from tools.bench import gemm, rows, sass
 from tools.bench.gemm import Gemm
-from tools.bench.operands import BF16, F16, GUARD_BYTES, WrongResultError
+from tools.bench.operands import BF16, E4M3, F16, GUARD_BYTES, POISON, WrongResultError
 
 
 def finished(operand, values):
@@ -22,6 +22,40 @@ def test_bf16_rounds_as_ml_dtypes_does():
     values = np.concatenate([bits, ties]).view(np.float32)
     expected = values.astype(ml_dtypes.bfloat16).astype(np.float64)
     np.testing.assert_array_equal(BF16.decode(BF16.encode(values)), expected)
+
+
+def test_e4m3_rounds_as_ml_dtypes_does():
+    every = np.arange(256, dtype=np.uint8)
+    decoded = every.view(ml_dtypes.float8_e4m3fn).astype(np.float64)
+    np.testing.assert_array_equal(E4M3.decode(every), decoded)
+    # Each value, and the tie and a point to either side of it.
+    sizes = np.interp(np.arange(0, 126.1, 0.25), range(127), decoded[:127]).astype(np.float32)
+    values = np.concatenate([sizes, -sizes])
+    expected = values.astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
+    np.testing.assert_array_equal(E4M3.encode(values), expected)
+
+
+def test_a_large_array_is_standard_normal_too():
+    values = BF16.decode(BF16.draw(17 << 20, np.random.default_rng(0))[: 1 << 20])
+    assert abs(values.mean()) < 0.02 and abs(values.std() - 1) < 0.02
+
+
+def test_a_sample_meets_every_tile_and_the_rest_must_be_written(monkeypatch):
+    monkeypatch.setattr(gemm, "MAX_EXACT_WORK", 0)
+    a, b, c = Gemm(order="tt").operands((200, 136, 24), np.random.default_rng(0))
+    product = a.values().T @ b.values().T
+    c.check(finished(c, product))
+    for i, j in np.ndindex(6, 4):
+        wrong = product.copy()
+        wrong[32 * i :, 32 * j :][:32, :32] += 1
+        with pytest.raises(WrongResultError, match=r"c\[\d+, \d+\]") as error:
+            c.check(finished(c, wrong))
+        assert f"c{[int(c.sample[0][i, 0]), int(c.sample[1][0, j])]}" in str(error.value)
+    memory = finished(c, product)
+    unsampled = min(set(range(136)) - set(c.sample[1][0]))
+    memory[GUARD_BYTES + 2 * unsampled :][:2] = POISON
+    with pytest.raises(WrongResultError, match="not written"):
+        c.check(memory)
 
 
 @pytest.mark.parametrize("element", [BF16, F16], ids=lambda element: element.mlir)
@@ -67,7 +101,9 @@ def test_kernel_names_are_unique():
 def has_aligned_rows(kernel, case):
     m, n, k = case.shape
     flip_a, flip_b = kernel.transposed
-    return all(e % 8 == 0 for e in (m if flip_a else k, k if flip_b else n, n))
+    return all(
+        e * kernel.element.size % 16 == 0 for e in (m if flip_a else k, k if flip_b else n, n)
+    )
 
 
 def test_gemm_tests_reach_both_variants_and_benchmarks_the_fast_one():

@@ -60,6 +60,8 @@ class WithPeers(Gemm):
             Peer("right", "f64", right),
             Peer("idle", "writes nothing", lambda *arrays: lambda: None),
             Peer("unwanted", "f64", right),
+            Peer("allocating", "right", lambda a, b, c: lambda: {"c": a.astype(float) @ b}),
+            Peer("zeros", "allocating", lambda a, b, c: lambda: {"c": 0 * (a @ b)}),
         ]
 
 
@@ -95,8 +97,12 @@ def test_each_fault_costs_one_row(tmp_path):
 
     untimed, timed = document["benchmarks"]
     assert untimed["status"] == "failed" and "emulator_timings" not in untimed
-    assert [timing["name"] for timing in timed["emulator_timings"]] == ["gpuc", "right"]
-    assert [note.split()[0] for note in timed["notes"]] == ["idle"]
+    assert [timing["name"] for timing in timed["emulator_timings"]] == [
+        "gpuc",
+        "right",
+        "allocating",
+    ]
+    assert [note.split()[0] for note in timed["notes"]] == ["idle", "zeros"]
 
     text = report.to_text()
     assert "tests: 2 failed, 1 timed out, 1 crashed, 1 passed" in text

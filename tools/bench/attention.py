@@ -1,0 +1,288 @@
+"""The attention examples: forward, variable length and backward."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
+from .operands import BF16, F32, I32, Operand, Values, spread
+
+Rng = np.random.Generator
+
+# Above this many scores, only a sample of the rows is compared.
+MAX_EXACT_SCORES = 1 << 25
+# For sums in f32 and approximate exponentials.
+ABSOLUTE_SLACK = 5e-5
+
+
+@dataclass(frozen=True)
+class TritonConfiguration:
+    queries: int
+    keys: int
+    stages: int
+    warps: int
+
+    def __str__(self) -> str:
+        return f"{self.queries}x{self.keys}, {self.stages} stages, {self.warps} warps"
+
+
+# By the width of a head. The first of each gives the static figures.
+TRITON_CONFIGURATIONS = {
+    64: (TritonConfiguration(128, 128, 3, 8), TritonConfiguration(128, 64, 3, 4)),
+    128: (
+        TritonConfiguration(128, 128, 2, 8),
+        TritonConfiguration(128, 128, 3, 8),
+        TritonConfiguration(128, 64, 3, 8),
+    ),
+    256: (TritonConfiguration(128, 64, 2, 8),),
+}
+
+
+def _product(weights: Values, values: Values) -> tuple[Values, Values]:
+    """`weights @ values`, and how far off it may be if each weight is first rounded to bf16."""
+    # The roundings are independent, so this is seven standard deviations or more. The sum of the
+    # terms' sizes would be a bound as large as the result itself once there are thousands.
+    slack = 4 * BF16.roundoff * np.sqrt(weights**2 @ values**2) + ABSOLUTE_SLACK
+    return weights @ values, slack
+
+
+@dataclass(frozen=True)
+class Attention(Kernel):
+    """Shapes are (batch, heads, length), and may end with the heads of k and v."""
+
+    width: int = 128
+    causal: bool = False
+
+    @property
+    def program(self) -> str:
+        return "attention.mlir" if self.width == 128 else f"attention_{self.width}.mlir"
+
+    @property
+    def entry(self) -> str:
+        return "causal_" * self.causal + "attention"
+
+    @property
+    def name(self) -> str:
+        return self.program + "@causal" * self.causal
+
+    @property
+    def scale(self) -> float:
+        return float(np.float32(self.width**-0.5))
+
+    def source(self) -> str:
+        return (EXAMPLES / self.program).read_text()
+
+    def scalars(self, shape: Shape) -> Sequence[float]:
+        return [self.scale]
+
+    def work(self, shape: Shape) -> int:
+        """Counts half of the scores as causal work, as is the custom."""
+        batch, heads, length = shape[:3]
+        return (2 if self.causal else 4) * batch * heads * length**2 * self.width
+
+    def cases(self) -> Sequence[Case]:
+        return [
+            Case((1, 1, 1)),
+            # Grouped heads, ragged tiles, and rings whose position carries from tile to tile.
+            Case((1, 2, 395, 1), sm_limit=2),
+            # Several tiles for every SM.
+            Case((3, 16, 801, 4), hardware_only=True),
+        ]
+
+    def _softmax(self, q: Values, k: Values, rows: NDArray[np.intp]) -> tuple[Values, Values]:
+        """The weights and the lse of one head's queries at the positions `rows`."""
+        scores = self.scale * q @ k.T
+        if self.causal:
+            scores[rows[:, None] < np.arange(len(k))] = -np.inf
+        # Scores of normal data are small, so nothing overflows.
+        weights = np.exp(scores, out=scores)
+        sums = weights.sum(1)
+        weights /= sums[:, None]
+        return weights, np.log(sums)
+
+    def _inputs(self, outer: Shape, key_outer: Shape, rng: Rng) -> list[Operand]:
+        shapes = {"q": outer, "k": key_outer, "v": key_outer}
+        return [Operand.random(n, BF16, (*s, self.width), rng) for n, s in shapes.items()]
+
+    def operands(self, shape: Shape, rng: Rng) -> list[Operand]:
+        batch, heads, length, key_heads = (*shape, shape[1])[:4]
+        q, k, v = self._inputs((batch, heads, length), (batch, key_heads, length), rng)
+        rows = spread(length, 1 if batch * heads * length**2 <= MAX_EXACT_SCORES else 128, rng)
+        o, slack = np.empty((2, batch, heads, len(rows), self.width))
+        lse = np.empty(o.shape[:-1])
+        for b, h in np.ndindex(batch, heads):
+            group = (b, h * key_heads // heads)
+            weights, lse[b, h] = self._softmax(q.part((b, h, rows)), k.part(group), rows)
+            o[b, h], slack[b, h] = _product(weights, v.part(group))
+        sample = np.s_[:, :, rows]
+        return [
+            *(q, k, v),
+            Operand.output("o", BF16, o, slack, q.shape, sample),
+            Operand.output("lse", F32, lse, ABSOLUTE_SLACK, q.shape[:-1], sample),
+        ]
+
+    def peers(self, emulated: bool) -> Sequence[Peer]:
+        if emulated:
+            return ()
+        triton = [
+            Peer("Triton", str(configuration), functools.partial(self._triton, configuration))
+            for configuration in TRITON_CONFIGURATIONS[self.width]
+        ]
+        return [Peer("cuDNN", "scaled_dot_product_attention", self._cudnn), *triton]
+
+    def compile_with_triton(self) -> Any:
+        from . import triton_attention
+
+        return triton_attention.compile_offline(self, TRITON_CONFIGURATIONS[self.width][0])
+
+    def _attend_with_cudnn(self, q: Any, k: Any, v: Any) -> Any:
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        from torch.nn.functional import scaled_dot_product_attention
+
+        # With this backend alone, PyTorch raises an error rather than take another.
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            return scaled_dot_product_attention(q, k, v, is_causal=self.causal, scale=self.scale)
+
+    def _cudnn(self, *tensors: Any) -> Launch:
+        return lambda: {"o": self._attend_with_cudnn(*tensors[:3])}
+
+    def _triton(self, configuration: TritonConfiguration, *tensors: Any) -> Launch:
+        from . import triton_attention
+
+        return triton_attention.bind(self, configuration, *tensors)
+
+
+class VarlenAttention(Attention):
+    """Shapes are (sequences, heads, mean length). Lengths are from half to 1.5 times the mean."""
+
+    @property
+    def program(self) -> str:
+        return "attention_varlen.mlir"
+
+    @property
+    def entry(self) -> str:
+        return super().entry + "_varlen"
+
+    @staticmethod
+    def lengths(shape: Shape) -> list[int]:
+        """Evenly spaced, long and short ones in turn."""
+        count, _, mean = shape[:3]
+        ranks = [count - 1 - i // 2 if i % 2 else i // 2 for i in range(count)]
+        return [math.ceil(mean * (0.5 + (rank + 0.49) / count)) for rank in ranks]
+
+    def work(self, shape: Shape) -> int:
+        return sum(Attention.work(self, (1, shape[1], n)) for n in self.lengths(shape))
+
+    def cases(self) -> Sequence[Case]:
+        return [
+            Case((1, 1, 1)),
+            Case((3, 2, 130, 1), sm_limit=2),
+            Case((9, 8, 601, 2), hardware_only=True),
+        ]
+
+    def operands(self, shape: Shape, rng: Rng) -> list[Operand]:
+        _, heads, _, key_heads = (*shape, shape[1])[:4]
+        lengths = self.lengths(shape)
+        starts = np.cumsum([0, *lengths])
+        tokens = int(starts[-1])
+        q, k, v = self._inputs((heads, tokens), (key_heads, tokens), rng)
+        is_small = heads * sum(n**2 for n in lengths) <= MAX_EXACT_SCORES
+        rows = spread(tokens, 1 if is_small else 128, rng)
+        o, slack = np.empty((2, heads, len(rows), self.width))
+        lse = np.empty(o.shape[:-1])
+        for h, s in np.ndindex(heads, len(lengths)):
+            own = (starts[s] <= rows) & (rows < starts[s + 1])
+            keys = np.s_[h * key_heads // heads, starts[s] : starts[s + 1]]
+            queries = q.part((h, rows[own]))
+            weights, lse[h, own] = self._softmax(queries, k.part(keys), rows[own] - starts[s])
+            o[h, own], slack[h, own] = _product(weights, v.part(keys))
+        sample = np.s_[:, rows]
+        return [
+            *(q, k, v),
+            Operand.output("o", BF16, o, slack, q.shape, sample),
+            Operand.output("lse", F32, lse, ABSOLUTE_SLACK, q.shape[:-1], sample),
+            *(Operand.given(name, I32, starts) for name in ("query_starts", "key_starts")),
+        ]
+
+    def peers(self, emulated: bool) -> Sequence[Peer]:
+        return ()
+
+    def compile_with_triton(self) -> Any:
+        return None
+
+
+class AttentionBackward(Attention):
+    """Shapes are (batch, heads, length)."""
+
+    @property
+    def program(self) -> str:
+        return "attention_backward.mlir"
+
+    @property
+    def entry(self) -> str:
+        return super().entry + "_backward"
+
+    def work(self, shape: Shape) -> int:
+        """Five products, where the forward pass has two."""
+        return super().work(shape) * 5 // 2
+
+    def cases(self) -> Sequence[Case]:
+        return [
+            Case((1, 1, 1)),
+            Case((1, 2, 203), sm_limit=2),
+            Case((3, 16, 523), hardware_only=True),
+        ]
+
+    def _head(self, length: int, rng: Rng) -> list[Any]:
+        """The six inputs of one head, and then each of its gradients with its slack."""
+        shape = (length, self.width)
+        q, k, v, do = (Operand.random("", BF16, shape, rng).values() for _ in range(4))
+        p, lse = self._softmax(q, k, np.arange(length))
+        o = Operand.given("", BF16, p @ v).values()
+        ds = self.scale * p * (do @ v.T - (do * o).sum(1, keepdims=True))
+        return [q, k, v, o, do, lse, *_product(ds, k), *_product(ds.T, q), *_product(p.T, do)]
+
+    def operands(self, shape: Shape, rng: Rng) -> list[Operand]:
+        batch, heads, length = shape
+        # Any gradient needs all the scores of its head, so a large problem repeats one head.
+        is_small = batch * heads * length**2 <= MAX_EXACT_SCORES
+        distinct = (batch, heads) if is_small else (1, 1)
+        columns = zip(*(self._head(length, rng) for _ in np.ndindex(distinct)), strict=True)
+        arrays = [
+            np.broadcast_to(np.reshape(c, distinct + c[0].shape), (batch, heads, *c[0].shape))
+            for c in columns
+        ]
+        inputs = [
+            Operand.given(name, F32 if name == "lse" else BF16, array)
+            for name, array in zip(("q", "k", "v", "o", "do", "lse"), arrays[:6], strict=True)
+        ]
+        sample = np.s_[:, :, spread(length, 1 if is_small else 64, rng)]
+        return inputs + [
+            Operand.output(name, BF16, array[sample], slack[sample], array.shape, sample)
+            for name, array, slack in zip(
+                ("dq", "dk", "dv"), arrays[6::2], arrays[7::2], strict=True
+            )
+        ]
+
+    def peers(self, emulated: bool) -> Sequence[Peer]:
+        return () if emulated else [Peer("cuDNN", "autograd", self._cudnn)]
+
+    def compile_with_triton(self) -> Any:
+        return None
+
+    def _cudnn(self, *tensors: Any) -> Launch:
+        import torch
+
+        inputs, do = [tensor.detach().requires_grad_() for tensor in tensors[:3]], tensors[4]
+        o = self._attend_with_cudnn(*inputs)
+
+        def launch() -> dict[str, Any]:
+            gradients = torch.autograd.grad(o, inputs, do, retain_graph=True)
+            return dict(zip(("dq", "dk", "dv"), gradients, strict=True))
+
+        return launch

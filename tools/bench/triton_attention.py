@@ -1,0 +1,95 @@
+"""The Triton peer for forward attention: TMA, exp2, and masks only on the tiles that need them."""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+import functools
+from typing import Any
+
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from .attention import Attention, TritonConfiguration
+from .kernel import Launch
+
+
+@triton.jit
+def take_keys(state, queries, k, v, head, first, last, limits, rate, MASKED: tl.constexpr):
+    """Folds the keys from `first` to `last` into the state. A row sees those below its limit."""
+    peak, norm, total = state
+    KEYS: tl.constexpr = k.block_shape[1]
+    WIDTH: tl.constexpr = k.block_shape[2]
+    for start in range(first, last, KEYS):
+        scores = tl.dot(queries, k.load([head, start, 0]).reshape(KEYS, WIDTH).T)
+        if MASKED:
+            seen = start + tl.arange(0, KEYS)[None, :] < limits[:, None]
+            scores = tl.where(seen, scores, float("-inf"))
+        new_peak = tl.maximum(peak, tl.max(scores, 1) * rate)
+        weights = tl.exp2(scores * rate - new_peak[:, None])
+        fade = tl.exp2(peak - new_peak)
+        norm = norm * fade + tl.sum(weights, 1)
+        values = v.load([head, start, 0]).reshape(KEYS, WIDTH)
+        total = tl.dot(weights.to(v.dtype), values, total * fade[:, None])
+        peak = new_peak
+    return peak, norm, total
+
+
+@triton.jit
+def attend(q, k, v, o, lse, length, group, scale, CAUSAL: tl.constexpr):
+    QUERIES: tl.constexpr = q.block_shape[1]
+    KEYS: tl.constexpr = k.block_shape[1]
+    WIDTH: tl.constexpr = q.block_shape[2]
+    # The last queries have the most work, and so go first.
+    top, head = (tl.num_programs(0) - 1 - tl.program_id(0)) * QUERIES, tl.program_id(1)
+    rows = top + tl.arange(0, QUERIES)
+    if CAUSAL:
+        whole, last, limits = top, tl.minimum(top + QUERIES, length), rows + 1
+    else:
+        whole, last, limits = length // KEYS * KEYS, length, tl.full((QUERIES,), length, tl.int32)
+
+    queries = q.load([head, top, 0]).reshape(QUERIES, WIDTH)
+    rate = scale * 1.4426950408889634
+    state = (
+        tl.full((QUERIES,), float("-inf"), tl.float32),
+        tl.zeros((QUERIES,), tl.float32),
+        tl.zeros((QUERIES, WIDTH), tl.float32),
+    )
+    state = take_keys(state, queries, k, v, head // group, 0, whole, limits, rate, False)
+    state = take_keys(state, queries, k, v, head // group, whole, last, limits, rate, True)
+    peak, norm, total = state
+    o.store([head, top, 0], (total / norm[:, None]).to(o.dtype).reshape(1, QUERIES, WIDTH))
+    tl.store(lse + head * length + rows, (peak + tl.log2(norm)) * 0.6931471805599453, rows < length)
+
+
+def _blocks(attention: Attention, configuration: TritonConfiguration) -> list[list[int]]:
+    queries, keys = configuration.queries, configuration.keys
+    return [[1, rows, attention.width] for rows in (queries, keys, keys, queries)]
+
+
+def _options(configuration: TritonConfiguration) -> dict[str, int]:
+    return {"num_stages": configuration.stages, "num_warps": configuration.warps}
+
+
+def bind(attention: Attention, configuration: TritonConfiguration, *tensors: Any) -> Launch:
+    q, k, _, _, lse = tensors
+    batch, heads, length, _ = q.shape
+    flat = [tensor.flatten(0, 1) for tensor in tensors[:4]]
+    descriptors = map(TensorDescriptor.from_tensor, flat, _blocks(attention, configuration))
+    return functools.partial(
+        attend[triton.cdiv(length, configuration.queries), batch * heads],
+        *(*descriptors, lse, length, heads // k.shape[1], attention.scale),
+        CAUSAL=attention.causal,
+        **_options(configuration),
+    )
+
+
+def compile_offline(attention: Attention, configuration: TritonConfiguration) -> Any:
+    signature = {
+        name: f"tensordesc<bf16[{','.join(map(str, block))}]>"
+        for name, block in zip("qkvo", _blocks(attention, configuration), strict=True)
+    }
+    signature |= {"lse": "*fp32", "length": "i32", "group": "i32", "scale": "fp32"}
+    source = ASTSource(attend, signature | {"CAUSAL": "constexpr"}, {"CAUSAL": attention.causal})
+    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=_options(configuration))
