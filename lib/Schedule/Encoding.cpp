@@ -21,9 +21,18 @@ Encoding::Encoding(z3::context &context, const Analysis &analysis,
   encodeRoles();
   encodeDependences();
   encodeHandoffIssue();
+  // Waits and releases make most pairs, and fit nearly anywhere.
+  auto isSlight = [&](unsigned node) {
+    return problem.nodes[node].uses.empty() &&
+           problem.nodes[node].registers == 0 &&
+           analysis.nodes[node].longestIssue < interval / 64;
+  };
   for (unsigned second = 0; second < analysis.size(); ++second)
     for (unsigned first = 0; first < second; ++first)
-      encodeExclusion(first, second);
+      if (isSlight(first) || isSlight(second))
+        deferred.emplace_back(first, second);
+      else
+        encodeExclusion(first, second);
   encodeUncut();
   encodeMemory();
   encodeRegisters();
@@ -410,11 +419,7 @@ void Encoding::require(Objective objective, int64_t bound) {
 // Solving
 //===----------------------------------------------------------------------===//
 
-Answer Encoding::run(const z3::expr &goal, uint64_t &limit, uint64_t &budget) {
-  z3::check_result result = decide(goal, limit, budget);
-
-  if (result != z3::sat)
-    return {std::nullopt, result == z3::unsat};
+Schedule Encoding::decode() const {
   Schedule schedule{interval};
   for (unsigned node = 0; node < origin; ++node) {
     schedule.start.push_back(valueOf(node));
@@ -423,6 +428,32 @@ Answer Encoding::run(const z3::expr &goal, uint64_t &limit, uint64_t &budget) {
           return isTrue(runsIn(node, role));
         }));
   }
+  return schedule;
+}
+
+bool Encoding::refine(const Schedule &schedule) {
+  std::vector<int64_t> issues = analysis.issues(schedule.role);
+  size_t before = deferred.size();
+  llvm::erase_if(deferred, [&](std::pair<unsigned, unsigned> pair) {
+    auto [a, b] = pair;
+    int64_t lag = llvm::mod(schedule.start[b] - schedule.start[a], interval);
+    if (schedule.role[a] != schedule.role[b] ||
+        (lag >= issues[a] && lag + issues[b] <= interval))
+      return false;
+    encodeExclusion(a, b);
+    return true;
+  });
+  return deferred.size() != before;
+}
+
+Answer Encoding::run(const z3::expr &goal, uint64_t &limit, uint64_t &budget) {
+  Schedule schedule;
+  do {
+    if (z3::check_result result = decide(goal, limit, budget);
+        result != z3::sat)
+      return {std::nullopt, result == z3::unsat};
+    schedule = decode();
+  } while (refine(schedule));
   normalize(analysis, schedule);
   return {std::move(schedule)};
 }

@@ -64,6 +64,9 @@ private:
   Sum stageSpans();
   const Sum &exposure();
 
+  Schedule decode() const;
+  /// Encodes the deferred pairs that overlap in `schedule`. False if none does.
+  bool refine(const Schedule &schedule);
   Answer run(const z3::expr &goal, uint64_t &limit, uint64_t &budget);
 
   const Analysis &analysis;
@@ -76,6 +79,8 @@ private:
   /// By node: a time that hand-offs put off from its start. Its issue ends that
   /// much later.
   std::vector<unsigned> delayed;
+  /// Pairs of nodes whose exclusion is left out until a schedule breaks it.
+  std::vector<std::pair<unsigned, unsigned>> deferred;
   /// By group and role.
   std::vector<std::vector<z3::expr>> choices;
   /// By pair of groups.

@@ -101,6 +101,7 @@ std::optional<Schedule> listSchedule(const Analysis &analysis) {
 
   // Copies take turns, and a node that waits for later copies skips theirs.
   std::vector<Precedence> skips;
+  skips.reserve(analysis.dependences.size());
   for (const Precedence &edge : analysis.dependences)
     skips.push_back({edge.from, edge.to,
                      llvm::divideCeilSigned(serial.start[edge.from] +

@@ -182,11 +182,12 @@ bool tryMoves(const Analysis &analysis, Schedule order, Nudge move,
 Schedule tighten(const Analysis &analysis, Schedule schedule,
                  int64_t lowerBound) {
   int64_t movesLeft = moveLimit(analysis);
+  auto spendMove = [&] { return movesLeft-- > 0; };
   auto helps = [&](Nudge move) {
-    return movesLeft-- > 0 &&
+    return spendMove() &&
            tryMoves(analysis, schedule, move, [&](const Schedule &order) {
              std::optional<Schedule> shorter;
-             if (movesLeft-- > 0)
+             if (spendMove())
                shorter = shorten(analysis, order, schedule.interval, move);
              if (shorter)
                schedule = *shorter;

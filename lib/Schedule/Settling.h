@@ -9,7 +9,8 @@ namespace gpuc::schedule {
 
 /// Keeps the interval of the valid `schedule` and worsens no objective. Moves
 /// streaming loads and their waits late, everything else early, and work to the
-/// smallest and lowest-numbered roles. Buffers' lifetimes count first.
+/// smallest and lowest-numbered roles. Slack before the waits for asynchronous
+/// work counts first, then buffers' lifetimes.
 Schedule settle(const Analysis &analysis, Schedule schedule);
 
 } // namespace gpuc::schedule

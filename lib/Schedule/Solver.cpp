@@ -104,7 +104,8 @@ private:
     return explainInfeasible();
   }
 
-  /// Drops registers, then buffers, to see which of them are to blame.
+  /// Drops registers, buffers and uncut pairs in turn, to see which are to
+  /// blame.
   Error explainInfeasible() {
     Problem relaxed = analysis.problem;
     auto isRefuted = [&] {
@@ -145,18 +146,22 @@ private:
       return llvm::join(parts, ", ");
     };
     return llvm::createStringError(
-        "in every order, the live values exceed a role's registers (" +
-        list(analysis.problem.roles, "has") +
+        "in every order, the live values exceed " +
+        std::string(analysis.problem.registerFile ? "the register file or "
+                                                  : "") +
+        "a role's registers (" + list(analysis.problem.roles, "has") +
         "): " + list(analysis.problem.nodes, "takes"));
   }
 
-  /// Tries the lower bound, where most loops end. Then it alternates between
-  /// one step below the best, which ends the search if refuted, and bisection.
+  /// Tries the lower bound, where most loops end, and then bisects. Every third
+  /// probe, and each once the range is narrow, is one step below the best,
+  /// which ends the search if refuted. The rest of the budget is left for the
+  /// ties.
   void shortenInterval() {
     int64_t step = analysis.step;
     int64_t low = proved;
     bool exact = true;
-    for (unsigned round = 0; budget > 4 * share; ++round) {
+    for (unsigned round = 0; budget > 3 * share; ++round) {
       int64_t high = (std::min(best.interval, beat) - 1) / step * step;
       // Once a probe has gone unanswered, the last percent is not worth more.
       if (low > high || (!exact && high - low < high / 100))
@@ -217,11 +222,11 @@ private:
   /// No schedule has a shorter interval than this.
   int64_t proved;
   uint64_t budget;
-  /// The most that one interval may take of the budget.
+  /// The most that the search at one interval may take of the budget.
   uint64_t share;
   int64_t beat;
   Schedule best;
-  /// Whether `best` comes from Z3.
+  /// Whether Z3 has shortened the interval.
   bool searched = false;
   /// The values of the objectives that are minimised already.
   llvm::SmallVector<int64_t> decided;

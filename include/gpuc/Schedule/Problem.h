@@ -22,6 +22,8 @@ namespace gpuc::schedule {
 /// A functional unit of the SM. All roles share it; it serves one node at once.
 struct Unit {
   std::string name;
+
+  bool operator==(const Unit &) const = default;
 };
 
 /// A set of warps that run one instruction stream. A role may stay unused.
@@ -35,6 +37,8 @@ struct Role {
   /// schedule says. A node's issue, unit cycles and registers are those of one
   /// copy; its bytes are those of all.
   unsigned copies = 1;
+
+  bool operator==(const Role &) const = default;
 };
 
 /// The unit is busy for `cycles`, from `offset` after the node's start.
@@ -42,6 +46,8 @@ struct UnitUse {
   unsigned unit = 0;
   int64_t cycles = 0;
   int64_t offset = 0;
+
+  bool operator==(const UnitUse &) const = default;
 };
 
 struct Node {
@@ -71,6 +77,8 @@ struct Node {
   /// What writing or reading that buffer adds to a node's issue: once to this
   /// node's if the result is handed off, and to a user's for each such edge.
   int64_t handoffIssue = 0;
+
+  bool operator==(const Node &) const = default;
 };
 
 /// `to`, `distance` iterations later, starts at least `latency` after `from`.
@@ -98,6 +106,8 @@ struct Edge {
   /// Holds for every pair of copies even if both nodes have equally many, as
   /// for a barrier or for a buffer that all copies fill.
   bool allCopies = false;
+
+  bool operator==(const Edge &) const = default;
 };
 
 /// Edges of distance 0 go from a lower node index to a higher one, so the nodes
@@ -119,6 +129,8 @@ struct Problem {
   std::optional<unsigned> registerFile;
   /// Budgets are multiples of this.
   unsigned registerGranule = 8;
+
+  bool operator==(const Problem &) const = default;
 };
 
 /// Says what makes `problem` malformed, if anything. A well-formed problem may

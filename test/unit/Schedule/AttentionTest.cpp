@@ -209,6 +209,11 @@ TEST(Attention, FewerRegistersLeaveTheOverlapToTheOtherCopies) {
 }
 
 TEST(Attention, ASlowerSpecialFunctionUnitSetsThePace) {
+  // At half the rate it is as busy as the tensor core, and the copies still
+  // hide both.
+  EXPECT_EQ(optimum(forward(2, 214, 1408).problem).interval, 4 * 704);
+  EXPECT_EQ(optimum(forward(1, 214, 1408).problem).interval,
+            optimum(forward(1, 214).problem).interval + 704);
   Solution solution = solved(forward(2, 214, 1500).problem);
   EXPECT_EQ(solution.quality, Solution::Quality::Optimal);
   EXPECT_EQ(solution.schedule.interval, 2 * 1500);

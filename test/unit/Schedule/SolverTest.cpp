@@ -386,6 +386,10 @@ TEST(Solver, HeuristicsAndZ3AgreeOnLargerProblems) {
       addCopies(random, problem);
     if (seed % 3 == 0)
       addLimits(random, problem);
+    // Some nodes are as slight as waits, whose exclusion is encoded lazily.
+    for (Node &node : problem.nodes)
+      node.issue =
+          node.uses.empty() && node.registers == 0 ? 1 : 8 * node.issue;
     llvm::Expected<Solution> quick = solve(problem, {.budget = 0});
     if (!quick) {
       EXPECT_THAT(llvm::toString(quick.takeError()),
