@@ -6,9 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "gpuc/Dialect/Pipe/Copies.h"
 #include "Arrays.h"
 #include "HelperLoops.h"
+#include "gpuc/Dialect/Pipe/Copies.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
@@ -212,22 +212,23 @@ static void tryAsync(Emitter &b, const Role &role, const Chunk &chunk,
         static_cast<unsigned>(NVVM::NVVMMemorySpace::Global));
     Value source =
         LLVM::IntToPtrOp::create(b, global, b.toBits(chunk.getGlobalAddress()));
-    // Lanes whose chunks lie in the same banks start on different units.
-    int64_t units = chunk.getBytes() / bytes;
-    Value first =
-        arith::DivUIOp::create(b, role.lane, b.i32(threadsPerWarp / units));
-    for (int64_t unit = 0; unit < units; ++unit) {
-      Value offset =
-          units == 1
-              ? b.i32(0)
-              : b.mul(arith::XOrIOp::create(b, first, b.i32(unit)), bytes);
-      NVVM::CpAsyncOp::create(b, b.advance(chunk.getSharedAddress(), offset),
-                              b.advance(source, offset), bytes,
-                              bytes == chunkBytes
-                                  ? NVVM::LoadCacheModifierKind::CG
-                                  : NVVM::LoadCacheModifierKind::CA,
-                              Value());
+    Value offset = b.i32(0);
+    if (int64_t units = chunk.getBytes() / bytes; units > 1) {
+      auto loop = scf::ForOp::create(b, b.i32(0), b.i32(units), b.i32(1));
+      keepLean(loop, /*mayHoist=*/true);
+      b.setInsertionPointToStart(loop.getBody());
+      // Lanes whose chunks lie in the same banks start on different units.
+      Value first =
+          arith::DivUIOp::create(b, role.lane, b.i32(threadsPerWarp / units));
+      offset =
+          b.mul(arith::XOrIOp::create(b, first, loop.getInductionVar()), bytes);
     }
+    NVVM::CpAsyncOp::create(b, b.advance(chunk.getSharedAddress(), offset),
+                            b.advance(source, offset), bytes,
+                            bytes == chunkBytes
+                                ? NVVM::LoadCacheModifierKind::CG
+                                : NVVM::LoadCacheModifierKind::CA,
+                            Value());
   });
 }
 
