@@ -44,6 +44,7 @@ add(gemm, "f16-sums", np.float16, np.float16, True, True, (64, 32, 32))
 add(gemm, "tf32", np.float32, np.float32, False, True, (64, 64, 32))
 add(gemm, "tf32-transposed", np.float32, np.float32, True, False, (64, 32, 16))
 add(gemm, "e4m3", float8_e4m3fn, np.float32, False, True, (128, 64, 128))
+add(gemm, "s8-128B", np.int8, np.int32, False, True, (64, 64, 128))
 add(gemm, "e5m2", float8_e5m2, np.float32, False, False)
 add(gemm, "s8", np.int8, np.int32, False, True, (128, 128, 32), num_warps=8)
 

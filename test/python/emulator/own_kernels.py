@@ -1,5 +1,6 @@
 """gpuc's example kernels as plain launches, so that tests can alter and observe their PTX."""
 
+import functools
 import operator
 
 import ml_dtypes
@@ -7,7 +8,7 @@ import numpy as np
 from foreign import Launch, aligned, small_integers
 
 import gpuc
-from gpuc import emulator
+from gpuc import _runtime, emulator
 
 _DTYPES = {
     "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64,
@@ -15,6 +16,9 @@ _DTYPES = {
     "f8E8M0FNU": ml_dtypes.float8_e8m0fnu, "f16": np.float16, "bf16": ml_dtypes.bfloat16,
     "f32": np.float32, "f64": np.float64,
 }  # fmt: skip
+
+# CUtensorMapDataType; the types of one byte are 0.
+_MAP_TYPES = {"i16": 1, "i32": 3, "i64": 5, "index": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9}
 
 # No value here is negative or overflows, so the signed and unsigned operations agree.
 _OPERATIONS = {
@@ -27,16 +31,30 @@ _OPERATIONS = {
 }  # fmt: skip
 
 
-def make_argument(argument, extent):
-    """Dynamic extents are `extent` in an array's last two axes, and 2 before them."""
+@functools.cache
+def compile_once(path):
+    return gpuc.compile(path)
+
+
+def _make_argument(argument, extent, batch_axes):
     dtype = np.dtype(_DTYPES[argument["type"]])
     if argument["kind"] == "scalar":
         return dtype.type(1)
-    rank = len(argument["shape"])
-    shape = [n or (extent if i >= rank - 2 else 2) for i, n in enumerate(argument["shape"])]
+    batched = batch_axes if len(argument["shape"]) > batch_axes else 0
+    shape = [n or (2 if i < batched else extent) for i, n in enumerate(argument["shape"])]
     array = aligned(int(np.prod(shape)) * dtype.itemsize).view(dtype).reshape(shape)
-    array[...] = abs(small_integers(shape, np.int8, 0))
+    if array.ndim == 1 and argument["type"] in ("i32", "i64", "index"):
+        # These serve as indices, and as the starts of segments.
+        array[...] = np.arange(len(array)) * 3 // len(array) * ((extent - 1) // 2)
+    else:
+        array[...] = abs(small_integers(shape, np.int8, 0))
     return array
+
+
+def make_arguments(function, extent):
+    """Dynamic extents are `extent`, but 2 for axes before the last two of the greatest rank."""
+    rank = max(len(argument.get("shape", ())) for argument in function["arguments"])
+    return [_make_argument(argument, extent, rank - 2) for argument in function["arguments"]]
 
 
 class _FreshLaunch(Launch):
@@ -76,25 +94,49 @@ def _evaluate(value, earlier, arguments):
     return int(function(*(earlier[i] for i in value["operands"])))
 
 
-def _make_parameter(parameter, values, arguments):
-    address = values[parameter.get("address", parameter.get("value"))]
-    array = next((x for x in arguments if x.ndim and x.ctypes.data == address), None)
-    if parameter["kind"] == "value":
-        size = parameter["bytes"]
-        return (address % 256**size).to_bytes(size, "little") if array is None else array
-    if array is None:  # A map that this call does not use has one element, at a made-up address.
-        array = aligned(16).view(_DTYPES[parameter["type"]])
-    shape = [values[i] for i in reversed(parameter["extents"])]
-    strides = [*(values[i] for i in reversed(parameter["strides"])), array.itemsize]
-    view = np.lib.stride_tricks.as_strided(array, shape, strides)
-    return emulator.TensorMap(view, parameter["box"][::-1], parameter["swizzle"])
+class _EncodedMap(emulator.TensorMap):
+    """A tensor map as the manifest describes it, which may reach far beyond its array."""
+
+    def __init__(self, parameter, values, array):
+        self.array = array
+        extents = [values[i] for i in parameter["extents"]]
+        self._bytes = _runtime.encode_tensor_map(
+            _MAP_TYPES.get(parameter["type"], 0),
+            values[parameter["address"]] % 2**64,
+            extents,
+            [values[i] for i in parameter["strides"]],
+            parameter["box"],
+            [1] * len(extents),
+            (0, 32, 64, 128).index(parameter["swizzle"]),
+            False,
+        )
+
+
+def _find_array(function, index, values, arrays):
+    """The array whose address the value is computed from."""
+    value = function["values"][index]
+    if value["op"] in ("address", "scratch"):
+        return next(x for x in arrays if x.ndim and x.ctypes.data == values[index])
+    # The first operand of a select is its condition.
+    operands = value.get("operands", [])[value["op"] == "select" :]
+    found = (_find_array(function, i, values, arrays) for i in operands)
+    return next((array for array in found if array is not None), None)
+
+
+def _make_parameter(function, parameter, values, arguments):
+    if parameter["kind"] != "value":
+        array = _find_array(function, parameter["address"], values, arguments)
+        return _EncodedMap(parameter, values, array)
+    value, size = values[parameter["value"]], parameter["bytes"]
+    array = next((x for x in arguments if x.ndim and x.ctypes.data == value), None)
+    return (value % 256**size).to_bytes(size, "little") if array is None else array
 
 
 def launches(path, extent):
     """The launches of each function in an MLIR file, on one SM."""
-    module = gpuc.compile(path)
+    module = compile_once(path)
     for function in module.manifest["functions"]:
-        arguments = [make_argument(argument, extent) for argument in function["arguments"]]
+        arguments = make_arguments(function, extent)
         values, zeroed = [], []
         for value in function["values"]:
             if value["op"] == "scratch":
@@ -112,7 +154,9 @@ def launches(path, extent):
             )
             options = {key: variant[key] for key in ("block", "cluster", "shared_bytes")}
             options["grid"] = [values[i] for i in variant["grid"]]
-            options["args"] = [_make_parameter(p, values, arguments) for p in variant["parameters"]]
+            options["args"] = [
+                _make_parameter(function, p, values, arguments) for p in variant["parameters"]
+            ]
             run = _FreshLaunch(module.ptx, variant["kernel"], {"strict": True, **options})
             run.zeroed = zeroed
             yield run
