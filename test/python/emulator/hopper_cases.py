@@ -275,3 +275,20 @@ for dtype in (np.int32, np.uint32, np.int64, np.uint64):
     add(index_arithmetic, np.dtype(dtype).name, f"index_{np.dtype(dtype)}", dtype)
 add(multicast_ring, "nvcc")
 add(pass_around, "nvcc")
+
+
+def relay(kind, dtype, box, swizzle):
+    source, target = (small_integers((2 * box[0], *box[1:]), dtype, seed) for seed in (10, 11))
+    expected = source + target if kind == "Add" else source
+    maps = [TensorMap(array, box, swizzle) for array in (source, target)]
+    options = {"grid": 2, "args": [*maps, box[0]]}
+    launch = Launch(compile_cuda("hopper_async.cu"), f"relay{kind}{len(box)}", options)
+    return Case(launch, target, expected)
+
+
+add(relay, "4d-128B", "Copy", np.float16, (2, 2, 2, 64), 128)
+add(relay, "4d-64B", "Copy", np.float16, (2, 2, 4, 32), 64)
+add(relay, "4d-unswizzled", "Copy", np.float32, (2, 2, 2, 32), 0)
+add(relay, "multicast-2d", "Multicast", np.float16, (8, 64), 128)
+add(relay, "multicast-4d", "Multicast", np.float16, (2, 2, 2, 64), 128)
+add(relay, "add-5d", "Add", np.float32, (2, 1, 2, 2, 32), 128)

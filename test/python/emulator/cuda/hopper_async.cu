@@ -140,6 +140,56 @@ extern "C" __global__ void loadBox(const __grid_constant__ CUtensorMap map,
     out[32 * y + t] = box[y][t / 4 ^ y][t % 4];
 }
 
+enum class Relay { Copy, Multicast, Add };
+
+/// Moves two boxes of 1024 bytes, which are neighbours in the outermost
+/// dimension. CTA r of two stores box r, which under multicast the other loads.
+template <int Rank, Relay Kind>
+static __device__ void relay(const CUtensorMap &from, const CUtensorMap &to,
+                             int step) {
+  __shared__ alignas(1024) char boxes[2][1024];
+  __shared__ uint64_t loaded;
+  int rank = cg::this_cluster().block_rank();
+  int32_t own[Rank] = {};
+  int32_t other[Rank] = {};
+  own[Rank - 1] = rank * step;
+  other[Rank - 1] = (1 - rank) * step;
+  ptx::mbarrier_init(&loaded, 1);
+  publishBarriers();
+
+  if constexpr (Kind == Relay::Multicast) {
+    expect(&loaded, sizeof boxes);
+    ptx::cp_async_bulk_tensor(ptx::space_cluster, ptx::space_global,
+                              boxes[1 - rank], &from, other, &loaded,
+                              uint16_t{0b11});
+  } else {
+    expect(&loaded, sizeof boxes[rank]);
+    ptx::cp_async_bulk_tensor(ptx::space_shared, ptx::space_global, boxes[rank],
+                              &from, own, &loaded);
+  }
+  await(&loaded, 0);
+  if constexpr (Kind == Relay::Add)
+    ptx::cp_reduce_async_bulk_tensor(ptx::space_global, ptx::space_shared,
+                                     ptx::op_add, &to, own, boxes[rank]);
+  else
+    ptx::cp_async_bulk_tensor(ptx::space_global, ptx::space_shared, &to, own,
+                              boxes[rank]);
+  ptx::cp_async_bulk_commit_group();
+  ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
+  cg::this_cluster().sync();
+}
+
+#define RELAY(Kind, Rank)                                                      \
+  extern "C" __global__ void __cluster_dims__(2)                               \
+      relay##Kind##Rank(const __grid_constant__ CUtensorMap from,              \
+                        const __grid_constant__ CUtensorMap to, int step) {    \
+    relay<Rank, Relay::Kind>(from, to, step);                                  \
+  }
+RELAY(Copy, 4)
+RELAY(Multicast, 2)
+RELAY(Multicast, 4)
+RELAY(Add, 5)
+
 extern "C" __global__ void report(int limit) {
   printf("%d: %5.2f %-4s| %llx %c 100%%\n", threadIdx.x, threadIdx.x / 4.0,
          "ok", 1ULL << 40, 'a' + threadIdx.x);
