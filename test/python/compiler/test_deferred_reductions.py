@@ -20,9 +20,10 @@ def reducing(shape, dims, element, kind, update, start):
     zeros, kept_zeros = ", %c0" * len(shape), ", %c0" * len(kept)
 
     def reduce(name, source):
+        result = f"%{name}" if kept else f"%{name}_tile"
         text = f"""%{name}s = tile.load %{source}[%i{zeros}] : {whole} -> {tile}
-      %{name}{"" if kept else "_tile"} = tile.reduce {kind} %{name}s {list(dims)} : {tile} -> {reduced}"""
-        return text if kept else f"{text}\n%{name} = tensor.extract %{name}_tile[] : {reduced}"
+      {result} = tile.reduce {kind} %{name}s {list(dims)} : {tile} -> {reduced}"""
+        return text if kept else f"{text}\n%{name} = tensor.extract {result}[] : {reduced}"
 
     first = f"tile.load %factors[%n{kept_zeros}] : {totals} -> {total}"
     if start is not None:

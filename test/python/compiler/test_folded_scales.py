@@ -67,9 +67,29 @@ def test_weights_for_every_sign_and_filler(scaling, filler):
             np.testing.assert_allclose(c.result(), np.exp(x - base), rtol=error, atol=1e-37)
 
 
+@pytest.mark.parametrize(("name", "power"), [("exp", np.exp), ("exp2", np.exp2)])
+def test_factor_outside_the_difference(name, power):
+    last = f"""%factors = tensor.splat %scale : $T
+    %scaled = arith.mulf %factors, %shifted fastmath<reassoc> : $T
+    %value = math.{name} %scaled"""
+    epilogue = WEIGHTS.replace("%x", "%sum").replace("%value = math.exp %shifted", last)
+    source = gemm((64, 64, 64), out="f32", arguments=", %scale: f32", epilogue=epilogue)
+    module = gpuc.compile(source, target="sm_90a")
+    assert len(module.report["kernels"][0]["rewrites"]) == 1
+
+    rng = np.random.default_rng(1)
+    a, b = (small_integers(rng, shape, "bfloat16") for shape in ((64, 16), (16, 64)))
+    products = wide(a) @ wide(b)
+    for scale in (0.375, -0.125, 0.0):
+        c = Guarded((64, 64), np.float32)
+        module["gemm"].emulate(a, b, c.array, scale)
+        expected = power((products - products.max(axis=1, keepdims=True)) * scale)
+        np.testing.assert_allclose(c.result(), expected, rtol=2e-5)
+
+
 def test_only_the_fast_variant_assumes_a_sign():
     manifest = gpuc.compile(weighing("argument", "0xFF800000"), target="sm_90a").manifest
-    fast, general = manifest["functions"][0]["launches"][0]["variants"]
+    *_, fast, general = manifest["functions"][0]["launches"][0]["variants"]
     reasons = [needed["reason"] for needed in fast["requirements"]]
     assert "argument 'scale' must lie between 2^-40 and 2^40" in reasons
     assert general["requirements"] == []
@@ -78,7 +98,7 @@ def test_only_the_fast_variant_assumes_a_sign():
 @pytest.mark.parametrize("by_row", [False, True])
 def test_shifts_of_every_size(by_row):
     """Where x is the shift, the power is near 1 for modest shifts, and never out of range."""
-    shifts = f"%shifts = tile.broadcast %row [1] : tensor<4xf32> -> tensor<4x1024xf32>"
+    shifts = "%shifts = tile.broadcast %row [1] : tensor<4xf32> -> tensor<4x1024xf32>"
     if not by_row:
         shifts = "%shifts = tensor.splat %first : tensor<4x1024xf32>"
     function = build(f"""

@@ -9,7 +9,8 @@
 // is off by up to |m| / 2^24 even where x * c = m. For an m such as -1e30,
 // which programs use for "masked", the power would overflow. But floats of that
 // size differ by nothing or by so much that the base hardly matters, and so k
-// is 1 there, which rounds nothing.
+// is 1 there, which rounds nothing. Dot products hold no such filler, and are
+// spared the test. For them, a factor outside the difference joins k as well.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,6 +20,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numbers>
@@ -73,12 +75,17 @@ static Value getFactorPerShift(ImplicitLocOpBuilder &b, Value factors,
              : Value();
 }
 
+template <typename Op>
+static Op matchRegroupable(Value value) {
+  auto op = value.getDefiningOp<Op>();
+  return op && op->hasOneUse() && allows(op, FastMathFlags::reassoc) ? op
+                                                                     : nullptr;
+}
+
 /// Writes `tile` as x * c, with a c for each shift; that is null for 1.
 static std::pair<Value, Value> factorize(ImplicitLocOpBuilder &b, Value tile,
                                          Value shifts) {
-  auto product = tile.getDefiningOp<arith::MulFOp>();
-  if (product && product->hasOneUse() &&
-      allows(product, FastMathFlags::reassoc))
+  if (auto product = matchRegroupable<arith::MulFOp>(tile))
     for (unsigned side : {1, 0})
       if (Value factor =
               getFactorPerShift(b, product->getOperand(side), shifts))
@@ -86,37 +93,104 @@ static std::pair<Value, Value> factorize(ImplicitLocOpBuilder &b, Value tile,
   return {tile, Value()};
 }
 
-static void foldExponential(math::ExpOp power) {
-  auto difference = power.getOperand().getDefiningOp<arith::SubFOp>();
-  if (!getElementTypeOrSelf(power.getType()).isF32() ||
-      !allows(power, FastMathFlags::afn) || !difference ||
-      !difference->hasOneUse() || !allows(difference, FastMathFlags::reassoc) ||
-      !isWorthFolding(difference.getRhs()))
-    return;
+/// Whether `tile` is made of dot products and infinities alone.
+static bool holdsNoFiller(Value tile) {
+  SetVector<Value> sources;
+  sources.insert(tile);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    if (auto mma = source.getDefiningOp<MmaOp>()) {
+      sources.insert(mma.getAcc());
+    } else if (auto loop = source.getDefiningOp<scf::ForOp>()) {
+      sources.insert(loop.getTiedLoopRegionIterArg(cast<OpResult>(source)));
+    } else if (auto argument = dyn_cast<BlockArgument>(source)) {
+      auto owner = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
+      if (!owner)
+        return false;
+      sources.insert(owner.getTiedLoopInit(argument)->get());
+      sources.insert(owner.getTiedLoopYieldedValue(argument)->get());
+    } else if (auto select = source.getDefiningOp<arith::SelectOp>();
+               select && getUnmasked(select)) {
+      sources.insert(getUnmasked(select)->get());
+    } else if (!matchPattern(source, m_AnyZeroFloat())) {
+      return false;
+    }
+  }
+  return true;
+}
 
-  ImplicitLocOpBuilder b(power.getLoc(), power);
-  Value shifts = difference.getRhs(), shift = getRepeated(shifts);
-  auto constant = [&](double value) {
-    return createFloat(b, shift.getType(), value);
-  };
+/// `shift * k`, rounded towards zero so that a finite shift stays finite, and
+/// does not make NaN of an infinite x.
+static Value multiplyFinitely(ImplicitLocOpBuilder &b, Value shift, Value k) {
+  return InlinePtxOp::create(b, shift.getType(), "mul.rz.f32 $0, $1, $2;",
+                             "=f,f,f", ValueRange{shift, k})
+      .getResult(0);
+}
+
+/// log2(e), or 1 for a huge `shift`.
+static Value chooseBase(ImplicitLocOpBuilder &b, Value shift) {
+  Type type = shift.getType();
   Value size = math::AbsFOp::create(b, shift);
   Value isModest = arith::CmpFOp::create(b, arith::CmpFPredicate::OLT, size,
-                                         constant(hugeShift));
-  Value one = constant(1);
-  Value k =
-      arith::SelectOp::create(b, isModest, constant(std::numbers::log2e), one);
+                                         createFloat(b, type, hugeShift));
+  Value one = createFloat(b, type, 1);
+  return arith::SelectOp::create(
+      b, isModest, createFloat(b, type, std::numbers::log2e), one);
+}
 
-  auto [x, factor] = factorize(b, difference.getLhs(), shifts);
+/// Rewrites an `exp` or `exp2` of `difference`, or of its product with `outer`.
+static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
+                               Value outer) {
+  bool isNatural = isa<math::ExpOp>(power);
+  if (!difference || !isWorthFolding(difference.getRhs()))
+    return failure();
+  ImplicitLocOpBuilder b(power->getLoc(), power);
+  Value shifts = difference.getRhs(), shift = getRepeated(shifts);
+  auto [x, inner] = factorize(b, difference.getLhs(), shifts);
+
+  Value k, offset;
+  if (holdsNoFiller(x)) {
+    k = createFloat(b, shift.getType(), isNatural ? std::numbers::log2e : 1);
+    if (outer) {
+      Value factor = getFactorPerShift(b, outer, shifts);
+      if (!factor)
+        return failure();
+      k = b.createOrFold<arith::MulFOp>(factor, k);
+    }
+    offset = multiplyFinitely(b, shift, k);
+  } else if (!outer) {
+    k = chooseBase(b, shift);
+    offset = arith::MulFOp::create(b, shift, k);
+  } else {
+    return failure();
+  }
+
   Value slopes =
-      repeatLike(b, shifts, factor ? arith::MulFOp::create(b, factor, k) : k);
-  Value offsets = repeatLike(
-      b, shifts, arith::NegFOp::create(b, arith::MulFOp::create(b, shift, k)));
-  power.replaceAllUsesWith(
-      math::Exp2Op::create(b, math::FmaOp::create(b, x, slopes, offsets),
-                           power.getFastmath())
-          .getResult());
+      repeatLike(b, shifts, inner ? arith::MulFOp::create(b, inner, k) : k);
+  Value offsets = repeatLike(b, shifts, arith::NegFOp::create(b, offset));
+  power->replaceAllUsesWith(math::Exp2Op::create(
+      b, math::FmaOp::create(b, x, slopes, offsets), FastMathFlags::afn));
   recordRewrite(power, "the exponential is one FMA and an exp2");
-  power.erase();
+  power->erase();
+  return success();
+}
+
+static void foldExponential(Operation *power) {
+  if (!isa<math::ExpOp, math::Exp2Op>(power) ||
+      !getElementTypeOrSelf(power->getResult(0)).isF32() ||
+      !allows(power, FastMathFlags::afn))
+    return;
+  Value exponent = power->getOperand(0);
+  if (auto product = matchRegroupable<arith::MulFOp>(exponent)) {
+    for (unsigned side : {0, 1})
+      if (succeeded(foldPower(
+              power, matchRegroupable<arith::SubFOp>(product->getOperand(side)),
+              product->getOperand(1 - side))))
+        return;
+  } else if (isa<math::ExpOp>(power)) {
+    // Before an exp2, the difference is one instruction as it stands.
+    (void)foldPower(power, matchRegroupable<arith::SubFOp>(exponent), Value());
+  }
 }
 
 namespace {

@@ -168,11 +168,6 @@ static void mergeScalings(arith::MulFOp outer) {
       {inner.getLhs(), tensor::SplatOp::create(b, outer.getType(), factor)});
 }
 
-static bool isInfinite(Value tile) {
-  APFloat value(0.0);
-  return matchPattern(tile, m_ConstantFloat(&value)) && value.isInfinity();
-}
-
 /// Takes a positive factor out of the source of `reduce`. Function arguments on
 /// which its sign depends join `assumed`; if that is null there must be none.
 static void hoistScaling(ReduceOp reduce, SetVector<Value> *assumed) {
@@ -189,13 +184,8 @@ static void hoistScaling(ReduceOp reduce, SetVector<Value> *assumed) {
   // An infinity is the same before the product as after it.
   OpOperand *use = &reduce->getOpOperand(0);
   while (auto select = use->get().getDefiningOp<arith::SelectOp>()) {
-    if (isInfinite(select.getFalseValue()))
-      use = &select.getTrueValueMutable();
-    else if (isInfinite(select.getTrueValue()))
-      use = &select.getFalseValueMutable();
-    else
-      return;
-    if (!use->get().hasOneUse())
+    use = getUnmasked(select);
+    if (!use || !use->get().hasOneUse())
       return;
   }
   arith::MulFOp product = matchScaling(use->get());

@@ -44,6 +44,17 @@ Value tile::repeatLike(ImplicitLocOpBuilder &b, Value model, Value value) {
   return copy->getResult(0);
 }
 
+OpOperand *tile::getUnmasked(arith::SelectOp select) {
+  auto isInfinite = [](Value choice) {
+    APFloat value(0.0);
+    return matchPattern(choice, m_ConstantFloat(&value)) && value.isInfinity();
+  };
+  if (isInfinite(select.getFalseValue()))
+    return &select.getTrueValueMutable();
+  return isInfinite(select.getTrueValue()) ? &select.getFalseValueMutable()
+                                           : nullptr;
+}
+
 void tile::recordRewrite(Operation *op, StringRef effect) {
   Builder b(op);
   NamedAttrList entry;

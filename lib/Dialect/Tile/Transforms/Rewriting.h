@@ -27,6 +27,9 @@ mlir::Value getRepeated(mlir::Value tile);
 mlir::Value repeatLike(mlir::ImplicitLocOpBuilder &b, mlir::Value model,
                        mlir::Value value);
 
+/// If one choice of `select` is an infinity, the other; else null.
+mlir::OpOperand *getUnmasked(mlir::arith::SelectOp select);
+
 /// Notes for the report that `op` is computed in another way.
 void recordRewrite(mlir::Operation *op, llvm::StringRef effect);
 
