@@ -74,14 +74,14 @@ def _make_scratch(buffer, values):
     return aligned(size * dtype.itemsize).view(dtype)
 
 
-def _evaluate(value, earlier, arguments):
+def _evaluate(value, earlier, arguments, sm_count):
     op = value["op"]
     argument = arguments[value["argument"]] if "argument" in value else None
     match op:
         case "constant":
             return value["value"]
         case "sm_count":
-            return 1
+            return sm_count
         case "scalar":
             return int.from_bytes(argument.tobytes(), "little")
         case "address":
@@ -132,8 +132,8 @@ def _make_parameter(function, parameter, values, arguments):
     return (value % 256**size).to_bytes(size, "little") if array is None else array
 
 
-def launches(path, extent):
-    """The launches of each function in an MLIR file, on one SM."""
+def launches(path, extent, sm_count=1):
+    """The launches of each function in an MLIR file."""
     module = compile_once(path)
     for function in module.manifest["functions"]:
         arguments = make_arguments(function, extent)
@@ -145,7 +145,7 @@ def launches(path, extent):
                 zeroed += arguments[-1:] if buffer["zeroed"] else []
                 values.append(arguments[-1].ctypes.data)
             else:
-                values.append(_evaluate(value, values, arguments))
+                values.append(_evaluate(value, values, arguments, sm_count))
         for launch in function["launches"]:
             variant = next(
                 variant

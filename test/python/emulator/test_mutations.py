@@ -119,7 +119,22 @@ def test_foreign_kernel(name):
     assert [p for p in harmless if not any(re.fullmatch(p, name) for name in survivors)] == []
 
 
+def find_repeated_waits(launch):
+    """The waits that another follows with no arrival, copy or MMA between them."""
+    text = launch.ptx.split(f".entry {launch.entry}(")[1].split(".entry")[0]
+    between = text.split("mbarrier.try_wait")[1:-1]
+    return [
+        number
+        for number, code in enumerate(between, 1)
+        if not re.search(r"mbarrier\.|cp\.|wgmma\.|stmatrix|\$L", code)
+    ]
+
+
 def test_own_gemm(examples):
-    # Several tiles on one SM, each of more steps than the ring has slots.
-    (launch,) = own_kernels.launches(examples / "gemm.mlir", extent=328)
-    assert unexplained(find_survivors(launch, strict=True), OWN) == []
+    # Several tiles on one cluster of two, each of more steps than the ring has slots.
+    (launch,) = own_kernels.launches(examples / "gemm.mlir", extent=392, sm_count=2)
+    implied = {
+        f"skip mbarrier.try_wait #{number}": "slots are released in order, and the next is awaited"
+        for number in find_repeated_waits(launch)
+    }
+    assert unexplained(find_survivors(launch, strict=True), OWN | implied) == []
