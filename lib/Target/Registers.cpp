@@ -10,10 +10,6 @@ using namespace gpuc;
 
 /// Registers are allocated in steps of this many per thread.
 static constexpr unsigned granule = 8;
-/// With fewer, ptxas spills the 64-bit indices of a helper's nested loops.
-static constexpr unsigned minHelperRegisters = 32;
-/// Likewise for the addresses and bounds of a copy by threads.
-static constexpr unsigned minCopierRegisters = 72;
 /// What ptxas needs beside the accumulator of one MMA.
 static constexpr unsigned scalarRegisters = 26;
 
@@ -28,13 +24,15 @@ unsigned gpuc::entryRegisters(const Machine &machine, unsigned groups) {
 }
 
 RegisterBudget gpuc::splitRegisters(const Machine &machine,
-                                    unsigned computeGroups, bool threadsCopy) {
+                                    unsigned computeGroups,
+                                    unsigned leastHelper) {
   unsigned entry = entryRegisters(machine, computeGroups + 1);
   RegisterBudget budget = {entry, entry};
   if (entry < mostRegisters) {
     unsigned pool = entry * (computeGroups + 1);
-    unsigned helper = threadsCopy ? minCopierRegisters : minHelperRegisters;
-    budget.compute = llvm::alignDown((pool - helper) / computeGroups, granule);
+
+    budget.compute =
+        llvm::alignDown((pool - leastHelper) / computeGroups, granule);
     budget.helper = pool - budget.compute * computeGroups;
   }
   budget.tiles =

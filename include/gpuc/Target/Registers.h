@@ -30,10 +30,16 @@ struct RegisterBudget {
   unsigned tiles = 0;
 };
 
-/// Divides an SM's registers among `computeGroups` warpgroups and one helper.
-/// With `threadsCopy`, the helper computes addresses itself and gets more.
+/// The least registers for a helper: one that drives TMA, and one whose threads
+/// compute addresses themselves, with and without room to spare. With fewer,
+/// ptxas spills their 64-bit indices.
+inline constexpr unsigned tmaRegisters = 32, tightCopyRegisters = 56,
+                          copyRegisters = 72;
+
+/// Divides an SM's registers among `computeGroups` warpgroups and one helper,
+/// which gets `leastHelper` or more.
 RegisterBudget splitRegisters(const Machine &machine, unsigned computeGroups,
-                              bool threadsCopy = false);
+                              unsigned leastHelper = tmaRegisters);
 
 } // namespace gpuc
 

@@ -97,16 +97,25 @@ SmallVector<Value> lowering::emitWgmmas(ImplicitLocOpBuilder &b,
   }
 
   int64_t count = plan.n / 2;
-  std::string text = "{\n  .reg .b32 low, high;\n  .reg .b64 a, b;\n";
+  std::string text = "{\n  .reg .b32 low, ahigh, bhigh;\n  .reg .b64 a, b;\n";
   llvm::raw_string_ostream os(text);
-  // The address is a descriptor's low bits, and cannot overflow into the rest.
-  auto describe = [&](char name, int64_t input,
-                      const WgmmaPlan::Operand &operand, int64_t byteOffset) {
-    os << llvm::formatv("  add.s32 low, ${0}, {1};\n  mov.b32 high, {2};\n  "
-                        "mov.b64 {3}, {{low, high};\n",
-                        input, byteOffset / descriptorUnit,
-                        operand.descriptor >> 32, name);
+  // The top bit of a low word is zero. As ptxas cannot tell, it sets the high
+  // word once, and not again for each step.
+  auto setHigh = [&](char name, int64_t input,
+                     const WgmmaPlan::Operand &operand) {
+    os << llvm::formatv(
+        "  shr.u32 {0}high, ${1}, 31;\n  add.s32 {0}high, {0}high, {2};\n",
+        name, input, static_cast<int32_t>(operand.descriptor >> 32));
   };
+  // The address is a descriptor's low bits, and cannot overflow into the rest.
+  auto point = [&](char name, int64_t input, int64_t byteOffset) {
+    os << llvm::formatv(
+        "  add.s32 low, ${1}, {2};\n  mov.b64 {0}, {{low, {0}high};\n", name,
+        input, byteOffset / descriptorUnit);
+  };
+  if (!plan.aInRegisters)
+    setHigh('a', count + 1, plan.a);
+  setHigh('b', count, plan.b);
   for (const WgmmaPlan::Instruction &step : steps) {
     std::string left = "a";
     if (plan.aInRegisters)
@@ -114,8 +123,8 @@ SmallVector<Value> lowering::emitWgmmas(ImplicitLocOpBuilder &b,
              listOperands(count + 1 + step.aFirstRegister * 8 / plan.k, 4) +
              "}";
     else
-      describe('a', count + 1, plan.a, step.aByteOffset);
-    describe('b', count, plan.b, step.bByteOffset);
+      point('a', count + 1, step.aByteOffset);
+    point('b', count, step.bByteOffset);
     os << llvm::formatv(
         "  wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{4} {{{5}}, {6}, "
         "b, {7}{8};\n",
@@ -131,15 +140,20 @@ SmallVector<Value> lowering::emitWgmmas(ImplicitLocOpBuilder &b,
   return emitOnRegisters(b, text, type, count, acc, inputs);
 }
 
-void lowering::emitBlockEnd(ImplicitLocOpBuilder &b, Value never) {
+void lowering::emitBlockEnd(ImplicitLocOpBuilder &b) {
+  // ptxas cannot rule out an empty grid, nor drop a loop that sleeps.
   emitAssembly(b, R"({
+  .reg .b32 rows;
+  .reg .pred always;
+  mov.u32 rows, %nctaid.y;
+  setp.ne.u32 always, rows, 0;
 again:
-  @!$0 bra.uni done;
+  @always bra.uni done;
   nanosleep.u32 1;
   bra.uni again;
 done:
 })",
-               {}, never, "b");
+               {}, {}, "");
 }
 
 void lowering::touchRegisters(ImplicitLocOpBuilder &b, ValueRange values) {

@@ -28,9 +28,8 @@ emitWgmmas(mlir::ImplicitLocOpBuilder &b, const WgmmaPlan &plan,
            mlir::ValueRange acc);
 
 /// ptxas moves a wait for MMAs above the arithmetic that is meant to overlap
-/// them, but not out of its basic block. This ends the block with a branch on
-/// `never`, which is false and uniform.
-void emitBlockEnd(mlir::ImplicitLocOpBuilder &b, mlir::Value never);
+/// them, but not out of its basic block. This ends the block.
+void emitBlockEnd(mlir::ImplicitLocOpBuilder &b);
 
 /// The same 32-bit values, but defined here. LLVM does not know that fences and
 /// waits concern registers; it can neither move a use of the results above this

@@ -186,10 +186,10 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
   }
 };
 
-struct LowerAwait : KernelPattern<pipe::AwaitOp> {
+struct LowerAwait : OpConversionPattern<pipe::AwaitOp> {
   LowerAwait(const TypeConverter &converter, MLIRContext *context,
-             const Kernel &kernel, const PendingMmas &pending)
-      : KernelPattern(converter, context, kernel), pending(pending) {}
+             const PendingMmas &pending)
+      : OpConversionPattern(converter, context), pending(pending) {}
 
   LogicalResult
   matchAndRewrite(pipe::AwaitOp op, OneToNOpAdaptor adaptor,
@@ -197,7 +197,7 @@ struct LowerAwait : KernelPattern<pipe::AwaitOp> {
     Emitter b(op.getLoc(), rewriter);
     if (std::optional<unsigned> count = pending.get(op)) {
       if (pending.followsWork(op))
-        emitBlockEnd(b, b.equals(kernel.getRole(op).warpgroup, threadsPerWarp));
+        emitBlockEnd(b);
       NVVM::WgmmaWaitGroupSyncOp::create(b, *count);
     }
     if (op.getHeld())
@@ -220,5 +220,5 @@ void lowering::populateMmaPatterns(const TypeConverter &converter,
                                    const Kernel &kernel,
                                    const PendingMmas &pending) {
   patterns.add<LowerMma>(converter, patterns.getContext(), kernel);
-  patterns.add<LowerAwait>(converter, patterns.getContext(), kernel, pending);
+  patterns.add<LowerAwait>(converter, patterns.getContext(), pending);
 }

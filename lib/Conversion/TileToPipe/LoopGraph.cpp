@@ -4,6 +4,7 @@
 #include "Costs.h"
 #include "Handoffs.h"
 #include "Rings.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Machine.h"
 
 #include <queue>
@@ -134,9 +135,21 @@ unsigned LoopGraph::countResidentRegisters() const {
   unsigned registers = 0;
   for (Value value : residents)
     registers += tile::countRegisters(value.getType());
-  return loop.getBody()->getOps<tile::MmaOp>().empty()
-             ? registers
-             : registers + fragmentRegisters;
+  return registers;
+}
+
+/// Arithmetic can work in place, but what comes from memory has to go
+/// somewhere.
+unsigned LoopGraph::countTemporaryRegisters() const {
+  unsigned most = 0;
+  for (auto [op, node] : nodeOf) {
+    if (isa<tile::MmaOp>(op))
+      most = std::max(most, fragmentRegisters);
+    if (isa<pipe::ReadOp, tile::LoadOp, tile::GatherOp>(op) &&
+        !llvm::is_contained(getOutputs(node), op->getResult(0)))
+      most = std::max(most, tile::countRegisters(op->getResultTypes().front()));
+  }
+  return most;
 }
 
 Operation *LoopGraph::getMainOp(unsigned node) const {
@@ -163,6 +176,15 @@ schedule::Node LoopGraph::describe(unsigned node, unsigned copies) const {
   for (Value value : getOutputs(node))
     if (!residents.contains(value))
       result.registers += tile::countRegisters(value.getType());
+  // Half of a hand-off's time is the writer's, and half the reader's.
+  for (Value value : getOutputs(node)) {
+    if (std::optional<int64_t> cycles =
+            estimateHandoff(value.getType(), *machine);
+        cycles && !residents.contains(value)) {
+      result.handoffBytes += tile::countBytes(value.getType());
+      result.handoffIssue += *cycles / 2;
+    }
+  }
   return result;
 }
 
@@ -205,7 +227,8 @@ void LoopGraph::addValueEdges(schedule::Problem &problem,
           edge.kind = Edge::Kind::Local;
       }
     } else if (distance == 0) {
-      edge.handoff = estimateHandoff(input.getType(), *machine);
+      if (estimateHandoff(input.getType(), *machine))
+        edge.handoff = machine->barrierLatency.value;
     }
     if (residents.contains(value))
       edge.kind = std::exchange(edge.handoff, std::nullopt) ? Edge::Kind::Order
@@ -290,11 +313,8 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
     for (auto [acquire, wait] : llvm::zip(uses.acquires, uses.waits))
       order(acquire, wait, 0);
     auto declaration = channel.getDefiningOp<pipe::ChannelOp>();
-    if (uses.acquires.size() == 1 && declaration->hasAttr(kPinnedAttr)) {
-      order(uses.releases[0], uses.acquires[0], declaration.getDepth());
-      continue;
-    }
-    if (uses.acquires.size() == 1) {
+    unsigned count = uses.acquires.size();
+    if (count == 1 && !declaration->hasAttr(kPinnedAttr)) {
       problem.nodes[uses.acquires[0]].bufferBytes = declaration.getSlotBytes();
       problem.edges.push_back({.from = uses.acquires[0],
                                .to = uses.releases[0],
@@ -302,11 +322,15 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
                                .allCopies = true});
       continue;
     }
-    // A channel with several uses in an iteration is scheduled for one slot.
-    for (auto [release, acquire] :
-         llvm::zip(uses.releases, llvm::drop_begin(uses.acquires)))
-      order(release, acquire, 0);
-    order(uses.releases.back(), uses.acquires.front(), 1);
+    // Otherwise the depth is given, and each side takes the slots in order.
+    for (unsigned use : llvm::seq(count)) {
+      unsigned next = use + declaration.getDepth();
+      order(uses.releases[use], uses.acquires[next % count], next / count);
+      for (ArrayRef<unsigned> takes :
+           {ArrayRef(uses.acquires), ArrayRef(uses.waits)})
+        addLocalEdge(problem, takes[use], takes[(use + 1) % count],
+                     (use + 1) / count);
+    }
   }
 }
 

@@ -19,6 +19,8 @@ public:
   /// tiles run at different times. The caller adds roles and capacities.
   schedule::Problem getProblem(unsigned copies) const;
 
+  /// What a node may need on top of the tiles that pass between nodes.
+  unsigned countTemporaryRegisters() const;
   /// What tiles take that the problem leaves out, and counts as always live.
   unsigned countResidentRegisters() const;
 

@@ -4,16 +4,70 @@
 #include "Costs.h"
 #include "Roles.h"
 
+#include "mlir/IR/BuiltinDialect.h"
+
+#include <deque>
+#include <mutex>
+
 using namespace mlir;
 using namespace gpuc;
 using schedule::Solution;
 
-/// What Z3 may spend on one problem, which comes to about a second.
-static constexpr uint64_t solverBudget = 2'000'000;
+namespace {
 
-/// Roles have the numbers of their marks.
+/// An interface only so that the context owns it.
+class Answers : public DialectInterface::Base<Answers> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Answers)
+
+  explicit Answers(Dialect *dialect) : Base(dialect) {}
+
+  llvm::Expected<Solution> solve(const schedule::Problem &problem,
+                                 std::optional<int64_t> beat);
+
+private:
+  struct Answer {
+    schedule::Problem problem;
+    std::optional<int64_t> beat;
+    std::optional<Solution> solution;
+    std::string obstacle;
+  };
+  std::mutex mutex;
+  std::deque<Answer> answers;
+};
+
+} // namespace
+
+llvm::Expected<Solution> Answers::solve(const schedule::Problem &problem,
+                                        std::optional<int64_t> beat) {
+  constexpr size_t mostAnswers = 32;
+  std::scoped_lock lock(mutex);
+  auto known = llvm::find_if(answers, [&](const Answer &answer) {
+    return answer.beat == beat && answer.problem == problem;
+  });
+  if (known == answers.end()) {
+    Answer answer{problem, beat};
+    if (llvm::Error error =
+            schedule::solve(problem, {.beat = beat}).moveInto(answer.solution))
+      answer.obstacle = llvm::toString(std::move(error));
+    answers.resize(std::min(answers.size(), mostAnswers));
+    known = answers.insert(answers.begin(), std::move(answer));
+  }
+  if (!known->solution)
+    return llvm::createStringError(known->obstacle);
+  return *known->solution;
+}
+
+void gpuc::rememberSolutions(MLIRContext *context) {
+  if (auto *dialect = context->getLoadedDialect<BuiltinDialect>();
+      !dialect->getRegisteredInterface<Answers>())
+    dialect->addInterface<Answers>();
+}
+
+/// Roles have the numbers of their marks. `reserve` registers stay unused.
 static schedule::Problem pose(const LoopGraph &graph,
-                              const LoopResources &resources, unsigned copies) {
+                              const LoopResources &resources, unsigned copies,
+                              unsigned reserve) {
   schedule::Problem problem = graph.getProblem(copies);
   problem.sharedBytes = resources.spareBytes;
   for (auto [node, ops] : llvm::zip(problem.nodes, graph.getNodes())) {
@@ -35,7 +89,8 @@ static schedule::Problem pose(const LoopGraph &graph,
   }
   for (auto [role, registers] : llvm::zip(problem.roles, resources.registers))
     role = {role.name, resources.warps / copies,
-            registers - std::min(registers, graph.countResidentRegisters()),
+            registers -
+                std::min(registers, graph.countResidentRegisters() + reserve),
             copies};
   return problem;
 }
@@ -65,22 +120,34 @@ llvm::Expected<LoopSchedule>
 gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
                 std::optional<tile::Overlap> overlap,
                 std::optional<int64_t> beat) {
+  auto *answers = graph.getLoop()
+                      .getContext()
+                      ->getLoadedDialect<BuiltinDialect>()
+                      ->getRegisteredInterface<Answers>();
   std::optional<LoopSchedule> best;
   std::string obstacle;
-  for (unsigned copies : listCopies(graph, resources, overlap)) {
-    schedule::Problem problem = pose(graph, resources, copies);
-    llvm::Expected<Solution> solution =
-        schedule::solve(problem, {.budget = solverBudget, .beat = beat});
-    if (!solution) {
-      obstacle = llvm::toString(solution.takeError());
-      continue;
+  auto attempt = [&](unsigned reserve, unsigned stages) {
+    for (unsigned copies : listCopies(graph, resources, overlap)) {
+      schedule::Problem problem = pose(graph, resources, copies, reserve);
+      problem.maxStages = stages;
+      llvm::Expected<Solution> solution = answers->solve(problem, beat);
+      if (!solution) {
+        obstacle = llvm::toString(solution.takeError());
+        continue;
+      }
+      // Rounding alone must not decide.
+      beat = solution->schedule.interval - solution->schedule.interval / 100;
+      best = {std::move(problem), std::move(*solution), copies};
+      if (overlap == tile::Overlap::Alternating)
+        break;
     }
-    // Rounding alone must not decide.
-    beat = solution->schedule.interval - solution->schedule.interval / 100;
-    best = {std::move(problem), std::move(*solution), copies};
-    if (overlap == tile::Overlap::Alternating)
-      break;
-  }
+  };
+  // Without registers to spare, an iteration still overlaps with itself, and
+  // with those of other warpgroups.
+  unsigned reserve = graph.countTemporaryRegisters() + resources.withheld;
+  attempt(reserve, pipe::kMaxStages);
+  if (!best && reserve > 0 && !beat)
+    attempt(0, 1);
   if (!best)
     return llvm::createStringError(obstacle);
   return std::move(*best);

@@ -15,6 +15,8 @@ struct LoopResources {
   unsigned warps = 0;
   /// By role: what is left for the loop's own tiles. There are one or two.
   llvm::SmallVector<unsigned, 2> registers;
+  /// What may be missing of those: ptxas has said so.
+  unsigned withheld = 0;
   /// Beyond what the loop's rings have now.
   int64_t spareBytes = 0;
 };
@@ -28,6 +30,11 @@ struct LoopSchedule {
   /// The loop's entry in the report.
   mlir::NamedAttrList describe(const LoopGraph &graph) const;
 };
+
+/// Must precede `solveLoop`, which then reuses its answers while `context`
+/// lives. Trials, variants and functions often pose the same problem. Not
+/// thread-safe.
+void rememberSolutions(mlir::MLIRContext *context);
 
 /// Solves with the warpgroups in step and out of step, as far as `overlap`
 /// allows. An op that is marked with a role keeps it.

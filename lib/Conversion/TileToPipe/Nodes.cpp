@@ -97,6 +97,7 @@ private:
   void merge();
   bool maySink(Operation *op) const;
   void sink();
+  void joinWaits();
 
   scf::ForOp loop;
   SmallVector<Operation *> ops;
@@ -152,6 +153,18 @@ void Grouping::findAnchors() {
   }
 }
 
+/// Whether `op` waits for a load that nothing in the loop holds up.
+static bool isPrefetched(Operation *op) {
+  auto wait = dyn_cast<pipe::WaitOp>(op);
+  return wait &&
+         llvm::none_of(wait.getChannel().getUsers(), [&](Operation *user) {
+           return user != op && user->getBlock() == op->getBlock() &&
+                  (isa<pipe::WaitOp>(user) ||
+                   (isa<pipe::AcquireOp>(user) &&
+                    !user->hasAttr(pipe::kStreamAttr)));
+         });
+}
+
 void Grouping::findSources() {
   for (Operation *op : ops)
     sources[op] = {llvm::BitVector(count), llvm::BitVector(count)};
@@ -174,7 +187,7 @@ void Grouping::findSources() {
       }
       if (hasEffects(op))
         inherit(std::exchange(lastEffect, op), 0);
-      if (nodeOf.contains(op))
+      if (nodeOf.contains(op) && !isPrefetched(op))
         own.own.set(nodeOf[op]);
       own.earlier.reset(own.own);
     }
@@ -217,10 +230,8 @@ bool Grouping::maySink(Operation *op) const {
     return false;
   // A slot that is read late may hold up the next one of its channel.
   if (auto read = dyn_cast<pipe::ReadOp>(op))
-    if (auto wait = read.getSlot().getDefiningOp<pipe::WaitOp>();
-        wait && llvm::count_if(wait.getChannel().getUsers(), [&](auto *user) {
-                  return isa<pipe::WaitOp>(user) && user->getParentOp() == loop;
-                }) > 1)
+    if (Operation *wait = read.getSlot().getDefiningOp();
+        nodeOf.contains(wait) && !isPrefetched(wait))
       return false;
   auto registers = [](TypeRange types) {
     return llvm::sum_of(llvm::map_range(types, tile::countRegisters), 0U);
@@ -246,11 +257,30 @@ void Grouping::sink() {
   }
 }
 
+/// The model takes loads to be instant. The later the wait for one, the closer
+/// that is to the truth, so it joins the first op to read the slot.
+void Grouping::joinWaits() {
+  for (Operation *wait : llvm::make_filter_range(ops, isPrefetched)) {
+    SmallVector<Operation *> readers;
+    for (Operation *user : wait->getUsers())
+      if (!isa<pipe::ReleaseOp>(user))
+        readers.push_back(loop.getBody()->findAncestorOpInBlock(*user));
+    if (readers.empty() || wait->hasAttr(pipe::kStreamAttr))
+      continue;
+    Operation *first =
+        *llvm::min_element(readers, std::mem_fn(&Operation::isBeforeInBlock));
+    if (isa<pipe::MmaOp>(first) ||
+        (readers.size() == 1 && isOpen[nodeOf[first]]))
+      nodeOf[wait] = nodeOf[first];
+  }
+}
+
 SmallVector<Node> Grouping::run() {
   findAnchors();
   findSources();
   merge();
   sink();
+  joinWaits();
   SmallVector<Node> nodes(count);
   for (Operation *op : ops)
     nodes[nodeOf[op]].push_back(op);

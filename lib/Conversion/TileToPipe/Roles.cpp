@@ -31,22 +31,36 @@ static bool copiesByThreads(tile::LaunchOp launch) {
       .wasInterrupted();
 }
 
+/// About what the tiles of a block need at once: those that its loop carries,
+/// and the results of two more MMAs.
+static unsigned countNeededRegisters(Block &block) {
+  SmallVector<unsigned> fresh;
+  for (auto mma : block.getOps<pipe::MmaOp>())
+    if (tile::isSplat(mma.getAcc().getDefiningOp()))
+      fresh.push_back(tile::countRegisters(mma.getType()));
+  llvm::sort(fresh, std::greater());
+  unsigned registers = llvm::sum_of(ArrayRef(fresh).take_front(2), 0U);
+  for (Type type : block.getArgumentTypes())
+    registers += tile::countRegisters(type);
+  return registers;
+}
+
 /// Threads that copy get the registers they need, if the tiles can spare them.
 RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
                                   unsigned sets) {
-  unsigned needed = 0;
-  launch.walk([&](Operation *op) {
-    needed =
-        std::max(needed, llvm::sum_of(llvm::map_range(op->getResultTypes(),
-                                                      tile::countRegisters),
-                                      0U));
-  });
   unsigned groups = sets * *launch.getTileWarps() / warpsPerGroup;
-  RegisterBudget budget =
-      splitRegisters(machine, groups,
-                     copiesByThreads<pipe::FetchOp>(launch) ||
-                         copiesByThreads<pipe::FlushOp>(launch));
-  return needed <= budget.tiles ? budget : splitRegisters(machine, groups);
+  if (copiesByThreads<pipe::FetchOp>(launch) ||
+      copiesByThreads<pipe::FlushOp>(launch)) {
+    unsigned needed = 0;
+    launch.walk([&](Block *block) {
+      needed = std::max(needed, countNeededRegisters(*block));
+    });
+    for (unsigned helper : {copyRegisters, tightCopyRegisters})
+      if (RegisterBudget budget = splitRegisters(machine, groups, helper);
+          needed <= budget.tiles)
+        return budget;
+  }
+  return splitRegisters(machine, groups);
 }
 
 ArrayAttr gpuc::createRoles(tile::LaunchOp launch, const Machine &machine,

@@ -47,6 +47,7 @@ private:
   bool divideLoop(scf::ForOp loop, bool isPinned);
   LoopResources getResources(scf::ForOp loop, unsigned roles);
   llvm::Expected<NamedAttrList> pipeline(scf::ForOp loop, int64_t arithmetic);
+  void widenBusyChannels(scf::ForOp loop);
   Attribute scheduleLoop(scf::ForOp loop);
 
   tile::LaunchOp launch;
@@ -105,12 +106,8 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
            (op == loop && liveness->getLiveIn(loop.getBody()).contains(value))))
         outside.insert(value);
 
-  int64_t budget = chooseBudget(launch, machine, roles * instances).tiles;
-  if (auto withheld =
-          launch->getAttrOfType<DenseI64ArrayAttr>(tile::kWithheldAttr);
-      withheld && withheld.size() == 2)
-    budget -= std::clamp<int64_t>(withheld[launch.getFallback()], 0, budget);
-  SmallVector<int64_t, 2> left(roles, budget);
+  SmallVector<int64_t, 2> left(
+      roles, chooseBudget(launch, machine, roles * instances).tiles);
   for (Value value : outside) {
     Operation *source = value.getDefiningOp();
     left[source && pipe::getMark(source, pipe::kRoleAttr) == kAssistantRole] -=
@@ -120,6 +117,11 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
                           .spareBytes = rings->getSpareBytes(*loop.getBody())};
   for (int64_t registers : left)
     resources.registers.push_back(std::max<int64_t>(registers, 0));
+  if (auto withheld =
+          launch->getAttrOfType<DenseI64ArrayAttr>(tile::kWithheldAttr);
+      withheld && withheld.size() == 2)
+    resources.withheld =
+        std::clamp<int64_t>(withheld[launch.getFallback()], 0, 255);
   return resources;
 }
 
@@ -160,13 +162,6 @@ bool LaunchScheduler::divideLoop(scf::ForOp loop, bool isPinned) {
     return false;
 
   const std::vector<unsigned> &roles = result->solution.schedule.role;
-  int64_t bytes = countSharedBytes(launch);
-  for (const schedule::Edge &edge : result->problem.edges)
-    if (edge.handoff && roles[edge.from] != roles[edge.to])
-      bytes += int64_t{4} * result->problem.nodes[edge.from].registers *
-               threadsPerWarp * *launch.getTileWarps();
-  if (!isPinned && bytes > machine.sharedBytesPerCTA)
-    return false;
   for (auto [node, role] : llvm::zip(graph->getNodes(), roles))
     for (Operation *op : node)
       pipe::setMark(op, pipe::kRoleAttr, role);
@@ -202,6 +197,20 @@ LogicalResult LaunchScheduler::chooseRoles() {
 // Order
 //===----------------------------------------------------------------------===//
 
+/// A channel that an iteration uses several times gets a slot for each, if that
+/// leaves most memory to the others.
+void LaunchScheduler::widenBusyChannels(scf::ForOp loop) {
+  llvm::SmallMapVector<Value, unsigned, 4> uses;
+  for (auto acquire : loop.getOps<pipe::AcquireOp>())
+    ++uses[acquire.getChannel()];
+  for (auto [value, count] : uses)
+    if (auto channel = value.getDefiningOp<pipe::ChannelOp>();
+        count > 1 && !channel->hasAttr(kPinnedAttr) &&
+        int64_t{2} * (count - 1) * channel.getSlotBytes() <=
+            rings->getSpareBytes(*loop.getBody()))
+      (void)rings->reserve({{channel, count}});
+}
+
 /// Leaves a free number of the order on both sides of each node.
 static void markOrder(const LoopGraph &graph,
                       const schedule::Schedule &schedule) {
@@ -230,6 +239,7 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(scf::ForOp loop,
   llvm::Expected<LoopGraph> graph = LoopGraph::create(loop, machine);
   if (!graph)
     return graph.takeError();
+  widenBusyChannels(loop);
   llvm::Expected<LoopSchedule> result =
       solveLoop(*graph, getResources(loop, holders), overlap);
   if (!result)
@@ -328,6 +338,11 @@ LogicalResult LaunchScheduler::run() {
 
 namespace {
 struct ScheduleLoops : gpuc::impl::ScheduleLoopsBase<ScheduleLoops> {
+  LogicalResult initialize(MLIRContext *context) override {
+    rememberSolutions(context);
+    return success();
+  }
+
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<tile::LaunchOp>()) {
       if (!launch.getTileWarps() || !launch.getOps<pipe::RoleOp>().empty())

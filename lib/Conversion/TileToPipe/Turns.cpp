@@ -45,7 +45,7 @@ void gpuc::takeTurns(const LoopGraph &graph, const schedule::Problem &problem,
   ArrayRef<Node> nodes = graph.getNodes();
   auto mmas = llvm::filter_to_vector(
       llvm::seq<unsigned>(nodes.size()),
-      [&](unsigned node) { return isa<pipe::MmaOp>(nodes[node].front()); });
+      [&](unsigned node) { return isa<pipe::MmaOp>(nodes[node].back()); });
   llvm::sort(mmas, [&](unsigned a, unsigned b) {
     return schedule.phase(a) < schedule.phase(b);
   });

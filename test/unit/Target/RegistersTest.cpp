@@ -10,8 +10,8 @@ using namespace gpuc;
 TEST(Registers, BudgetsAddUpToWhatTheCtaStartsWith) {
   for (const Machine &machine : Machine::all()) {
     for (unsigned groups = 2; groups <= 4; ++groups) {
-      for (bool threadsCopy : {false, true}) {
-        RegisterBudget budget = splitRegisters(machine, groups, threadsCopy);
+      for (unsigned least : {tmaRegisters, tightCopyRegisters, copyRegisters}) {
+        RegisterBudget budget = splitRegisters(machine, groups, least);
         unsigned entry = entryRegisters(machine, groups + 1);
         EXPECT_EQ(budget.helper + groups * budget.compute,
                   (groups + 1) * entry);
@@ -19,7 +19,7 @@ TEST(Registers, BudgetsAddUpToWhatTheCtaStartsWith) {
                   machine.registersPerSM);
         EXPECT_EQ(budget.helper % 8, 0U);
         EXPECT_EQ(budget.compute % 8, 0U);
-        EXPECT_GE(budget.helper, 24U);
+        EXPECT_GE(budget.helper, least);
         EXPECT_LE(budget.helper, entry);
       }
     }
