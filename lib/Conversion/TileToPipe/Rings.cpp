@@ -54,14 +54,22 @@ static Packing pack(ArrayRef<Buffer> buffers) {
 }
 
 RingBudget::RingBudget(tile::LaunchOp launch, const Machine &machine,
-                       bool mayShare)
+                       SmallVector<Buffer, 0> found, bool mayShare)
     : launch(launch), limit(machine.sharedBytesPerCTA), mayShare(mayShare),
-      buffers(findBuffers(launch)), packing(pack(buffers)) {
+      buffers(std::move(found)), packing(pack(buffers)) {
   if (launch->hasAttr(tile::kUnevenAttr))
     limit -= pipe::kHandOutBytes;
   tokens = findHandovers(buffers, [&](unsigned a, unsigned b) {
              return !buffers[a].isLiveWith(buffers[b]);
            }).size();
+}
+
+int64_t RingBudget::countBytesApart() const {
+  int64_t bytes = 0;
+  for (const Buffer &buffer : buffers)
+    bytes += buffer.getDepth() *
+             (buffer.slotBytes + (buffer.channel ? slotBarrierBytes : 0));
+  return bytes;
 }
 
 SmallVector<int64_t> RingBudget::getSizes() const {
@@ -80,7 +88,7 @@ int64_t RingBudget::getPackedLimit() const {
 LogicalResult RingBudget::check() const {
   if (fits())
     return success();
-  int64_t bytes = countSharedBytes(launch);
+  int64_t bytes = countBytesApart();
   if (mayShare)
     bytes = std::min(bytes,
                      packing.getHeight(getSizes()) + limit - getPackedLimit());
@@ -88,7 +96,7 @@ LogicalResult RingBudget::check() const {
 }
 
 int64_t RingBudget::getSpareBytes(Block &block) const {
-  int64_t spare = limit - countSharedBytes(launch);
+  int64_t spare = limit - countBytesApart();
   if (!fitsPacked())
     return spare;
   int64_t height = 0, rounding = 0;

@@ -25,7 +25,11 @@ int64_t countSharedBytes(tile::LaunchOp launch);
 class RingBudget {
 public:
   RingBudget(tile::LaunchOp launch, const Machine &machine,
-             bool mayShare = true);
+             bool mayShare = true)
+      : RingBudget(launch, machine, findBuffers(launch), mayShare) {}
+  /// For the launch as it would be with these `buffers`.
+  RingBudget(tile::LaunchOp launch, const Machine &machine,
+             llvm::SmallVector<Buffer, 0> buffers, bool mayShare = true);
 
   bool fits() const { return fitsApart() || fitsPacked(); }
   /// Reports an error unless it does.
@@ -46,7 +50,8 @@ public:
   void place();
 
 private:
-  bool fitsApart() const { return countSharedBytes(launch) <= limit; }
+  int64_t countBytesApart() const;
+  bool fitsApart() const { return countBytesApart() <= limit; }
   bool fitsPacked() const {
     return mayShare && packing.getHeight(getSizes()) <= getPackedLimit();
   }

@@ -9,6 +9,8 @@
 #include "Rings.h"
 #include "gpuc/Conversion/Passes.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace gpuc {
 #define GEN_PASS_DEF_SHARECHANNELS
 #include "gpuc/Conversion/Passes.h.inc"
@@ -30,54 +32,69 @@ static bool areAlike(const Buffer &a, const Buffer &b) {
          describe(a) == describe(b);
 }
 
-static void merge(Buffer &kept, const Buffer &dropped) {
-  auto rings = llvm::to_vector(dropped.channel.getRings());
-  dropped.channel.replaceAllUsesWith(kept.channel.getResult());
-  dropped.channel.erase();
-  for (auto [from, to] : llvm::zip(rings, kept.channel.getRings())) {
+static void merge(pipe::ChannelOp kept, pipe::ChannelOp dropped) {
+  auto rings = llvm::to_vector(dropped.getRings());
+  dropped.replaceAllUsesWith(kept.getResult());
+  dropped.erase();
+  for (auto [from, to] : llvm::zip(rings, kept.getRings())) {
     pipe::RingOp old = pipe::getStorage(from), ring = pipe::getStorage(to);
     if (old->isBeforeInBlock(ring))
       ring->moveBefore(old);
     old.replaceAllUsesWith(to);
     old.erase();
   }
-  llvm::append_range(kept.tenures, dropped.tenures);
 }
 
-static void shareChannels(tile::LaunchOp launch) {
-  // A tile that is held through a loop would hold up a whole deep ring.
+/// A tile that is held through a loop would hold up a whole deep ring.
+static bool canShare(const Buffer &buffer) {
+  return buffer.channel && !buffer.tenures.empty() && !buffer.spansLoop;
+}
+
+/// Fails, and changes nothing, if the launch would not fit afterwards. A shared
+/// channel has one address for all its tiles, which can get in the way.
+static LogicalResult shareChannels(tile::LaunchOp launch,
+                                   const Machine &machine) {
   SmallVector<Buffer, 0> buffers = findBuffers(launch);
-  llvm::erase_if(buffers, [](const Buffer &buffer) {
-    return !buffer.channel || buffer.tenures.empty() || buffer.spansLoop;
-  });
   // Inner loops choose first.
-  llvm::sort(buffers, [](const Buffer &a, const Buffer &b) {
-    return a.nesting != b.nesting ? a.nesting > b.nesting
-                                  : a.channel->isBeforeInBlock(b.channel);
+  auto order = llvm::to_vector(llvm::seq(buffers.size()));
+  llvm::sort(order, [&](size_t a, size_t b) {
+    return std::pair(buffers[b].nesting, a) < std::pair(buffers[a].nesting, b);
   });
-  SmallVector<Buffer *> kept;
-  for (Buffer &buffer : buffers) {
-    auto *host = llvm::find_if(kept, [&](Buffer *other) {
+  SmallVector<Buffer *> hosts;
+  llvm::MapVector<pipe::ChannelOp, pipe::ChannelOp> merges;
+  for (size_t index : order) {
+    Buffer &buffer = buffers[index];
+    if (!canShare(buffer))
+      continue;
+    auto *host = llvm::find_if(hosts, [&](Buffer *other) {
       return areAlike(*other, buffer) && !other->isLiveWith(buffer);
     });
-    if (host == kept.end())
-      kept.push_back(&buffer);
-    else
-      merge(**host, buffer);
+    if (host == hosts.end()) {
+      hosts.push_back(&buffer);
+      continue;
+    }
+    llvm::append_range((*host)->tenures, buffer.tenures);
+    merges[buffer.channel] = (*host)->channel;
   }
+
+  llvm::erase_if(buffers, [&](const Buffer &buffer) {
+    return merges.contains(buffer.channel);
+  });
+  if (!RingBudget(launch, machine, std::move(buffers)).fits())
+    return failure();
+  for (auto [dropped, kept] : merges)
+    merge(kept, dropped);
+  return success();
 }
 
 /// Gives up pipelining the loops that have no room for a trip's tiles at once.
-static void makeRoom(tile::LaunchOp launch, const Machine &machine) {
-  while (countSharedBytes(launch) > machine.sharedBytesPerCTA) {
-    SmallVector<Operation *> loops =
-        RingBudget(launch, machine).findCrowdedLoops();
-    if (loops.empty())
-      return;
-    for (Operation *loop : loops)
-      loop->setAttr(pipe::kInOrderAttr, UnitAttr::get(loop->getContext()));
-    shareChannels(launch);
-  }
+/// Fails if there are none.
+static LogicalResult makeRoom(tile::LaunchOp launch, const Machine &machine) {
+  SmallVector<Operation *> loops =
+      RingBudget(launch, machine).findCrowdedLoops();
+  for (Operation *loop : loops)
+    loop->setAttr(pipe::kInOrderAttr, UnitAttr::get(loop->getContext()));
+  return failure(loops.empty());
 }
 
 namespace {
@@ -89,8 +106,10 @@ struct ShareChannels : gpuc::impl::ShareChannelsBase<ShareChannels> {
       const Machine *machine = tile::getMachine(launch);
       if (!machine)
         return signalPassFailure();
-      shareChannels(launch);
-      makeRoom(launch, *machine);
+      // If that is not enough, the scheduler reports it.
+      while (failed(shareChannels(launch, *machine)) &&
+             succeeded(makeRoom(launch, *machine))) {
+      }
     }
   }
 };

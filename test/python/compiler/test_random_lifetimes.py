@@ -4,7 +4,6 @@ import itertools
 import random
 
 import numpy as np
-import pytest
 from kernels import Guarded, aligned
 
 from gpuc._compile import compile_for_emulator
@@ -109,6 +108,9 @@ def check(seed):
     return module.report["kernels"][0]
 
 
-@pytest.mark.parametrize("seed", [2, 5, 6, 7, 9, 13])
-def test_against_the_interpreter(seed):
-    assert any("shares_memory_with" in ring for ring in check(seed)["rings"])
+def test_against_the_interpreter():
+    reports = [check(seed) for seed in range(2, 12)]
+    sharing = [any("shares_memory_with" in ring for ring in r["rings"]) for r in reports]
+    assert sum(sharing) >= 4
+    for key in ("multicast_loads", "tiles_handed_out"):
+        assert any(key in report for report in reports)

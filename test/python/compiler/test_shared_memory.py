@@ -161,6 +161,24 @@ def test_a_trip_that_fits_only_in_parts():
     check(source, lambda a, b: a @ b, depths=(8, 2008))
 
 
+def test_equal_tiles_keep_their_own_rings_if_sharing_would_not_fit():
+    # Any two of the three depths are live together once, and all three do not fit.
+    parts, acc, body = [], "zero", ""
+    for pair in [(256, 224), (224, 240), (240, 256)]:
+        loads, products = "", ""
+        for k in pair:
+            name, at = f"s{len(parts)}", 8 * len(parts)
+            load, _, product = step(name, k, f"{name}_at", acc).rpartition("\n")
+            loads += f"\n%{name}_at = arith.constant {at} : index {load}"
+            products += f"\n{product}"
+            parts.append(slice(at, at + k))
+            acc = name
+        body += loads + products
+    source = program(body.replace(f"%{acc} =", "%result ="))
+    assert len(get_rings(source)) >= 12
+    check(source, lambda a, b: sum(a[:, part] @ b[part] for part in parts), depths=(328,))
+
+
 def test_scratch_takes_the_memory_of_a_ring():
     flipped = f"tensor<{N}x{M}xf32>"
     source = program(f"""
