@@ -45,27 +45,35 @@ static size_t measure(const BasicBlock &block) {
   });
 }
 
-/// Cuts each block into short ones, apart from its phis and its terminator. A
-/// group of MMAs stays in one piece, and so does an op with several results.
+/// Cuts each block into short ones, apart from its phis and its terminator. An
+/// op stays with its results, and a group of MMAs with what precedes its fence:
+/// the ops there keep the operands' registers from being written after it.
 static void splitBlocks(Function &kernel) {
   for (BasicBlock *block : to_vector(make_pointer_range(kernel))) {
+    Instruction *first = &*block->getFirstNonPHIOrDbgOrAlloca();
     SmallVector<Instruction *> cuts;
-    size_t size = blockSize;
+    // Walking backwards, the instructions to pass before the next cut.
+    size_t distance = 0;
     bool isInGroup = false;
     for (Instruction &op :
-         make_range(block->getFirstNonPHIOrDbgOrAlloca(), block->end())) {
-      if (!isInGroup && !isa<ExtractValueInst>(op) &&
-          (++size > blockSize || op.isTerminator())) {
-        cuts.push_back(&op);
-        size = 0;
-      }
-      if (getIntrinsic(op) == Intrinsic::nvvm_wgmma_fence_sync_aligned)
+         reverse(make_range(first->getIterator(), block->end()))) {
+      Intrinsic::ID intrinsic = getIntrinsic(op);
+      if (intrinsic == Intrinsic::nvvm_wgmma_commit_group_sync_aligned)
         isInGroup = true;
-      if (getIntrinsic(op) == Intrinsic::nvvm_wgmma_commit_group_sync_aligned)
+      if (intrinsic == Intrinsic::nvvm_wgmma_wait_group_sync_aligned)
+        distance = 0;
+      if (intrinsic == Intrinsic::nvvm_wgmma_fence_sync_aligned) {
         isInGroup = false;
+        distance = blockSize;
+      }
+      if (&op == first ||
+          (!isInGroup && !isa<ExtractValueInst>(op) && distance-- == 0)) {
+        cuts.push_back(&op);
+        distance = blockSize;
+      }
     }
     // From the end, so that each instruction moves once.
-    for (Instruction *cut : reverse(cuts))
+    for (Instruction *cut : cuts)
       block->splitBasicBlock(cut);
   }
 }

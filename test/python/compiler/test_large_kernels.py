@@ -26,7 +26,7 @@ def check(module):
 
 
 @pytest.mark.parametrize(
-    ("kind", "ops"), [("elementwise", 3300), ("deep_nests", 4500), ("mmas", 5200)]
+    ("kind", "ops"), [("elementwise", 3300), ("deep_nests", 4500), ("mmas", 6000)]
 )
 def test_long_kernels(kind, ops):
     check(compile_for_emulator(getattr(compile_time, kind)(ops)))
