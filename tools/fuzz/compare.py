@@ -63,7 +63,7 @@ def compare(program: Program, module: gpuc.Module) -> set[str]:
     reports = {kernel["name"]: kernel for kernel in module.report["kernels"]}
     reached: set[str] = set()
     # If the fast variant ran, the same data at odd addresses runs the general one.
-    for skew in range(len(reports)):
+    for skew in range(1 + (len(reports) > 1)):
         actual, profile = _call(program, emulate, skew)
         ran = [reports[launch["kernel"]] for launch in profile.launches]
         _check_equal(program, expected, actual, " and ".join(kernel["name"] for kernel in ran))

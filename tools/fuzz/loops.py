@@ -28,8 +28,8 @@ def trip_count(b: Builder, most: int) -> tuple[str, int]:
     if b.chance(0.25):
         index, largest = b.random.choice(b.indices[1:3])
         factor = max(1, min(b.random.randint(1, 2), most // (largest + 1)))
-        count = b.affine(index, factor, b.random.randint(0, factor))
-        return b.value(f"arith.minsi {count}, {b.index(most)} : index"), most
+        trips = b.affine(index, factor, b.random.randint(0, factor))
+        return b.value(f"arith.minsi {trips}, {b.index(most)} : index"), most
     count = b.random.randint(0 if b.chance(0.2) else 1, most)
     return (b.index if b.chance(0.4) else b.scalar_argument)(count), count
 

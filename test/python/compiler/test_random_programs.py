@@ -20,9 +20,9 @@ def test_programs_are_valid_and_repeatable():
 
 
 def test_a_wrong_kernel_is_noticed():
-    program = generate(0, most_statements=0)
-    forgetful = re.sub(r"tile\.store .*", "", program.source)
-    wrong = build(Program(0, forgetful, program.arrays, program.scalars), assemble=False)
+    program = generate(4, most_statements=0)
+    forgetful = re.sub(r"  tile\.(store|atomic) .*", "", program.source)
+    wrong = build(Program(4, forgetful, program.arrays, program.scalars), assemble=False)
     with pytest.raises(MismatchError):
         compare(program, wrong)
 
