@@ -294,7 +294,8 @@ std::vector<Kernel> readKernels(const json::Array &kernels,
       Kernel &before = result.back();
       // A kernel with two variants runs in clusters if it can, and else alone.
       if (before.name == kernel.name) {
-        before.clusterRequirements = std::exchange(before.requirements, kernel.requirements);
+        before.clusterRequirements =
+            std::exchange(before.requirements, kernel.requirements);
         erase_if(before.clusterRequirements, [&](const std::string &reason) {
           return is_contained(kernel.requirements, reason);
         });
