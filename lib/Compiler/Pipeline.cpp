@@ -63,13 +63,18 @@ static void addSolving(OpPassManager &functions) {
   functions.addPass(createScheduleLoops());
 }
 
+/// Roles that the pipeline has not made itself may be wrong.
+static void addRoleCheck(OpPassManager &pm, const CompileOptions &) {
+  pm.addNestedPass<func::FuncOp>(pipe::createVerify());
+}
+
 void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
   pm.addPass(tile::createInlineCalls());
   pm.addPass(createSymbolDCEPass());
+  addRoleCheck(pm, options);
   OpPassManager &functions = pm.nest<func::FuncOp>();
-  // Only launches that were written by hand have roles yet.
-  functions.addPass(pipe::createVerify());
+
   functions.addPass(tile::createOutlineLaunches());
   addCleanup(functions);
   functions.addPass(tile::createCheckSupported());
@@ -141,7 +146,7 @@ void gpuc::registerPasses() {
   registerStages("gpuc-scheduling", "Choose roles and pipeline loops",
                  {addScheduleStage});
   registerStages("gpuc-lowering", "Allocate memory and lower to NVVM",
-                 {addLoweringStage});
+                 {addRoleCheck, addLoweringStage});
   registerStages("gpuc-pipeline", "Compile from source to NVVM",
                  {addLayoutStage, addScheduleStage, addLoweringStage});
 }

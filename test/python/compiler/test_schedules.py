@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -164,12 +165,6 @@ def test_bad_pins_are_refused(source, message):
 
 # Choices
 
-SIGMOID = """%small = arith.constant dense<0.015625> : $S
-      %one = arith.constant dense<1.0> : $S
-      %t = arith.mulf %s, %small : $S
-      %e = math.exp2 %t fastmath<afn> : $S
-      %d = arith.addf %e, %one : $S
-      %p = math.log2 %d fastmath<afn> : $S"""
 EXP2 = """%small = arith.constant dense<0.015625> : $S
       %t = arith.mulf %s, %small : $S
       %p = math.exp2 %t fastmath<afn> : $S"""
@@ -187,11 +182,24 @@ def test_warpgroups_take_turns_where_that_hides_arithmetic():
 
 
 def test_a_lone_warpgroup_hands_work_to_a_second_one():
-    source = chain(64, 128, SIGMOID + "\n", machine="sfuPerCycle = 16")
-    alone = main_loop(fast_kernel(pinned(source, 'tile.split = [1, 1], tile.overlap = "pipelined"')))
-    chosen = main_loop(fast_kernel(source))
-    assert chosen["interval"] <= alone["interval"]
-    check_chain(source, lambda s: np.log2(np.exp2(s / 64) + 1), tolerance=2**-7)
+    # The weights take as much arithmetic as the scores take special functions.
+    u, steps = "tensor<64x128xbf16>", 6
+    bend = "".join(
+        f"%u{i + 1} = arith.{'maximumf' if i % 2 else 'minimumf'} %u{i}, %limit{i % 2} : {u}\n"
+        for i in range(steps)
+    )
+    source = chain(64, 64, EXP2, machine="sfuPerCycle = 8").replace(
+        f"%us = tile.load %u[%j, %c0] : !M -> {u}",
+        f"""%u0 = tile.load %u[%j, %c0] : !M -> {u}
+      %limit0 = arith.constant dense<8.0> : {u}
+      %limit1 = arith.constant dense<-8.0> : {u}
+      {bend.replace(f"%u{steps} =", "%us =")}""",
+    )
+    divided = pinned(source, "tile.split = [1, 1]")
+    alone = pinned(source, 'tile.split = [1, 1], tile.overlap = "pipelined"')
+    assert "assistant" in [role["name"] for role in fast_kernel(divided)["roles"]]
+    assert main_loop(fast_kernel(divided))["interval"] < main_loop(fast_kernel(alone))["interval"]
+    check_chain(divided, lambda s: np.exp2(s / 64), tolerance=2**-7)
 
 
 def test_small_tiles_overlap_their_epilogue_and_large_ones_share_a_point():
@@ -213,3 +221,61 @@ def test_a_branch_on_tiles_stays_in_a_pipelined_loop():
     source = chain(between=between)
     assert main_loop(fast_kernel(source))["schedule"] == "optimal"
     check_chain(source, lambda s: np.where(np.arange(s.shape[1]) < 64, -s, np.abs(s)))
+
+
+# The machine's description
+
+
+def attention_loop(examples, machine):
+    text = (examples / "attention.mlir").read_text().split("// The last query sees")[0]
+    aliases, functions = text.split("func.func", 1)
+    module = f"module attributes {{gpuc.machine = {{{machine}}}}}"
+    return fast_kernel(f"{aliases}{module} {{\nfunc.func{functions}}}")["loops"][0]
+
+
+def starts(loop, name):
+    return [node["start"] for node in loop["nodes"] if node["name"] == name]
+
+
+def test_attention_overlaps_its_softmax_with_mmas(examples):
+    loop = attention_loop(examples, "")
+    assert (loop["schedule"], loop["copies"], loop["stages"]) == ("optimal", 2, 2)
+    assert loop["interval"] <= 1.05 * 128 * 176 * 128 * 4 / 4096
+    # The second MMA of the iteration before is in flight throughout the softmax.
+    (softmax,), (_, issue), (_, end) = (starts(loop, name) for name in ("exp2", "mma", "await"))
+    assert issue < softmax + loop["interval"] < end
+
+
+def test_slower_special_functions_become_the_limit(examples):
+    half, quarter = (attention_loop(examples, f"sfuPerCycle = {rate}") for rate in (8, 4))
+    exponentials = 128 * 176
+    assert half["limit"] == quarter["limit"] == "unit 'special functions'"
+    assert exponentials / 8 <= half["interval"] <= 1.1 * exponentials / 8
+    assert exponentials / 4 <= quarter["interval"] <= 1.1 * exponentials / 4
+
+
+def test_fewer_registers_hold_fewer_iterations(examples):
+    full, small = (attention_loop(examples, f"maxRegistersPerThread = {n}") for n in (255, 200))
+    assert small["registers"] <= small["register_budget"] < full["registers"]
+    assert small["interval"] > full["interval"]
+
+
+# Feedback from ptxas
+
+
+def test_a_spill_makes_the_loop_take_fewer_registers(tmp_path, monkeypatch):
+    source = chain(128, 128, EXP2)
+    before = main_loop(fast_kernel(source))
+    real, wrapper = shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas", tmp_path / "ptxas"
+    # This ptxas claims a spill in the fast variant, the first time that it assembles.
+    wrapper.write_text(f"""#!/bin/sh
+if [ "$1" = --version ] || [ -e {tmp_path}/seen ]; then exec {real} "$@"; fi
+touch {tmp_path}/seen
+{real} "$@" 2>&1 | sed '/for chain_kernel/{{n;s/ 0 bytes spill stores/ 512 bytes spill stores/}}' >&2
+""")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("GPUC_PTXAS", str(wrapper))
+    kernel = gpuc.compile(source).report["kernels"][0]
+    assert kernel["spill_bytes"] == 0
+    assert "solved again" in kernel["register_feedback"][0]
+    assert main_loop(kernel)["registers"] < before["registers"]

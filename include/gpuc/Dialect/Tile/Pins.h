@@ -1,7 +1,7 @@
 //===- Pins.h - Choices that a user makes -----------------------*- C++ -*-===//
 //
 // A pin is an attribute that takes a choice from the scheduler. It never
-// changes what a program means. docs/scheduling.md describes each.
+// changes what a program means. docs/language.md describes each.
 //
 //===----------------------------------------------------------------------===//
 

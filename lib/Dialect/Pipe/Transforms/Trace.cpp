@@ -73,7 +73,7 @@ private:
 //===----------------------------------------------------------------------===//
 
 Attribute Tracer::invent(Value value, uint64_t origin) const {
-  static constexpr std::array numbers = {0, 1, 2, 3, 7, 64, 130, 300, 1000};
+  static constexpr std::array numbers = {0, 1, 2, 3, 7, 64, 130, 1000, 20000};
   Type type = value.getType();
   if (!type.isIntOrIndex())
     return {};
