@@ -28,18 +28,20 @@ def spread(keys, queries):
     return np.repeat(wide(keys), queries.shape[1] // keys.shape[1], axis=1)
 
 
-def probabilities(q, k, scale, causal):
-    """The softmax of the scores, and its lse."""
+def probabilities(q, k, scale, causal, window=None):
+    """The softmax of the scores, and its lse. A query sees at most the last `window` keys."""
     scores = np.float64(np.float32(scale)) * wide(q) @ spread(k, q).swapaxes(-1, -2)
     m, n = scores.shape[-2:]
     if causal:
         scores[..., ~np.tri(m, n, n - m, bool)] = -np.inf
+    if window is not None:
+        scores[..., np.tri(m, n, n - m - window, bool)] = -np.inf
     lse = np.logaddexp.reduce(scores, axis=-1, initial=-np.inf)
     return np.exp(scores - np.where(lse == -np.inf, 0, lse)[..., None]), lse
 
 
-def check_forward(o, lse, q, k, v, scale, causal):
-    weights, expected = probabilities(q, k, scale, causal)
+def check_forward(o, lse, q, k, v, scale, causal, window=None):
+    weights, expected = probabilities(q, k, scale, causal, window)
     values = spread(v, q)
     # Each weight is rounded to bf16, and so is the output.
     bound = 2**-7 * (weights @ np.abs(values))

@@ -149,6 +149,28 @@ def test_queries_and_keys_wider_than_values(examples, tmp_path):
     check_forward(o.result(), lse.result(), q, k, v, 0.07, causal=False)
 
 
+def test_sliding_window(examples, tmp_path):
+    """One more comparison masks both ends of the loop."""
+    text = (examples / "attention.mlir").read_text()
+    text = text[: text.index("func.func @attention")] + text[text.index("// The last query") :]
+    masks = """%windows = tensor.splat %window : tensor<128x128xindex>
+      %age = arith.subi %diagonals, %columns : tensor<128x128xindex>
+      %recent = arith.cmpi slt, %age, %windows : tensor<128x128xindex>
+      %both = arith.andi %visible, %recent : tensor<128x128xi1>
+      %scores = arith.select %both"""
+    text = text.replace("%scores = arith.select %visible", masks)
+    (tmp_path / "window.mlir").write_text(
+        text.replace("%scale: f32", "%scale: f32, %window: index")
+    )
+    function = build_all(tmp_path / "window.mlir")["causal_attention"]
+
+    q, k, v = inputs(13, (1, 1, 1), 200, 900)
+    for window in (0, 1, 255, 530, 5000):
+        o, lse = Guarded(q.shape, BF16), Guarded(q.shape[:-1], np.float32)
+        function.emulate(q, k, v, o.array, lse.array, 0.1, window, seed=window)
+        check_forward(o.result(), lse.result(), q, k, v, 0.1, causal=True, window=window)
+
+
 @pytest.mark.parametrize("pitch", [0, 3], ids=["aligned", "unaligned"])
 @pytest.mark.parametrize(
     ("query_lengths", "key_lengths"),

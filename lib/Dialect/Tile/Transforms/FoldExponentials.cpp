@@ -168,8 +168,10 @@ static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
   Value slopes =
       repeatLike(b, shifts, inner ? arith::MulFOp::create(b, inner, k) : k);
   Value offsets = repeatLike(b, shifts, arith::NegFOp::create(b, offset));
-  power->replaceAllUsesWith(math::Exp2Op::create(
-      b, math::FmaOp::create(b, x, slopes, offsets), FastMathFlags::afn));
+  auto folded = math::Exp2Op::create(
+      b, math::FmaOp::create(b, x, slopes, offsets), FastMathFlags::afn);
+  folded->setDiscardableAttrs(power->getDiscardableAttrDictionary());
+  power->replaceAllUsesWith(folded);
   recordRewrite(power, "the exponential is one FMA and an exp2");
   power->erase();
   return success();

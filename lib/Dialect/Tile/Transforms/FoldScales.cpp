@@ -133,10 +133,10 @@ static void multiplyByReciprocal(arith::DivFOp division) {
   Value factors =
       isUniform ? tensor::SplatOp::create(b, divisors.getType(), reciprocal)
                 : repeatLike(b, divisors, reciprocal);
-  division.replaceAllUsesWith(arith::MulFOp::create(b, division.getLhs(),
-                                                    factors,
-                                                    division.getFastmath())
-                                  .getResult());
+  auto product = arith::MulFOp::create(b, division.getLhs(), factors,
+                                       division.getFastmath());
+  product->setDiscardableAttrs(division->getDiscardableAttrDictionary());
+  division->replaceAllUsesWith(product);
   recordRewrite(division, "the division is a product with the reciprocal");
   division.erase();
 }
