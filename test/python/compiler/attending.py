@@ -11,9 +11,13 @@ BF16 = DTYPES["bf16"]
 
 
 @functools.cache
+def _compile(path):
+    return gpuc.compile(path, target="sm_90a")
+
+
 def build_all(path):
     """The module in `path`, which ptxas must take without spilling or serialising."""
-    module = gpuc.compile(path, target="sm_90a")
+    module = _compile(path)
     for kernel in module.report["kernels"]:
         assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, []), kernel["name"]
     return module
