@@ -343,6 +343,23 @@ def test_stores_in_a_loop_stream_if_they_are_apart(step, distance, apart):
         np.testing.assert_array_equal(y.result(), expected[:500])
 
 
+def test_the_host_computes_a_quotient_that_the_device_may_skip():
+    program = stores("""%has_rows = arith.cmpi ugt, %end, %c64 : index
+        scf.if %has_rows {
+          %spare = arith.subi %end, %c64 : index
+          %row = arith.divui %c64, %spare : index
+          $S(%t, %row)
+        }""")
+    assert not re.search(r"\bdiv\.[us]64", program.fast)
+    x = small_integers(np.random.default_rng(0), (64, 64), F16)
+    for rows in (64, 84):
+        y, expected = aligned(np.zeros((rows, 64)), F32), np.zeros((rows, 64))
+        if rows > 64:
+            expected[3:67] = wide(x) @ wide(x)
+        program.emulate(x, y)
+        np.testing.assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("read", ["64x64", "2x64"])
 def test_a_store_over_what_was_read(read):
     program = stores(f"""%old = tile.load %y[%c0, %c0] : memref<?x64xf32> -> tensor<{read}xf32>

@@ -7,9 +7,14 @@
 #include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::tile;
+
+/// Each adds barriers, and nodes to its loop's schedule.
+static constexpr unsigned maxSideInputs = 8;
 
 /// A small tile is worth a ring where its latency would delay MMAs in every
 /// trip of a loop, and its place in the order of accesses cannot.
@@ -54,6 +59,7 @@ static std::optional<Layout> chooseLayout(LoadOp load,
 void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
                          int64_t operandBytes) {
   LaunchAnalysis analysis(launch);
+  unsigned sideInputs = 0;
   launch.walk([&](LoadOp load) {
     std::optional<Layout> layout = chooseLayout(load, analysis);
     if (!layout)
@@ -64,10 +70,10 @@ void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
                                   sharedAlignment(*layout, bits));
     // Three steps of operands, and one part of a store, come before a large
     // tile.
-    int64_t reserved = countBytes(type) < kMinStreamedBytes
-                           ? operandBytes
-                           : 3 * operandBytes + 16 * 1024;
-    if (bytes + reserved > availableBytes)
+    bool isSmall = countBytes(type) < kMinStreamedBytes;
+    int64_t reserved = isSmall ? operandBytes : 3 * operandBytes + 16 * 1024;
+    if (bytes + reserved > availableBytes ||
+        (isSmall && ++sideInputs > maxSideInputs))
       return;
     availableBytes -= bytes;
 
