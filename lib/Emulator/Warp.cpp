@@ -336,8 +336,9 @@ void Warp::notePoll(const Site &site, Place place, const MBarrier *barrier,
 /// Whether any lanes that can run have polled since the last progress.
 bool Warp::arePollersAlone() const {
   return llvm::all_of(fragments, [&](const Fragment &fragment) {
+    if (fragment.state == State::Gathering)
+      return !mayGather;
     return fragment.state == State::Waiting ||
-           (fragment.state == State::Gathering && !mayGather) ||
            (polling.progress == getProgress() &&
             (fragment.lanes & ~polling.lanes) == 0);
   });

@@ -69,7 +69,7 @@ Value TensorMaps::evaluate(ImplicitLocOpBuilder &b, const End &end,
 // On the host
 //===----------------------------------------------------------------------===//
 
-// A tensor map cannot be empty. An empty array gets a map of one element, and
+// A tensor map cannot be empty. An empty array gets a map of one short row, and
 // its accesses are clamped to places far beyond that, so that loads give zeros
 // and stores do nothing.
 TensorMaps::Map TensorMaps::build(const Shape &shape) {
@@ -100,10 +100,10 @@ TensorMaps::Map TensorMaps::build(const Shape &shape) {
     // The size of a view may be anything if control never reaches it.
     extents.push_back(apply<arith::MinSIOp>(b, extent, farAway));
   }
-  for (Value &extent : extents)
-    extent = ifEmpty(1, extent);
-
   int64_t bytes = tile::getStorageBits(shape.element) / 8;
+  for (Value &extent : extents)
+    extent =
+        ifEmpty(&extent == extents.begin() ? chunkBytes / bytes : 1, extent);
   result.strides = {constant(b, bytes)};
   for (auto [dimension, inner] :
        llvm::zip(llvm::drop_begin(shape.dimensions), extents)) {
@@ -161,15 +161,20 @@ SmallVector<Value> TensorMaps::locate(tile::AccessOpInterface access,
                     count, requirements.capture(b, hostStride)));
   };
 
-  // Only an empty array can be written at a negative index.
-  int64_t lowest = isa<tile::LoadOp>(access) ? -farAway : 0;
+  // The engine cannot write at a negative coordinate. Such an index has
+  // wrapped, or is one of an empty array, so all of the tile lies outside.
+  auto clamp = [&](Value index) {
+    if (!isa<tile::LoadOp>(access))
+      return apply<arith::MinUIOp>(b, index, farAway);
+    return apply<arith::MaxSIOp>(b, apply<arith::MinSIOp>(b, index, farAway),
+                                 -farAway);
+  };
   SmallVector<Value> coordinates;
   for (auto [dim, dimension, stride] :
        llvm::zip(dims, map.shape.dimensions, map.strides)) {
     Value index = access.getIndices()[dim];
     if (dimension.end) {
-      coordinates.push_back(apply<arith::MaxSIOp>(
-          b, apply<arith::MinSIOp>(b, index, farAway), lowest));
+      coordinates.push_back(clamp(index));
       continue;
     }
     Value limit = getLimit(dim);

@@ -43,3 +43,15 @@ def test_random_programs():
     assert [f"{result.case}: {result.message}" for result in summary.failures] == []
     assert summary.pipelined_share >= campaign.MIN_PIPELINED_SHARE, str(summary)
     assert summary.refused_share < campaign.MAX_REFUSED_SHARE, str(summary)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(10196, id="a store through an empty view"),
+        pytest.param(10256, id="lanes that leave a polling loop to meet at a barrier"),
+    ],
+)
+def test_rare_programs(seed):
+    result = campaign.check(Case(seed))
+    assert result.outcome == "passed", result.message
