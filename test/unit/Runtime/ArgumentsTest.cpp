@@ -72,11 +72,11 @@ TEST_F(Arguments, RefusesByName) {
   expect(in, {0x1000, {32}}, "'in' has rank 1");
   expect(in, {0x1000, {4, 9}}, "'in' has shape [4, 9]");
   expect(in, {0x1000, {-1, 8}}, "'in' has shape [-1, 8]");
-  expect(in, {0x1000, {int64_t{1} << 56, 8}}, "must be less than 2^56");
+  expect(in, {0x1000, {1LL << 56, 8}}, "must be less than 2^56");
   expect(in, {0x1000, {4, 8}, {1, 4}}, "must be a contiguous memref<?x8xf32>");
   expect(in, {0x1002, {4, 8}}, "'in' must be aligned to 4 bytes");
   expect(in, {0, {4, 8}}, "'in' is a null pointer");
-  expect(in, {0x1000, {INT64_MAX, 8}}, "'in' does not fit in the address");
+  expect(in, {0x1000, {3LL << 54, 8}}, "'in' does not fit in the address");
   expect(in, {0x1000, {4, 8}, {}, kF32, {}}, "'in' is in host memory");
   expect(out, {0x2000, {4, 8}, {}, kF32, 1}, "'out' is on device 1");
   expect(out, {0x2000, {4, 8}, {}, kF32, 0, true}, "'out' is read-only");
