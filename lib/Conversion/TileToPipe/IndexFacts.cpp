@@ -86,6 +86,12 @@ static unsigned getBits(Value value) {
                                    : value.getType().getIntOrFloatBitWidth();
 }
 
+/// An index that wraps in 64 bits is taken to lie far outside its array.
+static bool mayWrap(Operation *op) {
+  auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op);
+  return flags && !flags.hasNoSignedWrap() && getBits(op->getResult(0)) < 64;
+}
+
 LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
   auto [value, divisor] = fact;
   auto sameFor = [&](ValueRange values) {
@@ -110,6 +116,8 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
       return success();
     return divisor == 0 && to < from ? failure() : sameFor(op->getOperands());
   }
+  if (divisor == 0 && mayWrap(op))
+    return failure();
   if (isa<memref::DimOp>(op))
     return success(divisor == 0);
   if (isa<arith::SelectOp>(op))
