@@ -7,9 +7,12 @@
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -96,6 +99,43 @@ static void recordArgumentNames(ModuleOp module, const AsmParserState &state) {
   }
 }
 
+/// Whether `literal` lies in the range of a type that has no infinity.
+static bool isInRange(StringRef literal, const llvm::fltSemantics &type) {
+  APFloat value(APFloat::IEEEdouble(), literal);
+  if (value.isNegative() && !APFloat::semanticsHasSignedRepr(type))
+    return false;
+  if (abs(value).convertToDouble() <=
+      APFloat::getLargest(type).convertToDouble())
+    return true;
+  // It may still round to the largest value.
+  bool isInexact = false;
+  value.convert(type, APFloat::rmNearestTiesToEven, &isInexact);
+  return APFloat::semanticsHasNaN(type) && value.isFinite();
+}
+
+/// MLIR turns a literal beyond a type that has no infinity into a NaN, or into
+/// a value that the type lacks. Only the text tells that from a NaN's bits.
+static LogicalResult checkLiterals(const AsmParserState &state) {
+  static const llvm::Regex token(
+      "//[^\n]*|\"[^\"]*\"|(-?[0-9]+\\.[0-9]*([eE][-+]?[0-9]+)?)");
+  for (const auto &definition : state.getOpDefs()) {
+    auto constant = dyn_cast<arith::ConstantOp>(definition.op);
+    auto type = constant ? dyn_cast<FloatType>(getElementTypeOrSelf(constant))
+                         : nullptr;
+    if (!type || APFloat::semanticsHasInf(type.getFloatSemantics()))
+      continue;
+    const char *end = definition.scopeLoc.End.getPointer();
+    SmallVector<StringRef> match;
+    for (const char *rest = definition.loc.End.getPointer();
+         token.match(StringRef(rest, end - rest), &match);
+         rest = match[0].end())
+      if (!match[1].empty() && !isInRange(match[1], type.getFloatSemantics()))
+        return constant.emitError() << match[1] << " is outside the range of "
+                                    << type << ", which has no infinity";
+  }
+  return success();
+}
+
 OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
                                         MLIRContext &context) {
   const llvm::MemoryBuffer &text =
@@ -115,7 +155,7 @@ OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
     return nullptr;
   auto module = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context, FileLineColLoc::get(&context, name, 1, 1));
-  if (!module)
+  if (!module || failed(checkLiterals(state)))
     return nullptr;
 
   for (Operation &op : *module->getBody()) {

@@ -162,6 +162,33 @@ def test_32_bit_overflow():
     assert (memory[-2] == 1).all() and np.count_nonzero(memory) == 4096
 
 
+@pytest.mark.parametrize(
+    ("kind", "dtype", "factor", "rows"),
+    [("i32", I32, 2**25, 0), ("i32", I32, 2**26 - 1, 64), ("i64", np.int64, 2**57, 0)],
+)
+def test_a_row_that_wraps_to_a_negative_one(kind, dtype, factor, rows):
+    function = build(
+        source(
+            f"%a: !H, %ids: memref<1x{kind}>, %c: !S",
+            f"""%id = tile.load %ids[%i] : memref<1x{kind}> -> {kind}
+            %least = arith.constant 0 : {kind}
+            %step = arith.constant 64 : {kind}
+            %block = arith.maxsi %id, %least : {kind}
+            %product = arith.muli %block, %step : {kind}
+            %row = arith.index_cast %product : {kind} to index
+            %x = tile.load %a[%c0, %c0] : !H -> tensor<128x64xf16>
+            %y = tile.load %a[%c0, %c0] : !H -> !h
+            %zeros = arith.constant dense<0.0> : tensor<128x64xf32>
+            %z = tile.mma %x, %y, %zeros : tensor<128x64xf16>, !h -> tensor<128x64xf32>
+            tile.store %z, %c[%row, %c0] : tensor<128x64xf32> -> !S""",
+        )
+    )
+    c = Guarded((256, 64), F32)
+    c.array[...] = 0
+    function.emulate(ones((128, 64), F16), np.array([factor], dtype), c.array)
+    assert (c.result() == 64 * (np.arange(256) < rows)[:, None]).all()
+
+
 def test_grid_limits():
     batch, tile = "memref<?x16x16xf16>", "tensor<16x16xf16>"
     body = f"""%x = tile.load %a[%j, %c0, %c0] : {batch} -> {tile}
@@ -176,7 +203,8 @@ def test_grid_limits():
 
 
 @pytest.mark.parametrize(
-    "literal", ["0xFF800000 : f32", "-inf : f8E4M3FN", "0xFF800000 : f8E4M3FN"]
+    "literal",
+    ["0xFF800000 : f32", "-inf : f8E4M3FN", "0xFF800000 : f8E4M3FN", "-1.0e999 : f8E4M3FN"],
 )
 def test_padding_a_type_lacks(literal):
     text = source(
@@ -188,6 +216,35 @@ def test_padding_a_type_lacks(literal):
     line = text.partition(" pad ")[0].count("\n") + 1
     with pytest.raises(gpuc.CompileError, match=rf"^<source>:{line}:\d+: error: "):
         gpuc.compile(text)
+
+
+def stored_pair(literal, element):
+    return source(
+        "%a: memref<2xf32>",
+        f"""%x = arith.constant dense<[1.0, // not 1.0e99
+            {literal}]> : tensor<2x{element}>
+        %y = arith.extf %x : tensor<2x{element}> to tensor<2xf32>
+        tile.store %y, %a[%c0] : tensor<2xf32> -> memref<2xf32>""",
+    )
+
+
+@pytest.mark.parametrize(
+    ("literal", "element"),
+    [("500.0", "f8E4M3FN"), ("-1.0e999", "f4E2M1FN"), ("8.", "f4E2M1FN"), ("-2.0", "f8E8M0FNU")],
+)
+def test_a_literal_that_its_type_lacks(literal, element):
+    with pytest.raises(gpuc.CompileError, match=f"{literal} is outside the range of '{element}'"):
+        gpuc.compile(stored_pair(literal, element))
+
+
+@pytest.mark.parametrize(
+    ("literal", "element", "value"),
+    [("-460.0", "f8E4M3FN", -448), ("0x7F", "f8E4M3FN", np.nan), ("6.0", "f4E2M1FN", 6)],
+)
+def test_a_literal_at_the_end_of_its_type(literal, element, value):
+    a = np.zeros(2, F32)
+    build(stored_pair(literal, element)).emulate(a)
+    np.testing.assert_array_equal(a, [1, value])
 
 
 def test_neighbouring_sequences():
