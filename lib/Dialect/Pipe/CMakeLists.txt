@@ -5,6 +5,8 @@ gpuc_add_mlir_library(GpucPipe
   Transforms/ExpandLoops.cpp
   Transforms/HandOutPoints.cpp
   Transforms/MulticastLoads.cpp
+  Transforms/NarrowIndices.cpp
+  Transforms/Slice.cpp
   Transforms/SplitRoles.cpp
   Transforms/Trace.cpp
   Transforms/Verify.cpp

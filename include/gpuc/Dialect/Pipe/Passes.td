@@ -56,6 +56,16 @@ def ExpandLoops : Pass<"pipe-expand-loops", "::mlir::func::FuncOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def NarrowIndices : Pass<"pipe-narrow-indices", "::mlir::func::FuncOp"> {
+  let summary = "Count and compute in 32 bits where that is exact";
+  let description = [{
+    Afterwards loops and scalar arithmetic on indices use `i32` if the ranges of
+    their values allow it. A launch that has a fallback requires the extents
+    that bound its loops to be below 2^31.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def Allocate : Pass<"pipe-allocate", "::mlir::func::FuncOp"> {
   let summary = "Give rings and channels their addresses, and roles their warps";
   let description = [{
