@@ -78,7 +78,8 @@ static StringMap<KernelStatistics> parseLog(StringRef log) {
 
   for (StringRef text : messages) {
     auto isNamed = [&](StringRef name) {
-      return text.contains(("'" + name + "'").str());
+      return text.contains(("'" + name + "'").str()) ||
+             text.contains(("'" + name + kStretchMark).str());
     };
     bool isGeneral = none_of(kernels.keys(), isNamed);
     for (auto &[name, statistics] : kernels)
@@ -128,7 +129,8 @@ static bool execute(ArrayRef<StringRef> command, StringRef log,
       command.front(), command, /*Env=*/std::nullopt, {"", log, log},
       /*SecondsToWait=*/0, /*MemoryLimit=*/0, &problem);
   text += problem + readOrEmpty(log);
-  return status == 0;
+  // The next program would write over it without truncating it.
+  return !sys::fs::remove(log) && status == 0;
 }
 
 /// ptxas takes time quadratic in the guarded instructions of a kernel and all
