@@ -36,6 +36,7 @@ gpuc_add_mlir_library(GpucTile
   Transforms/SetTarget.cpp
   Transforms/SplitMaskedLoops.cpp
   Transforms/TensorCores.cpp
+  Transforms/UnitBatches.cpp
   Transforms/WarpMmas.cpp
   Transforms/WidenMmas.cpp
   HEADERS Core

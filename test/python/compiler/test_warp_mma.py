@@ -140,6 +140,21 @@ def test_any_extents(batch, tile, element, acc):
     assert "mma.sync" in check(batch, tile, element, acc, ragged=1).ptx
 
 
+@pytest.mark.parametrize(
+    ("batch", "tile", "element", "acc", "transposed"),
+    [
+        ((1,), (128, 128, 64), "bf16", "f32", False),
+        ((1, 1), (72, 40, 32), "f16", "f32", True),
+        ((1,), (64, 64, 128), "f8E4M3FN", "f32", True),
+    ],
+    ids=str,
+)
+def test_a_batch_of_one_is_no_batch(batch, tile, element, acc, transposed):
+    module = check(batch, tile, element, acc, transposed=transposed, ragged=8)
+    assert "wgmma" in module.ptx
+    assert module.report["kernels"][0]["fallbacks"] == []
+
+
 def test_padding_keeps_infinities_to_their_rows_and_columns():
     module = compiled(product((), (3, 600, 16), "f16", "f32"))
     a, b = np.ones((3, 16)), np.ones((16, 600))

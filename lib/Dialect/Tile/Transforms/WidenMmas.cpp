@@ -2,6 +2,7 @@
 
 #include "WidenMmas.h"
 
+#include "UnitBatches.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 
@@ -101,7 +102,10 @@ struct WidenMmas : gpuc::tile::impl::WidenMmasBase<WidenMmas> {
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<LaunchOp>())
       if (!launch.getTileWarps())
-        launch.walk([](MmaOp mma) { widen(mma); });
+        launch.walk([](MmaOp mma) {
+          dropUnitBatch(mma);
+          widen(mma);
+        });
   }
 };
 } // namespace
