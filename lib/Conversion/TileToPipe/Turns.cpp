@@ -3,11 +3,10 @@
 #include "Turns.h"
 #include "Roles.h"
 #include "gpuc/Conversion/Passes.h"
-#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
+#include "gpuc/Dialect/Pipe/Slice.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
-#include "mlir/IR/Iterators.h"
 
 namespace gpuc {
 #define GEN_PASS_DEF_INTERLEAVEPOINTS
@@ -201,53 +200,14 @@ static unsigned addTurns(Block &point) {
 
 /// Leaves only what counts the slots that `point` takes.
 static void reduceToSkips(Block &point) {
-  DenseMap<Value, SmallVector<Value, 2>> sources;
-  DenseSet<OpOperand *> forwarded;
-  SetVector<Operation *> kept;
+  DenseSet<Operation *> skips;
   point.walk([&](Operation *op) {
-    tile::forEachForwardedValue(op, [&](OpOperand &operand, Value target) {
-      sources[target].push_back(operand.get());
-      forwarded.insert(&operand);
-    });
-    if (isa<pipe::AcquireOp, pipe::WaitOp>(op)) {
-      OpBuilder b(op);
-      kept.insert(pipe::SkipOp::create(b, op->getLoc(), op->getOperand(0),
-                                       isa<pipe::AcquireOp>(op)));
-    }
-  });
-
-  DenseSet<Value> needed;
-  std::function<void(Value)> need = [&](Value value) {
-    if (!needed.insert(value).second)
-      return;
-    if (Operation *op = value.getDefiningOp())
-      kept.insert(op);
-    llvm::for_each(sources.lookup(value), need);
-  };
-  kept.insert(point.getTerminator());
-  for (size_t next = 0; next < kept.size(); ++next) {
-    Operation *op = kept[next];
-    if (!point.findAncestorOpInBlock(*op))
-      continue;
-    kept.insert(op->getParentOp());
-    for (Region &region : op->getRegions())
-      for (Block &block : region)
-        kept.insert(block.getTerminator());
-    for (OpOperand &operand : op->getOpOperands())
-      if (!forwarded.contains(&operand))
-        need(operand.get());
-  }
-
-  point.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (kept.contains(op) || !kept.contains(op->getParentOp()))
-      return;
     OpBuilder b(op);
-    for (Value result : op->getResults())
-      if (!result.use_empty())
-        result.replaceAllUsesWith(
-            ub::PoisonOp::create(b, op->getLoc(), result.getType()));
-    op->erase();
+    if (isa<pipe::AcquireOp, pipe::WaitOp>(op))
+      skips.insert(pipe::SkipOp::create(b, op->getLoc(), op->getOperand(0),
+                                        isa<pipe::AcquireOp>(op)));
   });
+  pipe::slice(point, [&](Operation *op) { return skips.contains(op); });
 }
 
 static void interleave(pipe::RoleOp role, scf::ForOp old) {

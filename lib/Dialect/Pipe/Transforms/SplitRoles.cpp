@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Pipe/Slice.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
@@ -57,6 +58,12 @@ static LogicalResult splitRoles(tile::LaunchOp launch) {
       b.clone(*op, mapping);
     if (failed(keepOwnOps(role, index)))
       return failure();
+    // Scalars that a loop carries for other roles keep themselves alive.
+    slice(*role.getBody(), [](Operation *op) {
+      return !isa<scf::SCFDialect>(op->getDialect()) &&
+             !op->hasTrait<OpTrait::IsTerminator>() &&
+             !wouldOpBeTriviallyDead(op);
+    });
   }
   for (Operation *op : llvm::reverse(program))
     op->erase();

@@ -1,0 +1,17 @@
+//===- Slice.h - The part of a program that some ops need -------*- C++ -*-===//
+
+#ifndef GPUC_DIALECT_PIPE_SLICE_H
+#define GPUC_DIALECT_PIPE_SLICE_H
+
+#include "mlir/IR/Block.h"
+
+namespace gpuc::pipe {
+
+/// Erases the ops in `block` that no root needs for its operands or for the
+/// control flow that leads to it. What is still passed on becomes poison.
+void slice(mlir::Block &block,
+           llvm::function_ref<bool(mlir::Operation *)> isRoot);
+
+} // namespace gpuc::pipe
+
+#endif // GPUC_DIALECT_PIPE_SLICE_H
