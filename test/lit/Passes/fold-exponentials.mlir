@@ -3,9 +3,10 @@
 
 !T = tensor<4x1024xf32>
 
-// All but the FMA and the power is done once for each row.
+// What was loaded may be a huge filler, so its product is rounded as written.
+// All else but the FMA and the power is done once for each row.
 // CHECK-LABEL: func.func @by_row
-// CHECK:         %[[X:.*]] = tile.load {{.*}} -> tensor<4x1024xf32
+// CHECK:         %[[X:.*]] = arith.mulf {{.*}} : tensor<4x1024xf32
 // CHECK-NOT:     arith.{{.*}} : tensor<4x1024xf32
 // CHECK:         %[[E:.*]] = math.fma %[[X]],
 // CHECK-NEXT:    math.exp2 %[[E]] fastmath<afn>

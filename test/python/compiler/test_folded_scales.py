@@ -67,6 +67,24 @@ def test_weights_for_every_sign_and_filler(scaling, filler):
             np.testing.assert_allclose(c.result(), np.exp(x - base), rtol=error, atol=1e-37)
 
 
+def test_a_filler_that_is_scaled_still_equals_its_maximum():
+    epilogue = f"""%leasts = tensor.splat %least : $T
+    %small = arith.cmpf olt, %sum, %leasts : $T
+    %filler = arith.constant dense<-1.0e30> : $T
+    %masked = arith.select %small, %filler, %sum : tensor<64x64xi1>, $T
+    %factors = tensor.splat %scale : $T
+    %x = arith.mulf %masked, %factors fastmath<reassoc> : $T
+    {WEIGHTS}"""
+    arguments = ", %scale: f32, %least: f32"
+    function = build(gemm((64, 64, 64), out="f32", arguments=arguments, epilogue=epilogue))
+    a = aligned(np.ones((64, 64)), "bfloat16")
+    # Their products with the filler round up, and down.
+    for scale in (0.0883, 0.09):
+        c = Guarded((64, 64), np.float32)
+        function.emulate(a, a, c.array, scale, 100.0)
+        np.testing.assert_array_equal(c.result(), 1)
+
+
 @pytest.mark.parametrize(("name", "power"), [("exp", np.exp), ("exp2", np.exp2)])
 def test_factor_outside_the_difference(name, power):
     last = f"""%factors = tensor.splat %scale : $T

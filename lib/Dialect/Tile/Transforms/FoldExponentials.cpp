@@ -10,7 +10,8 @@
 // which programs use for "masked", the power would overflow. But floats of that
 // size differ by nothing or by so much that the base hardly matters, and so k
 // is 1 there, which rounds nothing. Dot products hold no such filler, and are
-// spared the test. For them, a factor outside the difference joins k as well.
+// spared the test. For them alone, c and a factor outside the difference join
+// k: a filler times c equals m only once it is rounded.
 //
 //===----------------------------------------------------------------------===//
 
@@ -93,7 +94,7 @@ static std::pair<Value, Value> factorize(ImplicitLocOpBuilder &b, Value tile,
   return {tile, Value()};
 }
 
-/// Whether `tile` is made of dot products and infinities alone.
+/// Whether `tile` is made of dot products, bounded values and infinities alone.
 static bool holdsNoFiller(Value tile) {
   SetVector<Value> sources;
   sources.insert(tile);
@@ -112,7 +113,8 @@ static bool holdsNoFiller(Value tile) {
     } else if (auto select = source.getDefiningOp<arith::SelectOp>();
                select && getUnmasked(select)) {
       sources.insert(getUnmasked(select)->get());
-    } else if (!matchPattern(source, m_AnyZeroFloat())) {
+    } else if (!source.getDefiningOp<math::TanhOp>() &&
+               !matchPattern(source, m_AnyZeroFloat())) {
       return false;
     }
   }
@@ -159,6 +161,8 @@ static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
     }
     offset = multiplyFinitely(b, shift, k);
   } else if (!outer) {
+    x = difference.getLhs();
+    inner = nullptr;
     k = chooseBase(b, shift);
     offset = arith::MulFOp::create(b, shift, k);
   } else {
