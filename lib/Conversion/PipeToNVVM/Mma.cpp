@@ -3,10 +3,10 @@
 #include "Mma.h"
 
 #include "InlinePtx.h"
+#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -76,19 +76,12 @@ unsigned PendingMmas::countSince(Value tile, Operation *point,
   if (llvm::is_contained(path, tile))
     return ended;
   SmallVector<OpOperand *> sources;
-  if (auto choice = dyn_cast_if_present<scf::IfOp>(definition)) {
-    unsigned index = cast<OpResult>(tile).getResultNumber();
-    sources = {&choice.thenYield()->getOpOperand(index),
-               &choice.elseYield()->getOpOperand(index)};
-  } else if (auto loop = dyn_cast<scf::ForOp>(
-                 definition ? definition
-                            : tile.getParentBlock()->getParentOp())) {
-    BlockArgument argument =
-        definition ? loop.getTiedLoopRegionIterArg(cast<OpResult>(tile))
-                   : cast<BlockArgument>(tile);
-    sources = {loop.getTiedLoopInit(argument),
-               loop.getTiedLoopYieldedValue(argument)};
-  }
+  tile::forEachForwardedValue(definition ? definition
+                                         : tile.getParentBlock()->getParentOp(),
+                              [&](OpOperand &source, Value target) {
+                                if (target == tile)
+                                  sources.push_back(&source);
+                              });
   path.push_back(tile);
   unsigned earlier = ended;
   for (OpOperand *source : sources)

@@ -10,10 +10,10 @@ using namespace gpuc;
 
 /// Whether the one use of `value` is as the accumulator of an MMA in `block`.
 static bool onlyAccumulates(Value value, Block *block) {
-  if (!value.hasOneUse() || value.user_begin()->getBlock() != block)
-    return false;
-  // No other operand of the tensor cores has an accumulator's type.
-  return tile::runsOnTensorCores(*value.user_begin());
+  auto user =
+      value.hasOneUse() ? dyn_cast<tile::MmaOp>(*value.user_begin()) : nullptr;
+  return user && user.getAcc() == value && user->getBlock() == block &&
+         tile::runsOnTensorCores(user);
 }
 
 /// The result of the enclosing loop that `mma` is yielded as, if it is the end

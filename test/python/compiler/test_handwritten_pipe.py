@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from kernels import Guarded, build, gemm
+from kernels import Guarded, build, gemm, rounded, small_integers, wide
 
 import gpuc
 
@@ -12,7 +12,8 @@ import gpuc
 def launch(declarations, first, second):
     """y[i] = f(x[i]) by blocks of 512. Both roles loop over the blocks, with these bodies."""
     return f"""
-#registers = #tile.layout<register = [(4, 1, 0)], lane = [(32, 4, 0)], warp = [(4, 128, 0)] -> [512]>
+#registers = #tile.layout<register = [(4, 1, 0)], lane = [(32, 4, 0)], warp = [(4, 128, 0)]
+    -> [512]>
 #shared = #tile.layout<dim0 = [(512, 1, 0)] -> [512]>
 !T = tensor<512xf32, #registers>
 !Ring = !pipe.ring<tensor<512xf32, #shared>>
@@ -154,6 +155,34 @@ def test_an_edit_that_outruns_an_mma_is_caught(emit_pipe):
     unawaited = re.sub(f"arith.truncf {result} ", f"arith.truncf {source} ", text)
     unawaited = re.sub(r".* = pipe.await %\d.*\n", "", unawaited)
     refused(unawaited, "not awaited|races")
+
+
+def test_an_mma_may_stay_in_flight_across_a_while_loop(emit_pipe):
+    def as_while(match):
+        result, index, start, end, step, acc, first, slot, taken, types, body, last = match.groups()
+        state = f"{acc}, {slot}"
+        return f"""{result}:3 = scf.while ({acc} = {first}, {slot} = {taken}, {index} = {start})
+            : ({types}, index) -> ({types}, index) {{
+          %more = arith.cmpi slt, {index}, {end} : index
+          scf.condition(%more) {state}, {index} : {types}, index
+        }} do {{
+        ^bb0({acc}: {types.rsplit(",", 1)[0]}, {slot}: !pipe.slot, {index}: index):
+          {body}%next = arith.addi {index}, {step} : index
+          scf.yield {last}, %next : {types}, index"""
+
+    text, count = re.subn(
+        r"(%\d+):2 = scf.for (\S+) = (\S+) to (\S+) step (\S+) "
+        r"iter_args\((\S+) = (\S+), (\S+) = (\S+)\) -> \((.*, !pipe.slot)\) {"
+        r"((?s:.*?))scf.yield (.*) : .*",
+        as_while,
+        emit_pipe(gemm((128, 256, 64))),
+    )
+    assert count > 0
+    rng = np.random.default_rng(0)
+    a, b = (small_integers(rng, shape, "bfloat16") for shape in ((128, 640), (640, 256)))
+    c = Guarded((128, 256), "bfloat16")
+    gpuc.compile(text)["gemm"].emulate(a, b, c.array)
+    np.testing.assert_array_equal(c.result(), rounded(wide(a) @ wide(b), "bfloat16"))
 
 
 @pytest.mark.parametrize("name", ["gemm", "attention", "attention_backward", "gemm_split_k"])
