@@ -83,6 +83,7 @@ void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   functions.addPass(tile::createOrderPoints());
   functions.addPass(tile::createMapToCtas());
   functions.addPass(tile::createInferNoWrap());
+  functions.addPass(tile::createSkipIdleTrips());
   functions.addPass(tile::createAddVariants());
   functions.addPass(tile::createFoldScales());
   pm.addPass(createChooseSplits([](OpPassManager &trial) {
@@ -106,6 +107,7 @@ void gpuc::addScheduleStage(OpPassManager &pm, const CompileOptions &options) {
 
 void gpuc::addLoweringStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
+  pm.addNestedPass<func::FuncOp>(pipe::createNarrowIndices());
   pm.addNestedPass<func::FuncOp>(pipe::createAllocate());
   pm.addPass(createConvertPipeToNVVM({options.waitLimitMs}));
 }

@@ -222,13 +222,31 @@ Scalars lowering::convertFloats(Emitter &b, ValueRange values, Type type,
 // Integers
 //===----------------------------------------------------------------------===//
 
+/// An integer of at most 16 bits as an f32. Near 1.5 * 2^23 the last bit of an
+/// f32 counts ones, and two sums are far faster than the conversion.
+static Value convertShortInteger(Emitter &b, Value value, bool isSigned) {
+  APFloat bias(0x1.8p23F);
+  Value bits = b.add(resizeInteger(b, value, 32, isSigned),
+                     bias.bitcastToAPInt().getSExtValue());
+  Value biased = arith::BitcastOp::create(b, b.getF32Type(), bits);
+  return arith::SubFOp::create(
+      b, biased, arith::ConstantFloatOp::create(b, b.getF32Type(), bias));
+}
+
 static Scalars convertToFloats(Emitter &b, ValueRange values, bool isSigned,
                                Type type, Rounding rounding) {
   using enum RoundingMode;
   unsigned width = values.front().getType().getIntOrFloatBitWidth();
+  if (width <= 16)
+    return convertFloats(b,
+                         mapEach(values,
+                                 [&](Value value) {
+                                   return convertShortInteger(b, value,
+                                                              isSigned);
+                                 }),
+                         type, rounding);
   auto toNearest = [&](Type result) {
     return mapEach(values, [&](Value value) -> Value {
-      value = resizeInteger(b, value, std::max(width, 8U), isSigned);
       if (isSigned)
         return arith::SIToFPOp::create(b, result, value);
       return arith::UIToFPOp::create(b, result, value);
@@ -239,7 +257,7 @@ static Scalars convertToFloats(Emitter &b, ValueRange values, bool isSigned,
   if (rounding.mode == NearestTiesToEven && !isNarrowFloat(type) &&
       !(rounding.saturates && isShort))
     return toNearest(type);
-  if (width <= 16 || isShort)
+  if (isShort)
     return convertFloats(b, toNearest(b.getF32Type()), type, rounding);
   if (width <= 32)
     return convertFloats(b, toNearest(b.getF64Type()), type, rounding);

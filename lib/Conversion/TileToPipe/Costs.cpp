@@ -8,6 +8,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -77,6 +78,11 @@ private:
     running.alu += share(work, rate);
     running.issue += share(work, machine.fmaPerCycle);
   }
+  void useSpecial(int64_t work) {
+    total.special += share(work, machine.sfuPerCycle);
+    running.special += share(work, machine.sfuPerCycle);
+    running.issue += share(work, machine.fmaPerCycle);
+  }
   void useShared(int64_t bytes) {
     total.shared += share(bytes, machine.sharedBytesPerCycle);
     running.shared += share(bytes, machine.sharedBytesPerCycle);
@@ -142,6 +148,16 @@ void Estimator::addElementwise(Operation *op) {
   int64_t slots = countSlots(op);
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, FmaOp>(op))
     return useAlu(slots, machine.fmaPerCycle);
+  if (isa<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp,
+          tile::CastOp>(op)) {
+    Type from = getElementTypeOrSelf(op->getOperand(0)),
+         to = getElementTypeOrSelf(op->getResult(0));
+    // A short integer is widened, biased and rounded in the ALU.
+    if (isa<FloatType>(from) != isa<FloatType>(to))
+      return from.isInteger() && from.getIntOrFloatBitWidth() <= 16
+                 ? useAlu(3 * slots, machine.aluPerCycle)
+                 : useSpecial(slots);
+  }
   // Two elements at once.
   if (isa<arith::TruncFOp, tile::CastOp>(op))
     return useAlu(slots / 2, machine.aluPerCycle);
@@ -156,9 +172,7 @@ void Estimator::addElementwise(Operation *op) {
     useAlu(exactFunctionOps * slots, machine.fmaPerCycle);
   else if (!isa<Exp2Op, Log2Op, RsqrtOp, TanhOp>(op))
     useAlu(slots, machine.fmaPerCycle);
-  total.special += share(slots, machine.sfuPerCycle);
-  running.special += share(slots, machine.sfuPerCycle);
-  running.issue += share(slots, machine.fmaPerCycle);
+  useSpecial(slots);
 }
 
 void Estimator::add(Operation *op) {

@@ -46,9 +46,9 @@ private:
   /// Returns whether the assistant got work.
   bool divideLoop(scf::ForOp loop, bool isPinned);
   LoopResources getResources(scf::ForOp loop, unsigned roles);
-  llvm::Expected<NamedAttrList> pipeline(scf::ForOp loop, int64_t arithmetic);
+  llvm::Expected<NamedAttrList> pipeline(Operation *op, int64_t arithmetic);
   void widenBusyChannels(scf::ForOp loop);
-  Attribute scheduleLoop(scf::ForOp loop);
+  Attribute scheduleLoop(Operation *loop);
 
   tile::LaunchOp launch;
   const Machine &machine;
@@ -59,19 +59,31 @@ private:
   unsigned holders = 1;
   std::optional<RingBudget> rings;
   std::optional<Liveness> liveness;
+  /// The registers for tiles, by the sets of warps that hold some.
+  llvm::SmallDenseMap<unsigned, unsigned> budgets;
 };
 
 } // namespace
 
-/// The loops in which something can overlap, innermost first.
-static SmallVector<scf::ForOp> findLoops(tile::LaunchOp launch) {
-  SmallVector<scf::ForOp> loops;
-  launch.walk([&](scf::ForOp loop) {
-    if (llvm::any_of(*loop.getBody(),
-                     [](Operation &op) {
-                       return !isSynchronous(&op) && !isSharedControlFlow(&op);
-                     }) &&
-        !loop->hasAttr(pipe::kStreamAttr))
+/// Adds the ops that a trip of a loop may run, but for those of inner loops.
+static void listTripOps(Operation *parent, SmallVectorImpl<Operation *> &ops) {
+  for (Region &region : parent->getRegions()) {
+    for (Operation &op : region.getOps()) {
+      if (!isSharedControlFlow(&op))
+        ops.push_back(&op);
+      else if (!isa<LoopLikeOpInterface>(op))
+        listTripOps(&op, ops);
+    }
+  }
+}
+
+/// The loops that have copies or MMAs of their own, innermost first.
+static SmallVector<Operation *> findLoops(tile::LaunchOp launch) {
+  SmallVector<Operation *> loops;
+  launch.walk([&](LoopLikeOpInterface loop) {
+    SmallVector<Operation *> ops;
+    listTripOps(loop, ops);
+    if (!llvm::all_of(ops, isSynchronous) && !loop->hasAttr(pipe::kStreamAttr))
       loops.push_back(loop);
   });
   return loops;
@@ -106,8 +118,10 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
            (op == loop && liveness->getLiveIn(loop.getBody()).contains(value))))
         outside.insert(value);
 
-  SmallVector<int64_t, 2> left(
-      roles, chooseBudget(launch, machine, roles * instances).tiles);
+  auto [budget, isNew] = budgets.try_emplace(roles * instances);
+  if (isNew)
+    budget->second = chooseBudget(launch, machine, budget->first).tiles;
+  SmallVector<int64_t, 2> left(roles, budget->second);
   for (Value value : outside) {
     Operation *source = value.getDefiningOp();
     left[source && pipe::getMark(source, pipe::kRoleAttr) == kAssistantRole] -=
@@ -175,15 +189,16 @@ LogicalResult LaunchScheduler::chooseRoles() {
   if (isPinned && *launch.getTileWarps() > 2 * warpsPerGroup)
     return emitError(launch.getLoc(),
                      "role 1 needs tiles that span at most two warpgroups");
-  SmallVector<scf::ForOp> loops = findLoops(launch);
+  SmallVector<Operation *> loops = findLoops(launch);
   if (isPinned || (*launch.getTileWarps() == warpsPerGroup && instances == 1 &&
                    !overlap && !launch.getFallback() && !loops.empty())) {
     if (failed(bindOpsToRoles(launch)))
       return failure();
     rings.emplace(launch, machine);
     liveness.emplace(launch);
-    for (scf::ForOp loop : loops)
-      if ((isPinned || !loop->hasAttr(tile::kShortAttr)) &&
+    for (Operation *op : loops)
+      if (auto loop = dyn_cast<scf::ForOp>(op);
+          loop && (isPinned || !loop->hasAttr(tile::kShortAttr)) &&
           divideLoop(loop, isPinned))
         holders = 2;
   }
@@ -227,8 +242,12 @@ static void markOrder(const LoopGraph &graph,
   }
 }
 
-llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(scf::ForOp loop,
+llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
                                                         int64_t arithmetic) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop)
+    return llvm::createStringError(
+        "its number of trips is not known before it ends");
   if (overlap == Overlap::Serial)
     return llvm::createStringError("the launch is pinned to be serial");
   // A prologue repeats the body's arithmetic, and so ptxas's time for it.
@@ -263,15 +282,16 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(scf::ForOp loop,
 }
 
 /// Returns the loop's entry in the report.
-Attribute LaunchScheduler::scheduleLoop(scf::ForOp loop) {
+Attribute LaunchScheduler::scheduleLoop(Operation *loop) {
   SmallVector<Operation *> ops;
+  listTripOps(loop, ops);
   int64_t tensorCycles = 0;
-  for (Operation &op : *loop.getBody()) {
-    if (pipe::getMark(&op, pipe::kRoleAttr) == kComputeRole)
-      ops.push_back(&op);
+  for (Operation *op : ops)
     if (auto mma = dyn_cast<pipe::MmaOp>(op))
       tensorCycles += countTensorCycles(mma, machine);
-  }
+  llvm::erase_if(ops, [](Operation *op) {
+    return pipe::getMark(op, pipe::kRoleAttr) != kComputeRole;
+  });
   Cost cost = estimateCost(ops, machine);
 
   Builder b(launch);
@@ -284,7 +304,7 @@ Attribute LaunchScheduler::scheduleLoop(scf::ForOp loop) {
   int64_t nesting = 0;
   for (Operation *op = loop; (op = op->getParentOfType<LoopLikeOpInterface>());)
     ++nesting;
-  entry.append("location", LocationAttr(loop.getLoc()));
+  entry.append("location", LocationAttr(loop->getLoc()));
   entry.append("nesting", b.getI64IntegerAttr(nesting));
   if (loop->hasAttr(tile::kShortAttr))
     entry.append("short", b.getBoolAttr(true));
@@ -309,11 +329,11 @@ LogicalResult LaunchScheduler::run() {
   rings.emplace(launch, machine, mayShare);
   if (failed(rings->check()))
     return failure();
-  SmallVector<scf::ForOp> loops = findLoops(launch);
+  SmallVector<Operation *> loops = findLoops(launch);
   if (!loops.empty())
     liveness.emplace(launch);
   auto reports = llvm::map_to_vector(
-      loops, [&](scf::ForOp loop) { return scheduleLoop(loop); });
+      loops, [&](Operation *loop) { return scheduleLoop(loop); });
   if (failed(placeRings(launch, machine, mayShare)))
     return failure();
   openTurns(launch, *launch.getTileWarps() / warpsPerGroup);

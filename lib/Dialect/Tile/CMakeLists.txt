@@ -3,6 +3,7 @@ gpuc_add_mlir_library(GpucTile
   Analysis/Footprint.cpp
   Analysis/LaunchAnalysis.cpp
   Analysis/Lowering.cpp
+  Analysis/Ranges.cpp
   Analysis/Splits.cpp
   Analysis/Timeline.cpp
   IR/ElementwiseOps.cpp
@@ -34,6 +35,7 @@ gpuc_add_mlir_library(GpucTile
   Transforms/RegisterLayouts.cpp
   Transforms/Rewriting.cpp
   Transforms/SetTarget.cpp
+  Transforms/SkipIdleTrips.cpp
   Transforms/SplitMaskedLoops.cpp
   Transforms/TensorCores.cpp
   Transforms/UnitBatches.cpp

@@ -116,6 +116,15 @@ def InferNoWrap : Pass<"tile-infer-no-wrap", "::mlir::func::FuncOp"> {
   }];
 }
 
+def SkipIdleTrips : Pass<"tile-skip-idle-trips", "::mlir::func::FuncOp"> {
+  let summary = "Turn a branch around a loop's MMAs into a search for the next trip";
+  let description = [{
+    A loop whose trips do nothing unless a scalar condition holds becomes a loop
+    over the trips in which it does. That has no branch, and can be pipelined.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def FoldScales : Pass<"tile-fold-scales", "::mlir::func::FuncOp"> {
   let summary = "Move factors to where they cost nothing for each element";
   let description = [{

@@ -119,8 +119,14 @@ RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
   PaddedShape shape(mma, option.split);
   Source source(mma.getA());
   Operation *maker = source.tile.getDefiningOp();
+  if (auto loop = dyn_cast<scf::ForOp>(mma->getParentOp());
+      loop && llvm::is_contained(loop.getRegionIterArgs(), source.tile))
+    maker = loop.getTiedLoopYieldedValue(cast<BlockArgument>(source.tile))
+                ->get()
+                .getDefiningOp();
   if (getStorageBits(type) != 16 || source.isTransposed || !maker ||
-      isa<AccessOpInterface>(maker) || maker->getBlock() != mma->getBlock() ||
+      isa<AccessOpInterface>(maker) ||
+      source.tile.getParentBlock() != mma->getBlock() ||
       option.split.columns > 1 || shape.k != type.getDimSize(1))
     return {};
   type = withLayout(
