@@ -31,10 +31,10 @@ struct RegisterBudget {
 };
 
 /// The least registers for a helper: one that drives TMA, and one whose threads
-/// compute addresses themselves, with and without room to spare. With fewer,
-/// ptxas spills their 64-bit indices.
-inline constexpr unsigned tmaRegisters = 32, tightCopyRegisters = 56,
-                          copyRegisters = 72;
+/// compute addresses themselves, each without and with room to spare. With
+/// fewer, ptxas spills their indices.
+inline constexpr unsigned tightTmaRegisters = 24, tmaRegisters = 32,
+                          tightCopyRegisters = 56, copyRegisters = 72;
 
 /// Divides an SM's registers among `computeGroups` warpgroups and one helper,
 /// which gets `leastHelper` or more.

@@ -186,8 +186,9 @@ std::pair<Value, Value> Channels::emitStep(Emitter &b, Operation *op,
   // Then a count of the slots taken has the slot and the phase in its bits.
   if (llvm::isPowerOf2_32(channel.depth)) {
     LLVM::StoreOp::create(b, b.add(slot, 1), cursor.slot);
-    Value laps = b.add(arith::DivUIOp::create(b, slot, b.i32(channel.depth)),
-                       barrier == Barrier::Empty);
+    Value laps = arith::XOrIOp::create(
+        b, arith::DivUIOp::create(b, slot, b.i32(channel.depth)),
+        b.i32(barrier == Barrier::Empty));
     return {arith::RemUIOp::create(b, slot, b.i32(channel.depth)),
             arith::AndIOp::create(b, laps, b.i32(1))};
   }

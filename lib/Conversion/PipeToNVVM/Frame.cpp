@@ -78,9 +78,15 @@ static LLVM::LLVMFuncOp declareKernel(tile::LaunchOp launch, ModuleOp kernels,
 
 static void bindArguments(Emitter &b, tile::LaunchOp launch,
                           LLVM::LLVMFuncOp function) {
-  launch.getCoordinates().front().replaceAllUsesWith(
-      arith::IndexCastUIOp::create(
-          b, b.getIndexType(), NVVM::BlockIdXOp::create(b, b.getI32Type())));
+  // Each user reads the CTA's number anew. If the counters of all roles started
+  // from one register, ptxas would keep them all in it, or spill them all.
+  for (OpOperand &use :
+       llvm::make_early_inc_range(launch.getCoordinates().front().getUses())) {
+    ImplicitLocOpBuilder here(b.getLoc(), use.getOwner());
+    use.set(arith::IndexCastUIOp::create(
+        here, b.getIndexType(),
+        NVVM::BlockIdXOp::create(here, b.getI32Type())));
+  }
   for (auto [parameter, argument] :
        llvm::zip(launch.getParameters(), function.getArguments())) {
     Type type = parameter.getType();

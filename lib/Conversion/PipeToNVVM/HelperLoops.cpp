@@ -1,6 +1,8 @@
 //===- HelperLoops.cpp - Loops of roles without tiles ---------------------===//
 
 #include "HelperLoops.h"
+#include "InlinePtx.h"
+#include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
@@ -30,17 +32,84 @@ static bool holdsAny(Operation *root, Test test) {
       .wasInterrupted();
 }
 
+/// What is hoisted out of a loop around several loops of MMAs would be live in
+/// all of them, though only one may need it.
+static void keepLoopsApart(pipe::RoleOp role) {
+  DenseMap<Operation *, unsigned> innerLoops;
+  role.walk([&](LoopLikeOpInterface loop) {
+    unsigned count = innerLoops.lookup(loop);
+    if (count > 1)
+      lowering::keepLean(loop, /*mayHoist=*/false);
+    if (count == 0 && holdsAny(loop, llvm::IsaPred<pipe::MmaOp>))
+      count = 1;
+    innerLoops[loop->getParentOfType<LoopLikeOpInterface>()] += count;
+  });
+}
+
+/// Constants and parameters take no register.
+static bool takesRegister(Value value) {
+  if (auto cast = value.getDefiningOp<arith::IndexCastOp>())
+    value = cast.getIn();
+  return !value.getDefiningOp<arith::ConstantOp>() &&
+         !isa<tile::LaunchOp>(value.getParentBlock()->getParentOp());
+}
+
+/// Moves each scalar op down to its first user, past loops that do not need it.
+/// One with a single operand in a register also moves into an outer loop that
+/// alone needs it: the operand is then live in its place, and may be anyway.
+static void computeLate(Block *block) {
+
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block))) {
+    if (!isa_and_present<arith::ArithDialect>(op.getDialect()) ||
+        op.use_empty())
+      continue;
+    auto users = llvm::map_to_vector(op.getUsers(), [&](Operation *user) {
+      return block->findAncestorOpInBlock(*user);
+    });
+    Operation *next =
+        *llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
+    if (auto loop = dyn_cast<scf::ForOp>(next);
+        loop && llvm::all_equal(users) &&
+        !llvm::is_contained(op.getUsers(), next) &&
+        !loop.getOps<scf::ForOp>().empty() &&
+        llvm::count_if(op.getOperands(), takesRegister) <= 1)
+      next = &loop.getBody()->front();
+    op.moveBefore(next);
+  }
+}
+
+/// LLVM would give each multiple of the counter a counter of its own.
+static void hideCounter(scf::ForOp loop) {
+  Value counter = loop.getInductionVar();
+  if (!counter.getType().isInteger(32))
+    return;
+  auto b = ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), loop.getBody());
+  Value copy =
+      lowering::emitPureText(b, "mov.b32 $0, $1;", counter.getType(), counter)
+          .front();
+  counter.replaceAllUsesExcept(copy, copy.getDefiningOp());
+}
+
 void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
     if (holdsAny(role, [](Operation *op) {
           return llvm::any_of(op->getResultTypes(), tile::isTile);
-        }))
+        })) {
+      keepLoopsApart(role);
       continue;
+    }
+    bool isTight = role.getRegisters() < tmaRegisters;
+    if (isTight) {
+      role.walk<WalkOrder::PreOrder>(computeLate);
+      role.walk(hideCounter);
+    }
     // A fetch or a flush becomes a loop.
-    role.walk([](LoopLikeOpInterface loop) {
-      keepLean(loop,
-               !holdsAny(loop, llvm::IsaPred<LoopLikeOpInterface, pipe::FetchOp,
-                                             pipe::FlushOp>));
+    role.walk([&](LoopLikeOpInterface loop) {
+      keepLean(
+          loop,
+          !isTight &&
+              !holdsAny(loop, llvm::IsaPred<LoopLikeOpInterface, pipe::FetchOp,
+                                            pipe::FlushOp>));
     });
   }
 }

@@ -16,7 +16,8 @@ namespace gpuc::lowering {
 /// its invariants in it.
 void keepLean(mlir::Operation *loop, bool mayHoist);
 
-/// Does so for such roles; only their innermost loops may hoist.
+/// Does so for such roles, of whose loops only the innermost may hoist, and in
+/// other roles for the loops around several loops of MMAs.
 void keepHelperLoopsLean(tile::LaunchOp launch);
 
 } // namespace gpuc::lowering

@@ -9,6 +9,11 @@ using namespace mlir;
 using namespace gpuc;
 using pipe::Stream;
 
+/// What ptxas needs beside the tiles in a loop whose steps run in turn.
+static constexpr unsigned leastScalarRegisters = 24;
+/// Tiles that leave less of their budget than this barely fit.
+static constexpr unsigned comfortRegisters = 16;
+
 static unsigned getRole(Stream stream) {
   return getStreamRole(llvm::to_underlying(stream));
 }
@@ -45,22 +50,40 @@ static unsigned countNeededRegisters(Block &block) {
   return registers;
 }
 
+/// Whether fetches have so many indices that ptxas, which keeps an offset or a
+/// test for each across loops, spills them when it has no room to spare.
+static bool fetchesMuch(tile::LaunchOp launch) {
+  constexpr size_t mostIndices = 16;
+  size_t indices = 0;
+  launch.walk([&](pipe::FetchOp op) { indices += op.getIndices().size(); });
+  return indices > mostIndices;
+}
+
 /// Threads that copy get the registers they need, if the tiles can spare them.
+/// One that only drives TMA gives up all it can to tiles that barely fit.
 RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
                                   unsigned sets) {
-  unsigned groups = sets * *launch.getTileWarps() / warpsPerGroup;
+  unsigned groups = sets * *launch.getTileWarps() / warpsPerGroup, needed = 0;
+  bool onlyTma = true;
+  launch.walk([&](Block *block) {
+    needed = std::max(needed, countNeededRegisters(*block));
+    onlyTma &=
+        llvm::none_of(*block, llvm::IsaPred<pipe::FetchOp, pipe::FlushOp>);
+  });
   if (copiesByThreads<pipe::FetchOp>(launch) ||
       copiesByThreads<pipe::FlushOp>(launch)) {
-    unsigned needed = 0;
-    launch.walk([&](Block *block) {
-      needed = std::max(needed, countNeededRegisters(*block));
-    });
-    for (unsigned helper : {copyRegisters, tightCopyRegisters})
-      if (RegisterBudget budget = splitRegisters(machine, groups, helper);
-          needed <= budget.tiles)
-        return budget;
+    RegisterBudget roomy = splitRegisters(machine, groups, copyRegisters),
+                   tight = splitRegisters(machine, groups, tightCopyRegisters);
+    if (needed <= roomy.tiles ||
+        (fetchesMuch(launch) && needed + leastScalarRegisters <= roomy.compute))
+      return roomy;
+    if (needed <= tight.tiles)
+      return tight;
   }
-  return splitRegisters(machine, groups);
+  RegisterBudget usual = splitRegisters(machine, groups);
+  if (onlyTma && needed + comfortRegisters > usual.tiles)
+    return splitRegisters(machine, groups, tightTmaRegisters);
+  return usual;
 }
 
 ArrayAttr gpuc::createRoles(tile::LaunchOp launch, const Machine &machine,

@@ -82,6 +82,8 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
                       rows, extent, height);
     if (order.kind == Kind::LongestFirst)
       along = mirror(along, extent);
+    // This changes no value, but gives a range to the trip counts that follow.
+    along = arith::MinUIOp::create(b, along, extent);
   }
   for (auto [dim, coordinate] : llvm::zip(rest, locatePoint(b, point, extents)))
     coordinates[dim] = coordinate;

@@ -1,0 +1,15 @@
+"""ptxas takes every kernel of every example as it was first scheduled."""
+
+import pytest
+from own_kernels import compile_once
+
+from project import ROOT
+
+EXAMPLES = sorted((ROOT / "docs/examples").glob("*.mlir"))
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_example_fits_its_registers(path):
+    for kernel in compile_once(path).report["kernels"]:
+        assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, []), kernel["name"]
+        assert "register_feedback" not in kernel, kernel["name"]
