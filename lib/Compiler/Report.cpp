@@ -13,6 +13,7 @@ namespace json = llvm::json;
 
 static json::Value toJSON(Attribute attr) {
   return TypeSwitch<Attribute, json::Value>(attr)
+      .Case([](BoolAttr truth) { return truth.getValue(); })
       .Case([](IntegerAttr number) { return number.getValue().trySExtValue(); })
       .Case([](StringAttr text) { return json::fixUTF8(text); })
       .Case([](LocationAttr loc) { return formatLocation(loc); })

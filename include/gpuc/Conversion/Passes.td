@@ -17,6 +17,14 @@ def ConvertTileToPipe : Pass<"convert-tile-to-pipe", "::mlir::func::FuncOp"> {
                            "::mlir::memref::MemRefDialect"];
 }
 
+def ShareChannels : Pass<"pipe-share-channels", "::mlir::func::FuncOp"> {
+  let summary = "Send equal tiles that are never live together through one channel";
+  let description = [{
+    Also marks as `pipe.in_order` each loop that has no room for all the tiles
+    of a trip at once, so that they can take turns.
+  }];
+}
+
 def ScheduleLoops : Pass<"pipe-schedule-loops", "::mlir::func::FuncOp"> {
   let summary = "Solve for roles, order, stages and ring depths";
   let description = [{
@@ -24,6 +32,19 @@ def ScheduleLoops : Pass<"pipe-schedule-loops", "::mlir::func::FuncOp"> {
     of issue, the launch ends in its roles, still empty, and the rings have
     their final depths.
   }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def InterleavePoints : Pass<"pipe-interleave-points", "::mlir::func::FuncOp"> {
+  let summary = "Deal the points of the grid to the instances of a role";
+  let description = [{
+    Before, a role with several instances loops over all its CTA's points.
+    Afterwards each instance runs its share of them and skips the slots of the
+    rest, so that one's epilogue overlaps the next one's MMAs.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect"];
 }
 
 def ConvertPipeToNVVM : Pass<"convert-pipe-to-nvvm", "::mlir::ModuleOp"> {

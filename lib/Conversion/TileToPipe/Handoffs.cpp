@@ -71,7 +71,7 @@ static bool needsComputeRole(Operation *op) {
     return value.getType().isIntOrIndexOrFloat();
   };
   return llvm::any_of(op->getResults(), isScalar) ||
-         llvm::any_of(getInputs(op), [&](Value input) {
+         llvm::any_of(pipe::getInputs(op), [&](Value input) {
            Operation *source = input.getDefiningOp();
            return isScalar(input) &&
                   (source ? source : input.getParentBlock()->getParentOp())
@@ -99,7 +99,7 @@ LogicalResult gpuc::bindOpsToRoles(tile::LaunchOp launch) {
       transfer = nullptr;
     for (Value result : op->getResults())
       classes.unionSets(ofOp(op), ofValue(result));
-    for (Value input : getInputs(op)) {
+    for (Value input : pipe::getInputs(op)) {
       Type type = input.getType();
       bool isInFlight = input.getDefiningOp<pipe::MmaOp>() ||
                         (isa<pipe::AwaitOp>(op) && input == op->getOperand(0));

@@ -209,7 +209,7 @@ static void addLocalEdge(schedule::Problem &problem, unsigned from, unsigned to,
 void LoopGraph::addValueEdges(schedule::Problem &problem,
                               Operation *user) const {
   unsigned to = getNode(user);
-  for (Value input : getInputs(user)) {
+  for (Value input : pipe::getInputs(user)) {
     auto [value, distance] = getDefinition(loop, input);
     Operation *op = value.getDefiningOp();
     unsigned from = getNode(op);

@@ -2,7 +2,6 @@
 
 #include "Nodes.h"
 
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
@@ -54,12 +53,6 @@ bool gpuc::hasEffects(Operation *root) {
                   !op->hasTrait<OpTrait::IsTerminator>() &&
                   !isMemoryEffectFree(op) && !op->hasAttr(pipe::kInvariantAttr);
          });
-}
-
-SetVector<Value> gpuc::getInputs(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
 }
 
 std::pair<Value, unsigned> gpuc::getDefinition(scf::ForOp loop, Value value) {
@@ -181,7 +174,7 @@ void Grouping::findSources() {
         if (distance == 0)
           own.earlier |= found->second.earlier;
       };
-      for (Value input : getInputs(op)) {
+      for (Value input : pipe::getInputs(op)) {
         auto [value, distance] = getDefinition(loop, input);
         inherit(value.getDefiningOp(), distance);
       }
@@ -205,7 +198,7 @@ void Grouping::merge() {
     });
     // Ops of two roles may depend on each other both ways.
     if (leader != leaders.end() &&
-        llvm::any_of(getInputs(op), [&](Value input) {
+        llvm::any_of(pipe::getInputs(op), [&](Value input) {
           Operation *from = input.getDefiningOp();
           return nodeOf.lookup(from) > nodeOf[*leader] &&
                  sources[from] == sources[op];

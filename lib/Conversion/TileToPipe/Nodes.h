@@ -10,6 +10,7 @@
 #define GPUC_LIB_CONVERSION_TILETOPIPE_NODES_H
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Pipe/Slice.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -23,9 +24,6 @@ bool isSynchronous(mlir::Operation *op);
 bool isSharedControlFlow(mlir::Operation *op);
 /// Whether a synchronous op must keep its order with others of its kind.
 bool hasEffects(mlir::Operation *op);
-
-/// The values that `op` or its regions use, and do not define.
-llvm::SetVector<mlir::Value> getInputs(mlir::Operation *op);
 
 /// What `value` is before `loop` has carried it, and how many iterations
 /// earlier.

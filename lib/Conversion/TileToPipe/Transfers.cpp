@@ -284,8 +284,14 @@ LogicalResult Transfers::stream(ArrayRef<tile::AccessOpInterface> writes,
     std::optional<Staging> staging =
         axis ? planStaging(cast<RankedTensorType>(write.getAccessType()), *axis)
              : std::nullopt;
-    if (!staging)
+    if (!staging) {
+      if (!launch.getFallback())
+        tile::recordFallback(
+            write,
+            "the tile is stored from registers, and not by TMA: it is padded, "
+            "or its rows are not multiples of 16 contiguous bytes");
       return failure();
+    }
     sharedBytes -=
         staging->ring.getSlotBytes() + 2 * pipe::ChannelOp::kBarrierBytes;
     stagings.push_back(std::move(*staging));

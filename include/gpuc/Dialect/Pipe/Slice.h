@@ -4,8 +4,12 @@
 #define GPUC_DIALECT_PIPE_SLICE_H
 
 #include "mlir/IR/Block.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace gpuc::pipe {
+
+/// The values that `op` or its regions use, and do not define.
+llvm::SetVector<mlir::Value> getInputs(mlir::Operation *op);
 
 /// Erases the ops in `block` that no root needs for its operands or for the
 /// control flow that leads to it. What is still passed on becomes poison.

@@ -19,9 +19,9 @@
 
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Pipe/Slice.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace gpuc::pipe {
 #define GEN_PASS_DEF_EXPANDLOOPS
@@ -75,12 +75,6 @@ private:
 };
 
 } // namespace
-
-static SetVector<Value> getInputs(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
-}
 
 Expansion::Expansion(scf::ForOp loop) : loop(loop) {
   // A role starts with its own first stage, which its scalar code joins.

@@ -4,9 +4,16 @@
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace gpuc;
+
+SetVector<Value> pipe::getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
 
 static SetVector<Operation *>
 findNeededOps(Block &block, function_ref<bool(Operation *)> isRoot) {
