@@ -43,6 +43,7 @@ public:
 private:
   /// The element of an index tile or the mask that goes with `offsets`.
   Value pick(Value operand, ArrayRef<int64_t> offsets) const;
+  void clipOnce(unsigned dim);
   Element step(unsigned dim, int64_t offset);
 
   Emitter &b;
@@ -57,11 +58,17 @@ private:
   /// For each dimension with a scalar index, where this thread starts.
   SmallVector<Value> starts;
   Value origin;
+  /// For dimensions with many offsets from the start, those inside the array.
+  DenseMap<unsigned, Array::Interval> intervals;
   std::map<Coordinates, unsigned> indexRegisters;
   DenseMap<std::pair<unsigned, int64_t>, Element> steps;
 };
 
 } // namespace
+
+static int64_t getWidth(Operation *access) {
+  return pipe::getMark(access, pipe::kWidthAttr).value_or(1);
+}
 
 Addresses::Addresses(Emitter &b, const Role &role,
                      tile::AccessOpInterface access,
@@ -90,6 +97,8 @@ Addresses::Addresses(Emitter &b, const Role &role,
                                 b, b.getIndexType(), slots->getOrigin()[axis]));
     if (starts.back())
       origin = b.add(origin, array.getDistance(dim, starts.back()));
+    if (axes.back() && starts.back())
+      clipOnce(dim);
     ++axis;
   }
 }
@@ -106,12 +115,37 @@ Value Addresses::pick(Value operand, ArrayRef<int64_t> offsets) const {
                                          offsets.take_front(indexRank)))];
 }
 
+/// A test of 64 bits takes two registers and four instructions, so many are
+/// better made against bounds that were brought down to 32 bits.
+void Addresses::clipOnce(unsigned dim) {
+  constexpr unsigned leastTests = 16;
+  const Layout &layout = *tile::getLayout(access.getAccessType());
+  DenseSet<int64_t> offsets;
+  int64_t width = std::max<int64_t>(getWidth(access), 1);
+  int64_t last = 0;
+  for (int64_t reg = 0; reg < layout.size(Input::Register); ++reg) {
+    int64_t offset = slots->getOffsets(reg)[*axes[dim]];
+    last = std::max(last, offset);
+    if (reg % width == 0)
+      offsets.insert(offset);
+  }
+  if (offsets.size() >= leastTests)
+    intervals[dim] = array.clip(dim, starts[dim], last + 1);
+}
+
 /// What an offset from the thread's start adds. Registers share these.
 Addresses::Element Addresses::step(unsigned dim, int64_t offset) {
   Element &element = steps[{dim, offset}];
-  if (!element.guard)
-    element = {offset ? array.getDistance(dim, b.index(offset)) : Value(),
-               array.contains(dim, b.add(starts[dim], b.index(offset)))};
+  if (element.guard)
+    return element;
+  if (offset)
+    element.address = array.getDistance(dim, b.index(offset));
+  if (auto [first, count] = intervals.lookup(dim); first)
+    element.guard = arith::CmpIOp::create(
+        b, arith::CmpIPredicate::ult,
+        arith::SubIOp::create(b, b.i32(offset), first), count);
+  else
+    element.guard = array.contains(dim, b.add(starts[dim], b.index(offset)));
   return element;
 }
 
@@ -148,10 +182,6 @@ Value Addresses::getPosition(int64_t reg) {
        llvm::enumerate(tile::getShape(access.getAccessType())))
     position = b.add(b.mul(position, extent), slots->getCoordinate(reg, axis));
   return position;
-}
-
-static int64_t getWidth(Operation *access) {
-  return pipe::getMark(access, pipe::kWidthAttr).value_or(1);
 }
 
 //===----------------------------------------------------------------------===//

@@ -18,6 +18,23 @@ Value Array::contains(unsigned dim, Value index) const {
                                getExtent(dim));
 }
 
+Array::Interval Array::clip(unsigned dim, Value start, int64_t size) const {
+  Value extent = getExtent(dim);
+  auto clamp = [&](Value value, int64_t low, Value high) -> Value {
+    return arith::MinSIOp::create(
+        b, arith::MaxSIOp::create(b, value, b.index(low)), high);
+  };
+  auto count = [&](Value end) -> Value {
+    return arith::IndexCastOp::create(
+        b, b.getI32Type(),
+        clamp(arith::SubIOp::create(b, end, start), 0, b.index(size)));
+  };
+  // A start that is far outside would overflow.
+  start = clamp(start, -size, extent);
+  Value first = count(b.index(0));
+  return {first, arith::SubIOp::create(b, count(extent), first)};
+}
+
 Value Array::getDistance(unsigned dim, Value index) const {
   Value bytes = b.index(tile::getStorageBits(type.getElementType()) / 8);
   return arith::MulIOp::create(b, index,

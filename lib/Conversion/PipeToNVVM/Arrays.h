@@ -28,6 +28,12 @@ public:
   }
 
   mlir::Value contains(unsigned dim, mlir::Value index) const;
+  /// Offsets, as `i32`.
+  struct Interval {
+    mlir::Value first, count;
+  };
+  /// Which of the `size` indices from `start` on are inside the array.
+  Interval clip(unsigned dim, mlir::Value start, int64_t size) const;
   /// The bytes that `index` steps along `dim` add to an address.
   mlir::Value getDistance(unsigned dim, mlir::Value index) const;
 

@@ -27,11 +27,6 @@ static constexpr int64_t wordBytes = 4;
 
 namespace {
 
-/// The coordinates along one axis of a tile that lie inside the array.
-struct Interval {
-  Value first, count;
-};
-
 /// The chunk that a thread has in one trip of the loop.
 class Chunk {
 public:
@@ -93,23 +88,6 @@ static unsigned getDenseAxis(const Layout &layout) {
   return 0;
 }
 
-/// For `size` indices from `start`, of which those below `extent` are inside.
-static Interval clip(Emitter &b, Value start, int64_t size, Value extent) {
-  auto clamp = [&](Value value, int64_t low, Value high) -> Value {
-    return arith::MinSIOp::create(
-        b, arith::MaxSIOp::create(b, value, b.index(low)), high);
-  };
-  auto count = [&](Value end) -> Value {
-    return arith::IndexCastOp::create(
-        b, b.getI32Type(),
-        clamp(arith::SubIOp::create(b, end, start), 0, b.index(size)));
-  };
-  // A start that is far outside would overflow.
-  start = clamp(start, -size, extent);
-  Value first = count(b.index(0));
-  return {first, arith::SubIOp::create(b, count(extent), first)};
-}
-
 Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
              ValueRange indices, pipe::RingType ring, Value slot,
              int64_t maxBytes)
@@ -123,15 +101,14 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
 
   global = array.getAddress();
   Value isInside = b.boolean(true);
-  SmallVector<Interval> intervals;
+  SmallVector<Array::Interval> intervals;
   for (auto [other, start] : llvm::enumerate(indices)) {
     global = b.add(global, array.getDistance(other, start));
     if (other < leading)
       isInside = b.both(isInside, array.contains(other, start));
     else
-      intervals.push_back(clip(b, start,
-                               ring.getTile().getDimSize(other - leading),
-                               array.getExtent(other)));
+      intervals.push_back(
+          array.clip(other, start, ring.getTile().getDimSize(other - leading)));
   }
 
   auto loop =

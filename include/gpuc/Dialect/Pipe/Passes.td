@@ -61,9 +61,10 @@ def NarrowIndices : Pass<"pipe-narrow-indices", "::mlir::func::FuncOp"> {
   let description = [{
     Afterwards loops and scalar arithmetic on indices use `i32` if the ranges of
     their values allow it. A launch that has a fallback requires the extents
-    that bound its loops to be below 2^31.
+    that bound its loops to be small.
   }];
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::gpuc::pipe::PipeDialect"];
 }
 
 def Allocate : Pass<"pipe-allocate", "::mlir::func::FuncOp"> {
