@@ -3,6 +3,7 @@
 #ifndef GPUC_LIB_COMPILER_CHOOSESPLITS_H
 #define GPUC_LIB_COMPILER_CHOOSESPLITS_H
 
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace gpuc {

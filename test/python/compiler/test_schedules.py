@@ -271,7 +271,7 @@ def test_a_spill_makes_the_loop_take_fewer_registers(tmp_path, monkeypatch):
     wrapper.write_text(f"""#!/bin/sh
 if [ "$1" = --version ] || [ -e {tmp_path}/seen ]; then exec {real} "$@"; fi
 touch {tmp_path}/seen
-{real} "$@" 2>&1 | sed '/for chain_kernel/{{n;s/ 0 bytes spill stores/ 512 bytes spill stores/}}' >&2
+{real} "$@" 2>&1 | sed '/for chain_kernel/{{n;s/ 0 bytes spill st/ 512 bytes spill st/}}' >&2
 """)
     wrapper.chmod(0o755)
     monkeypatch.setenv("GPUC_PTXAS", str(wrapper))
