@@ -201,7 +201,7 @@ class Builder:
         if kind == "transposed":
             order[:2] = order[:2][::-1]
         extents, strides = list(shape), [0] * rank
-        if (kind == "dense" and rank > 1) or not self.oddness:
+        if (kind == "dense" and rank > 1) or (rank > 0 and not self.oddness):
             extents[-1] += -extents[-1] % unit
         stride = self.random.randint(2, 3) if kind == "scattered" else 1
         for dim in order:

@@ -29,13 +29,15 @@ static Action decodePack(Decoder &d, Type type, unsigned count) {
     return part.kind != Operand::Kind::Register;
   });
   d.setTaint(hasConstant ? Taint::Manual : Taint::All);
+  // A register that was never written holds ones beyond its width, too.
+  auto mask = llvm::maskTrailingOnes<uint64_t>(bits);
   return [=](Context &c) {
     c.beginCopy();
     std::array<Lanes<uint64_t>, 2> words = {};
     for (unsigned i = 0; i < count; ++i) {
       Lanes<uint64_t> part = c.read<uint64_t>(parts[i]);
       for (unsigned lane = 0; lane < kWarpSize; ++lane)
-        words[i * bits / 64][lane] |= part[lane] << (i * bits % 64);
+        words[i * bits / 64][lane] |= (part[lane] & mask) << (i * bits % 64);
     }
     for (unsigned word = 0; word < countWords(bits * count); ++word)
       c.write(getWord(result, word), words[word]);

@@ -168,6 +168,12 @@ def test_garbage_that_is_dropped_is_no_fault():
     assert lanes(body) == [5] * 32
 
 
+def test_an_unwritten_half_does_not_spoil_the_other():
+    body = """.reg .b16 never, five; mov.b16 five, 5;
+        mov.b32 %x, {never, five}; shr.u32 %x, %x, 16;"""
+    assert lanes(body) == [5] * 32
+
+
 def test_mbarrier_state_and_drop():
     body = """@%first mbarrier.init.shared.b64 [%bar], 33; bar.sync 0;
         @%first mbarrier.arrive_drop.noComplete.shared.b64 %d1, [%bar], 1; bar.sync 0;
