@@ -152,7 +152,9 @@ def test_any_extents(batch, tile, element, acc):
 def test_a_batch_of_one_is_no_batch(batch, tile, element, acc, transposed):
     module = check(batch, tile, element, acc, transposed=transposed, ragged=8)
     assert "wgmma" in module.ptx
-    assert module.report["kernels"][0]["fallbacks"] == []
+    # Only a padded result takes a slow path, as it does without a batch.
+    reasons = [entry["reason"] for entry in module.report["kernels"][0]["fallbacks"]]
+    assert ["stored from registers" in reason for reason in reasons] == [True] * (tile[0] % 64 > 0)
 
 
 def test_padding_keeps_infinities_to_their_rows_and_columns():
