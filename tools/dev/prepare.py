@@ -18,7 +18,7 @@ CMAKE_COMPILER = [
     f"-DCMAKE_CXX_COMPILER=clang++-{LLVM_VERSION}",
     f"-DCMAKE_CXX_COMPILER_LAUNCHER={ROOT / 'tools/dev/cached-compile.sh'}",
 ]
-CUDA_PROGRAMS = ("ptxas", "nvcc", "cuobjdump", "nvdisasm")
+CUDA_PROGRAMS = ("ptxas", "nvlink", "nvcc", "cuobjdump", "nvdisasm")
 
 
 def site_packages(venv: Path) -> Path:
