@@ -8,8 +8,11 @@
 
 #include "Collectives.h"
 
+#include "Trees.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -24,7 +27,7 @@ using Combiner = function_ref<Tuple(const Tuple &, const Tuple &)>;
 static Value combineByKind(Emitter &b, tile::CombiningKind kind, Value lhs,
                            Value rhs) {
   using enum tile::CombiningKind;
-  bool isFloat = isa<FloatType>(lhs.getType());
+  bool isFloat = isa<FloatType>(getElementTypeOrSelf(lhs));
   switch (kind) {
   case Add:
     if (isFloat)
@@ -230,9 +233,19 @@ SmallVector<TileRegisters> lowering::lowerReduce(tile::ReduceOp op,
   };
   Tuples tuples = takeSources(c);
   const Layout *layout = &c.plan.operands.front().to.layout;
+  auto reduceInThreads = [&](WarpReduction &reduction) {
+    auto sources = transpose<SmallVector<TileRegisters>>(tuples);
+    if (!hasWideSteps(op, *layout))
+      return reduction.inThreads(tuples);
+    sources.front() = reduceWidely(
+        c.b, op, *layout, sources.front(), [&](Value lhs, Value rhs) {
+          return combineByKind(c.b, *op.getKind(), lhs, rhs);
+        });
+    return transpose<Tuples>(sources);
+  };
   if (const std::optional<Move> &gather = c.plan.warpGather) {
     WarpReduction first(c, *layout, axes, combiner);
-    tuples = first.inThreads(tuples);
+    tuples = reduceInThreads(first);
     first.acrossLanes(tuples);
     tuples = moveTuples(c, *gather, tuples);
     layout = &gather->to.layout;
@@ -240,7 +253,7 @@ SmallVector<TileRegisters> lowering::lowerReduce(tile::ReduceOp op,
 
   WarpReduction last(c, *layout, axes, combiner);
   Value element = tuples.front().front();
-  tuples = last.inThreads(tuples);
+  tuples = reduceInThreads(last);
   bool isUncombined = tuples.front().front() == element;
   last.acrossLanes(tuples);
   // A butterfly gives all lanes the same bits only if swapping the sides of a

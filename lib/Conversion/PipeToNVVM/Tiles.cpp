@@ -1,9 +1,12 @@
 //===- Tiles.cpp - Ops on registers alone ---------------------------------===//
 
 #include "Comparisons.h"
+#include "Exponentials.h"
 #include "Functions.h"
 #include "InlinePtx.h"
 #include "Scalars.h"
+#include "gpuc/Dialect/Tile/Rewrites.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -144,10 +147,13 @@ struct LowerConstant : KernelPattern<arith::ConstantOp> {
 // Elementwise ops
 //===----------------------------------------------------------------------===//
 
-/// Whether the hardware does `op` on two 16-bit floats at once.
-static bool worksOnPairs(Operation *op) {
-  return isa<Float16Type, BFloat16Type>(
-             getElementTypeOrSelf(op->getResult(0))) &&
+/// Whether the hardware does `op` on two floats at once.
+static bool worksOnPairs(Operation *op, const Machine &machine) {
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  if (element.isF32())
+    return machine.packedF32 &&
+           isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(op);
+  return isa<Float16Type, BFloat16Type>(element) &&
          isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp,
              arith::MinimumFOp, arith::MaximumFOp, arith::MinNumFOp,
              arith::MaxNumFOp, arith::SelectOp, math::AbsFOp, math::FmaOp>(op);
@@ -155,11 +161,11 @@ static bool worksOnPairs(Operation *op) {
 
 /// Repeats `op` for each of `count` registers, or for each pair of them.
 static SmallVector<Scalars> repeat(Emitter &b, Operation *op,
-                                   ArrayRef<ValueRange> operands,
-                                   int64_t count) {
+                                   ArrayRef<ValueRange> operands, int64_t count,
+                                   const Machine &machine) {
   SmallVector<Scalars> results(op->getNumResults());
   for (int64_t index = 0, width = 0; index < count; index += width) {
-    width = worksOnPairs(op) && index + 1 < count ? 2 : 1;
+    width = worksOnPairs(op, machine) && index + 1 < count ? 2 : 1;
     OperationState state(op->getLoc(), op->getName());
     state.addAttributes(op->getAttrs());
     for (auto [type, scalars] : llvm::zip(op->getOperandTypes(), operands)) {
@@ -269,6 +275,7 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
 
     int64_t count = isScalar ? 1 : countScalars(result);
     Emitter b(op->getLoc(), rewriter);
+    const Machine &machine = *tile::getMachine(op);
     auto comparison = dyn_cast<arith::CmpIOp>(op);
     if (Scalars mask = comparison ? compareCoordinates(comparison, operands,
                                                        rewriter, kernel)
@@ -279,8 +286,12 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
       rewriter.replaceOpWithMultiple(op, {emitConversion(b, op, operands)});
     else if (auto text = dyn_cast<tile::InlinePtxOp>(op))
       rewriter.replaceOpWithMultiple(op, runText(b, text, operands, count));
+    else if (tile::isApproximatePower(op))
+      rewriter.replaceOpWithMultiple(
+          op, {emitExponentials(b, op, operands.front(), machine)});
     else
-      rewriter.replaceOpWithMultiple(op, repeat(b, op, operands, count));
+      rewriter.replaceOpWithMultiple(op,
+                                     repeat(b, op, operands, count, machine));
     return success();
   }
 

@@ -225,6 +225,21 @@ def steal(name, cluster):
     return Case(Launch(compile_cuda("launch_control.cu", BLACKWELL), name, options), counts, 1)
 
 
+def packed_floats(in_cuda):
+    """The inputs are so near 1 that float64 holds each result exactly, before it is rounded."""
+    source = place(np.random.default_rng(0).uniform(0.5, 2, (3, 256)).astype(np.float32))
+    target = place(np.zeros((4 if in_cuda else 3, 256), np.float32))
+    a, b, c = wide(source)
+    if not in_cuda:
+        launch = triton(kernels.packed_floats, 1, source, target)
+        return Case(launch, target, wide(np.float32([a + b, a - b, a * b])))
+    nearest = np.float32(a + b)
+    down = np.where(nearest > a + b, np.nextafter(nearest, np.float32(0)), nearest)
+    options = {"grid": 1, "block": 128, "args": [source, target]}
+    launch = Launch(compile_cuda("packed_floats.cu", BLACKWELL), "packed", options)
+    return Case(launch, target, wide(np.float32([nearest, down, a * b, a * b + c])))
+
+
 def _case(make, *args, forms, **options) -> Callable[[], Case]:
     @functools.cache
     def build():
@@ -286,6 +301,8 @@ CASES = {
     "cute-pair-nvfp4": _case(
         cute, "pair_nvfp4", (256, 128, 128), e2m1, e2m1, block=16, forms=["m=256 a=e2m1"]
     ),
+    "gluon-pairs": _case(packed_floats, False, forms=["add.f32x2", "sub.f32x2", "mul.f32x2"]),
+    "cuda-pairs": _case(packed_floats, True, forms=["add.rm.f32x2", "fma.rn.f32x2"]),
     "steal-ctas": _case(steal, "steal_ctas", 1, forms=["get_first_ctaid::z"]),
     "steal-clusters": _case(steal, "steal_clusters", (2, 2), forms=["get_first_ctaid.v4"]),
 }  # fmt: skip

@@ -5,7 +5,7 @@ import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell
-from triton.experimental.gluon.language.nvidia.blackwell import mbarrier
+from triton.experimental.gluon.language.nvidia.blackwell import float2, mbarrier
 
 
 @triton.jit
@@ -198,3 +198,15 @@ def pair_gemm(a, b, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
     mbarrier.wait(done, phase=0, deps=[x, y])
     mbarrier.invalidate(done)
     gl.store(c + get_offsets(M, N, rows), total.load(rows))
+
+
+@gluon.jit
+def packed_floats(source, target):
+    """The sum, difference and product of the first two rows, on pairs of floats."""
+    layout: gl.constexpr = gl.BlockedLayout([2], [32], [4], [0])
+    at = gl.arange(0, 256, layout)
+    a = float2.pack(gl.load(source + at), 0)
+    b = float2.pack(gl.load(source + 256 + at), 0)
+    gl.store(target + at, gl.convert_layout(float2.unpack(a + b, 0), layout))
+    gl.store(target + 256 + at, gl.convert_layout(float2.unpack(a - b, 0), layout))
+    gl.store(target + 512 + at, gl.convert_layout(float2.unpack(a * b, 0), layout))

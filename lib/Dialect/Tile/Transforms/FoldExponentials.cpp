@@ -22,7 +22,6 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
 
 #include <numbers>
 
@@ -182,9 +181,7 @@ static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
 }
 
 static void foldExponential(Operation *power) {
-  if (!isa<math::ExpOp, math::Exp2Op>(power) ||
-      !getElementTypeOrSelf(power->getResult(0)).isF32() ||
-      !allows(power, FastMathFlags::afn))
+  if (!isApproximatePower(power))
     return;
   Value exponent = power->getOperand(0);
   if (auto product = matchRegroupable<arith::MulFOp>(exponent)) {

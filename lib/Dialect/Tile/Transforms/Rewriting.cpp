@@ -2,8 +2,6 @@
 
 #include "Rewriting.h"
 
-#include "gpuc/Dialect/Tile/Rewrites.h"
-
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"

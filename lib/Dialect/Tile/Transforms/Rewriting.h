@@ -3,6 +3,7 @@
 #ifndef GPUC_LIB_DIALECT_TILE_TRANSFORMS_REWRITING_H
 #define GPUC_LIB_DIALECT_TILE_TRANSFORMS_REWRITING_H
 
+#include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -29,9 +30,6 @@ mlir::Value repeatLike(mlir::ImplicitLocOpBuilder &b, mlir::Value model,
 
 /// If one choice of `select` is an infinity, the other; else null.
 mlir::OpOperand *getUnmasked(mlir::arith::SelectOp select);
-
-/// Notes for the report that `op` is computed in another way.
-void recordRewrite(mlir::Operation *op, llvm::StringRef effect);
 
 /// The launches of `function` that have layouts, and no roles yet.
 llvm::SmallVector<LaunchOp> getUnscheduledLaunches(mlir::func::FuncOp function);

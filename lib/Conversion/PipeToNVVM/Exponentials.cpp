@@ -1,0 +1,124 @@
+//===- Exponentials.cpp - Powers on the FMA units -------------------------===//
+//
+// 2^x is 2^n * p(x - n), where n = floor(x) and p approximates 2^f on [0, 1].
+// Adding 1.5 * 2^23 + 127 and rounding down leaves the biased n in the low
+// bits, from where a shift makes it the exponent of a float. With x kept
+// between -127 and 128, that float is 0 where the power is subnormal and
+// infinite where it overflows, and a NaN passes through p: just what
+// `ex2.approx.ftz` gives.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Exponentials.h"
+
+#include "InlinePtx.h"
+#include "gpuc/Dialect/Tile/Rewrites.h"
+#include "gpuc/Target/Machine.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <array>
+#include <numbers>
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::lowering;
+
+// The least relative error with p(0) = 1, which is 8.6e-5 and 2.9e-6; the
+// highest power comes first. Both stay below 2, so no power of an x <= 0
+// exceeds 1.
+static constexpr std::array cubic = {0.0770671591F, 0.227644861F, 0.695116818F,
+                                     1.0F};
+static constexpr std::array quartic = {0.013426709F, 0.0522424355F,
+                                       0.241280228F, 0.693044841F, 1.0F};
+
+static constexpr float bias = 127, rounder = 0x1.8p23F + bias;
+static constexpr int64_t fractionBits = 23;
+
+static Value getConstant(Emitter &b, Type type, float value) {
+  TypedAttr attr = b.getF32FloatAttr(value);
+  if (auto vector = dyn_cast<VectorType>(type))
+    attr = SplatElementsAttr::get(vector, attr);
+  return arith::ConstantOp::create(b, attr);
+}
+
+static Value addRoundingDown(Emitter &b, Value x, Value y) {
+  if (!isa<VectorType>(x.getType()))
+    return callIntrinsic(b, "nvvm.add.rm.f", x.getType(), {x, y});
+  Type bits = b.getI64Type();
+  // Poison in a dead slot must not spread to its neighbour.
+  Value first = LLVM::BitcastOp::create(b, bits, LLVM::FreezeOp::create(b, x));
+  Value second = LLVM::BitcastOp::create(b, bits, y);
+  return LLVM::BitcastOp::create(
+      b, x.getType(),
+      emitPureText(b, "add.rm.f32x2 $0, $1, $2;", bits, {first, second})
+          .front());
+}
+
+static Value join(Emitter &b, ValueRange scalars) {
+  return scalars.size() == 1 ? scalars.front() : b.pack(scalars);
+}
+
+/// Of one exponent, or of a vector of two.
+static Value emitPolynomial(Emitter &b, Value x, ArrayRef<float> coefficients) {
+  auto each = [&](Value value, function_ref<Value(Value)> function) {
+    return join(b, llvm::map_to_vector(b.unpack(value), function));
+  };
+  Type type = x.getType(), f32 = b.getF32Type();
+  x = each(x, [&](Value own) -> Value {
+    own = arith::MaximumFOp::create(b, own, getConstant(b, f32, -bias));
+    return arith::MinimumFOp::create(b, own, getConstant(b, f32, bias + 1));
+  });
+
+  Value offset = getConstant(b, type, rounder);
+  Value sum = addRoundingDown(b, x, offset);
+  Value fraction =
+      arith::SubFOp::create(b, x, arith::SubFOp::create(b, sum, offset));
+  Value value = getConstant(b, type, coefficients.front());
+  for (float coefficient : coefficients.drop_front())
+    value = math::FmaOp::create(b, value, fraction,
+                                getConstant(b, type, coefficient));
+  Value scale = each(sum, [&](Value own) {
+    return b.fromBits(
+        arith::ShLIOp::create(b, b.toBits(own), b.i32(fractionBits)), f32);
+  });
+  return arith::MulFOp::create(b, value, scale);
+}
+
+Scalars lowering::emitExponentials(Emitter &b, Operation *op,
+                                   ValueRange exponents,
+                                   const Machine &machine) {
+
+  Scalars values = exponents;
+  auto apply = [&](ArrayRef<int64_t> registers,
+                   function_ref<Value(Value)> function) {
+    while (!registers.empty()) {
+      ArrayRef<int64_t> group = registers.take_front(machine.packedF32 ? 2 : 1);
+      registers = registers.drop_front(group.size());
+      Scalars own =
+          llvm::map_to_vector(group, [&](int64_t reg) { return values[reg]; });
+      own = b.unpack(function(join(b, own)));
+      for (auto [reg, value] : llvm::zip_equal(group, own))
+        values[reg] = value;
+    }
+  };
+
+  auto all = llvm::to_vector(llvm::seq(std::ssize(values)));
+  if (isa<math::ExpOp>(op))
+    apply(all, [&](Value x) -> Value {
+      return arith::MulFOp::create(
+          b, x, getConstant(b, x.getType(), std::numbers::log2e_v<float>));
+    });
+  auto polynomial = tile::Polynomial::get(op);
+  SmallVector<int64_t> selected =
+      polynomial.selectRegisters(*tile::getLayout(op->getResult(0).getType()));
+  apply(selected, [&](Value x) {
+    return emitPolynomial(
+        b, x, polynomial.degree == 3 ? ArrayRef(cubic) : ArrayRef(quartic));
+  });
+  for (int64_t reg : all)
+    if (!llvm::binary_search(selected, reg))
+      values[reg] =
+          math::Exp2Op::create(b, values[reg], arith::FastMathFlags::afn);
+  return values;
+}
