@@ -1,12 +1,15 @@
 gpuc_add_library(GpucTarget
   Collectives.cpp
+  Descriptors.cpp
   Machine.cpp
   Registers.cpp
   Route.cpp
   SharedAccess.cpp
   SharedLayouts.cpp
   Staging.cpp
+  Tcgen05.cpp
   TensorCopy.cpp
+  TensorMemory.cpp
   WarpMma.cpp
   Wgmma.cpp
   LINK GpucLayout)

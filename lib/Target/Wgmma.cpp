@@ -2,27 +2,16 @@
 
 #include "gpuc/Target/Wgmma.h"
 
+#include "Descriptors.h"
 #include "gpuc/Layout/Algebra.h"
-#include "gpuc/Target/SharedLayouts.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
-#include "llvm/Support/MathExtras.h"
 
 using namespace llvm;
 
 namespace gpuc {
 
 static constexpr int64_t instructionM = 64;
-static constexpr int64_t instructionKBits = 256;
-static constexpr int64_t maxInstructionN = 256;
-/// Operands are built from core matrices of eight rows.
-static constexpr int64_t coreRows = 8;
-/// The bytes that a descriptor can address.
-static constexpr int64_t descriptorReach = int64_t{1} << 18;
-
-static bool isOperandWidth(unsigned elementBits) {
-  return is_contained({8U, 16U, 32U}, elementBits);
-}
 
 //===----------------------------------------------------------------------===//
 // Fragments
@@ -109,105 +98,21 @@ static SmallVector<int64_t> tabulate(ArrayRef<Mode> modes, unsigned axis) {
 }
 
 //===----------------------------------------------------------------------===//
-// Descriptors
-//===----------------------------------------------------------------------===//
-
-namespace {
-
-/// One dimension of a shared operand, and the windows of it that instructions
-/// read. A window starts at the sum of a local and a warpgroup's origin.
-struct Windows {
-  /// From a coordinate to an offset in elements.
-  ArrayRef<Mode> modes;
-  int64_t extent;
-  SmallVector<int64_t> local;
-  SmallVector<int64_t> groups = {0};
-};
-
-/// The layouts that descriptors express are grids of atoms: eight rows as wide
-/// as the swizzle. All is in elements.
-struct Atom {
-  /// What a start address is a multiple of.
-  int64_t chunk;
-  int64_t width;
-  /// The swizzle's period, or just `width` if there is none.
-  int64_t period;
-};
-
-} // namespace
-
-/// If all windows cross atoms along their rows (`contiguous`) or down them in
-/// the same way, the distance from one atom to the next: 0 if a window stays
-/// within one.
-static std::optional<int64_t> matchAtomStride(const Windows &windows, Atom atom,
-                                              bool contiguous) {
-  Mode inner = contiguous ? Mode{atom.width, 1} : Mode{coreRows, atom.width};
-  auto offsetOf = [&](int64_t x) { return evaluate(windows.modes, x); };
-  bool crosses = windows.extent > inner.extent;
-  int64_t stride = crosses ? offsetOf(inner.extent) : 0;
-  if (crosses && (stride == 0 || stride % atom.period != 0))
-    return std::nullopt;
-  Modes walk = {inner, {windows.extent, stride}};
-  // A window may start part-way along an atom's first row, if it ends there.
-  int64_t slack =
-      contiguous ? std::max<int64_t>(atom.width - windows.extent, 0) : 0;
-
-  for (int64_t group : windows.groups) {
-    for (int64_t local : windows.local) {
-      int64_t start = offsetOf(group) + offsetOf(local);
-      if (start % atom.chunk != 0 || start % atom.period > slack)
-        return std::nullopt;
-      for (int64_t x : seq(windows.extent))
-        if (offsetOf(group + local + x) != start + evaluate(walk, x))
-          return std::nullopt;
-    }
-  }
-  return stride;
-}
-
-static uint64_t encodeDescriptor(int64_t leadingBytes, int64_t strideBytes,
-                                 unsigned swizzleBytes) {
-  // The manual asks for 1 in a field that is not used.
-  auto encode = [](int64_t bytes) { return std::max<uint64_t>(bytes >> 4, 1); };
-  uint64_t mode = swizzleBytes ? 1 + Log2_32(128 / swizzleBytes) : 0;
-  return encode(leadingBytes) << 16 | encode(strideBytes) << 32 | mode << 62;
-}
-
-static std::optional<WgmmaPlan::Operand> matchOperand(const Layout &shared,
-                                                      const Windows &mn,
-                                                      const Windows &k,
-                                                      unsigned elementBits) {
-  std::optional<unsigned> swizzleBytes = matchSwizzleBytes(shared, elementBits);
-  if (!swizzleBytes || shared.hasDeadSlots() ||
-      sharedBytes(shared, elementBits) > descriptorReach)
-    return std::nullopt;
-  int64_t bytes = elementBits / 8;
-  int64_t width = std::max(*swizzleBytes, chunkBytes) / bytes;
-  Atom atom{chunkBytes / bytes, width,
-            shared.swizzle() ? shared.swizzle()->period() : width};
-
-  bool mnMajor = evaluate(k.modes, 1) != 1;
-  std::optional<int64_t> mnStride = matchAtomStride(mn, atom, mnMajor);
-  std::optional<int64_t> kStride = matchAtomStride(k, atom, !mnMajor);
-  if (!mnStride || !kStride || (mnMajor && elementBits != 16))
-    return std::nullopt;
-
-  // The "leading" field steps along k, except in a swizzled MN-major operand.
-  int64_t leading = *kStride;
-  int64_t stride = *mnStride;
-  if (mnMajor && *swizzleBytes)
-    std::swap(leading, stride);
-  WgmmaPlan::Operand operand{
-      mnMajor,
-      encodeDescriptor(leading * bytes, stride * bytes, *swizzleBytes)};
-  for (int64_t origin : mn.groups)
-    operand.groupByteOffsets.push_back(evaluate(mn.modes, origin) * bytes);
-  return operand;
-}
-
-//===----------------------------------------------------------------------===//
 // Plans
 //===----------------------------------------------------------------------===//
+
+static std::optional<WgmmaPlan::Operand>
+matchGroupOperand(const Layout &shared, const Windows &mn, const Windows &k,
+                  unsigned elementBits) {
+  std::optional<SharedOperand> match = matchOperand(shared, mn, k, elementBits);
+  if (!match || (match->mnMajor && elementBits != 16))
+    return std::nullopt;
+  WgmmaPlan::Operand operand{match->mnMajor, match->descriptor};
+  for (int64_t origin : mn.groups)
+    operand.groupByteOffsets.push_back(evaluate(mn.modes, origin) *
+                                       elementBits / 8);
+  return operand;
+}
 
 /// Points the instructions of `plan` at the fragments of a register operand.
 static bool assignARegisters(WgmmaPlan &plan, const Layout &a, const Windows &m,
@@ -260,9 +165,9 @@ static std::optional<WgmmaPlan> planWithWidth(int64_t width, const Layout &acc,
 
   std::optional<WgmmaPlan::Operand> aOperand =
       plan.aInRegisters ? WgmmaPlan::Operand()
-                        : matchOperand(a, m, aK, elementBits);
+                        : matchGroupOperand(a, m, aK, elementBits);
   std::optional<WgmmaPlan::Operand> bOperand =
-      matchOperand(b, n, bK, elementBits);
+      matchGroupOperand(b, n, bK, elementBits);
   if (!aOperand || !bOperand)
     return std::nullopt;
   plan.a = *aOperand;

@@ -1,5 +1,6 @@
 gpuc_add_mlir_library(GpucPipeToNVVM
   Accesses.cpp
+  Accumulate.cpp
   Arrays.cpp
   Channels.cpp
   Collectives.cpp
@@ -7,6 +8,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Conversions.cpp
   Cooperation.cpp
   Debugging.cpp
+  Exponentials.cpp
   FloatBits.cpp
   Frame.cpp
   Functions.cpp
@@ -22,8 +24,10 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Reductions.cpp
   Scalars.cpp
   TensorCopies.cpp
+  TensorMemory.cpp
   ThreadCopies.cpp
   Tiles.cpp
+  Trees.cpp
   Turns.cpp
   HEADERS NVVM
   LINK GpucCollectives GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM

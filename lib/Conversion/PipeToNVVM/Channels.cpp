@@ -4,6 +4,9 @@
 
 #include "Cooperation.h"
 #include "InlinePtx.h"
+#include "TensorMemory.h"
+#include "gpuc/Dialect/Pipe/Issuers.h"
+#include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Target/Registers.h"
 
 using namespace mlir;
@@ -15,16 +18,45 @@ using Barrier = Channels::Barrier;
 // Analysis
 //===----------------------------------------------------------------------===//
 
-template <typename Op>
-static unsigned countWarps(pipe::ChannelOp channel) {
-  SmallPtrSet<Operation *, 2> roles;
-  unsigned warps = 0;
+/// The roles that have one of `Ops` on `channel`.
+template <typename... Ops>
+static SetVector<pipe::RoleOp> findRoles(pipe::ChannelOp channel) {
+  SetVector<pipe::RoleOp> roles;
   for (Operation *user : channel->getUsers())
-    if (auto role = user->getParentOfType<pipe::RoleOp>();
-        isa<Op>(user) && roles.insert(role).second)
-      warps += role.getWarps();
+    if (isa<Ops...>(user))
+      roles.insert(user->getParentOfType<pipe::RoleOp>());
+  return roles;
+}
+
+/// Whether both CTAs of a pair get the answers to one's requests.
+static bool sharesAnswers(pipe::ChannelOp channel) {
+  return pipe::isPaired(channel) && !findRoles<pipe::CancelOp>(channel).empty();
+}
+
+template <typename Give, typename... Takes>
+FailureOr<Channels::Side> Channels::analyzeSide(pipe::ChannelOp channel) {
+  auto servesPair = [](pipe::RoleOp role) {
+    return pipe::isPaired(role) && pipe::issuesMmas(role);
+  };
+  Side side;
+  for (pipe::RoleOp role : findRoles<Give>(channel)) {
+    unsigned &count = servesPair(role) ? side.issuers : side.warps;
+    // One count must serve whichever role has its turn.
+    if (!channel->hasAttr(pipe::kInTurnAttr) || count == 0)
+      count += role.getWarps();
+    else if (count != role.getWarps())
+      return channel.emitOpError("is used in turn by roles of different sizes");
+  }
   // A barrier that nothing arrives on still needs a legal count.
-  return std::max(warps, 1U);
+  if (side.warps + side.issuers == 0)
+    side.warps = 1;
+
+  SetVector<pipe::RoleOp> takers = findRoles<Takes...>(channel);
+  side.isJoint = llvm::any_of(takers, servesPair) && !sharesAnswers(channel);
+  if (side.isJoint && !llvm::all_of(takers, servesPair))
+    return channel.emitOpError("cannot give its slots both to the role that "
+                               "issues for a pair and to another");
+  return side;
 }
 
 /// Whether an op of one of these kinds uses `ring` or a view of it.
@@ -37,7 +69,8 @@ static bool isUsedBy(Value ring) {
 }
 
 /// The commit that `copy` counts towards.
-static Operation *findCommit(pipe::CopyInOp copy) {
+template <typename Op>
+static Operation *findCommit(Op copy) {
   for (Operation *op = copy; op; op = op->getNextNode())
     if (auto commit = dyn_cast<pipe::CommitOp>(op);
         commit && commit.getChannel() == copy.getChannel() &&
@@ -50,8 +83,8 @@ static LogicalResult checkMulticast(pipe::ChannelOp channel, bool threadsRead) {
   bool hasSuitableRoles =
       llvm::all_of(channel->getUsers(), [](Operation *user) {
         bool consumes = isa<pipe::WaitOp, pipe::ReleaseOp, pipe::SkipOp>(user);
-        return consumes ==
-               (user->getParentOfType<pipe::RoleOp>().getThreads() > 1);
+        auto role = user->getParentOfType<pipe::RoleOp>();
+        return consumes == (role.getThreads() > 1 || pipe::issuesMmas(role));
       });
   if (threadsRead || !hasSuitableRoles)
     return channel.emitOpError("has multicast copies, so it must go from a "
@@ -71,47 +104,81 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
                                       uint32_t waitLimitMs) {
   Channels result;
   result.waitLimitMs = waitLimitMs;
+  result.isPaired = pipe::isPaired(launch);
   for (auto op : launch.getOps<pipe::ChannelOp>()) {
     Channel &channel = result.channels[op];
     channel.depth = op.getDepth();
+    channel.pairs = op.getBarrierPairs();
     channel.offset = *op.getOffset();
+    FailureOr<Side> commits = analyzeSide<pipe::CommitOp, pipe::WaitOp>(op);
+    FailureOr<Side> releases =
+        analyzeSide<pipe::ReleaseOp, pipe::AcquireOp, pipe::PeekOp>(op);
+    if (failed(commits) || failed(releases))
+      return failure();
+    channel.commits = *commits;
+    channel.releases = *releases;
 
-    channel.producers = countWarps<pipe::CommitOp>(op);
-    channel.consumers = countWarps<pipe::ReleaseOp>(op);
+    channel.passesTensorMemory = op.getRings().empty();
     for (Value ring : op.getRings()) {
-      channel.threadsRead |=
-          isUsedBy<pipe::ReadOp, pipe::FlushOp, pipe::ClaimedOp>(ring);
+      if (cast<pipe::RingType>(ring.getType()).isInTensorMemory()) {
+        channel.passesTensorMemory = true;
+        continue;
+      }
+      channel.threadsRead |= isUsedBy<pipe::ReadOp, pipe::FlushOp,
+                                      pipe::ClaimedOp, pipe::CancelledOp>(ring);
       channel.threadsWrite |=
           isUsedBy<pipe::WriteOp, pipe::FetchOp, pipe::ClaimOp>(ring);
       channel.isFetched |= isUsedBy<pipe::FetchOp>(ring);
-      channel.enginesRead |= isUsedBy<pipe::MmaOp, pipe::CopyOutOp>(ring);
-      channel.enginesWrite |= isUsedBy<pipe::CopyInOp>(ring);
+      channel.enginesRead |=
+          isUsedBy<pipe::MmaOp, pipe::AccumulateOp, pipe::CopyOutOp>(ring);
+      channel.enginesWrite |= isUsedBy<pipe::CopyInOp, pipe::CancelOp>(ring);
     }
     channel.isMulticast = llvm::any_of(op->getUsers(), [](Operation *user) {
       return user->hasAttr(pipe::kMulticastAttr);
     });
     if (channel.isMulticast && failed(checkMulticast(op, channel.threadsRead)))
       return failure();
+    channel.isMulticast |= sharesAnswers(op);
+    if (commits->isJoint &&
+        (channel.isFetched || channel.isMulticast ||
+         llvm::any_of(findRoles<pipe::CopyInOp>(op),
+                      [](pipe::RoleOp role) { return role.getThreads() > 1; })))
+      return op.emitOpError("feeds the MMAs of a pair, so its copies must be "
+                            "plain ones by TMA, from a role of one thread");
     // A token passes on memory that may have been touched in any way.
     if (op.getRings().empty())
       channel.threadsRead = channel.threadsWrite = channel.enginesRead =
           channel.enginesWrite = true;
   }
 
+  for (auto role : launch.getOps<pipe::RoleOp>()) {
+    if (pipe::touchesTensorMemory(role))
+      result.tensorRoles.insert(role);
+    result.deferred.insert_range(pipe::findDeferredGives(role));
+  }
+
+  auto expect = [&](auto copy, int64_t bytes) -> LogicalResult {
+    // In a wider role, each copy announces its own bytes.
+    if (copy->template getParentOfType<pipe::RoleOp>().getThreads() > 1)
+      return success();
+    Operation *commit = findCommit(copy);
+    if (!commit)
+      return copy.emitOpError("must be followed by the commit of its slot");
+    if (result.deferred.contains(commit))
+      return copy.emitOpError("cannot be in a role that issues MMAs");
+    result.expectedBytes[commit] += bytes;
+    return success();
+  };
   WalkResult walk = launch.walk([&](Operation *op) -> WalkResult {
-    if (isa<pipe::AcquireOp, pipe::WaitOp>(op))
+    if (isa<pipe::AcquireOp, pipe::PeekOp, pipe::WaitOp>(op))
       result.cursors[getCursorKey(op, isa<pipe::WaitOp>(op) ? Barrier::Full
                                                             : Barrier::Empty)];
     if (auto skip = dyn_cast<pipe::SkipOp>(op))
       result.cursors[getCursorKey(op, getSkippedBarrier(skip))];
-    // In a wider role, each copy announces its own bytes.
-    if (auto copy = dyn_cast<pipe::CopyInOp>(op);
-        copy && op->getParentOfType<pipe::RoleOp>().getThreads() == 1) {
-      Operation *commit = findCommit(copy);
-      if (!commit)
-        return copy.emitOpError("must be followed by the commit of its slot");
-      result.expectedBytes[commit] += copy.getBytes();
-    }
+    if (auto copy = dyn_cast<pipe::CopyInOp>(op))
+      return expect(copy, copy.getBytes());
+    if (auto cancel = dyn_cast<pipe::CancelOp>(op))
+      return expect(cancel, pipe::CancelOp::kAnswerBytes);
     return WalkResult::advance();
   });
   if (walk.wasInterrupted())
@@ -119,9 +186,14 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
   return result;
 }
 
+bool Channels::needsTensorFence(Operation *op) const {
+  return channels.find(op->getOperand(0))->second.passesTensorMemory &&
+         tensorRoles.contains(op->getParentOfType<pipe::RoleOp>());
+}
+
 bool Channels::spanCluster() const {
-  return llvm::any_of(llvm::make_second_range(channels),
-                      std::mem_fn(&Channel::isMulticast));
+  return isPaired || llvm::any_of(llvm::make_second_range(channels),
+                                  std::mem_fn(&Channel::isMulticast));
 }
 
 //===----------------------------------------------------------------------===//
@@ -133,6 +205,13 @@ Value Channels::getBarrierAddress(Emitter &b, Value channel, Value slot,
   constexpr int64_t bytes = pipe::ChannelOp::kBarrierBytes;
   return b.advance(b.advance(channel, b.mul(slot, 2 * bytes)),
                    barrier == Barrier::Full ? 0 : bytes);
+}
+
+Value Channels::getCopyBarrier(Emitter &b, Value channel, Value address,
+                               Value slot) const {
+  return getBarrierAddress(
+      b, isJoint(channel, Barrier::Full) ? inEvenCta(b, address) : address,
+      slot, Barrier::Full);
 }
 
 void Channels::declareCursors(Emitter &b) {
@@ -151,16 +230,17 @@ void Channels::declareCursors(Emitter &b) {
 void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
   for (const Channel &channel : llvm::make_second_range(channels)) {
     Value address = b.advance(kernel.shared, channel.offset);
-    Value releases = channel.isMulticast
-                         ? b.mul(getClusterSize(b), channel.consumers)
-                         : b.i32(channel.consumers);
-    for (unsigned slot = 0; slot < channel.depth; ++slot)
-      for (auto [barrier, count] :
-           {std::pair(Barrier::Full, b.i32(channel.producers)),
-            std::pair(Barrier::Empty, releases)})
+    for (Barrier barrier : {Barrier::Full, Barrier::Empty}) {
+      const Side &side = channel.getSide(barrier);
+      Value ctas = channel.isMulticast && barrier == Barrier::Empty
+                       ? getClusterSize(b)
+                       : b.i32(side.isJoint ? 2 : 1);
+      Value count = b.add(b.mul(ctas, side.warps), side.issuers);
+      for (unsigned slot = 0; slot < channel.pairs; ++slot)
         NVVM::MBarrierInitOp::create(
             b, getBarrierAddress(b, address, b.i32(slot), barrier), count,
             Value());
+    }
   }
   if (spanCluster())
     NVVM::FenceMbarrierInitOp::create(b);
@@ -169,76 +249,138 @@ void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
 
 Value Channels::emitTake(Emitter &b, Operation *op, Value address,
                          Barrier barrier) const {
-  auto [slot, phase] = emitStep(b, op, barrier);
-  emitBarrierWait(b, getBarrierAddress(b, address, slot, barrier), phase,
-                  waitLimitMs);
+  auto [slot, phase] =
+      emitStep(b, getCursorKey(op, barrier), !isa<pipe::PeekOp>(op));
   const Channel &channel = channels.find(op->getOperand(0))->second;
+  Value awaited = slot;
+  // The slot before has the other pair, which is in this lap if it is pair 0.
+  if (barrier == Barrier::Empty && channel.pairs != channel.depth) {
+    awaited = arith::XOrIOp::create(b, slot, b.i32(1));
+    phase = arith::XOrIOp::create(b, phase, slot);
+  }
+  emitBarrierWait(b, getBarrierAddress(b, address, awaited, barrier), phase,
+                  waitLimitMs, channel.publishes(barrier));
+  if (needsTensorFence(op))
+    fenceAfterSync(b);
   if (barrier == Barrier::Full && channel.isFetched && channel.enginesRead)
     b.fenceSharedProxy();
   return slot;
 }
 
-std::pair<Value, Value> Channels::emitStep(Emitter &b, Operation *op,
-                                           Barrier barrier) const {
-  const Channel &channel = channels.find(op->getOperand(0))->second;
-  Cursor cursor = cursors.lookup(getCursorKey(op, barrier));
+void Channels::emitSkip(Emitter &b, pipe::SkipOp op) const {
+  emitStep(b, getCursorKey(op, getSkippedBarrier(op)));
+}
+
+void Channels::emitDrain(Emitter &b, pipe::RoleOp role,
+                         const Kernel &kernel) const {
+  bool hasWaited = false;
+  for (const CursorKey &key : cursors.keys()) {
+    auto [owner, value, taken] = key;
+    bool isProducer = taken == Barrier::Empty;
+    if (owner != role || llvm::none_of(value.getUsers(), [&](Operation *user) {
+          return deferred.contains(user) && role->isAncestor(user) &&
+                 isa<pipe::CommitOp>(user) == isProducer;
+        }))
+      continue;
+    // It has given every slot that it took, so another lap meets the last ones.
+    const Channel &channel = channels.find(value)->second;
+    Value address = b.advance(kernel.shared, channel.offset);
+    for (unsigned pair = 0; pair < channel.pairs; ++pair) {
+      auto [slot, phase] = emitStep(b, key);
+      emitBarrierWait(
+          b,
+          getBarrierAddress(b, address, slot,
+                            isProducer ? Barrier::Full : Barrier::Empty),
+          arith::XOrIOp::create(b, phase, b.i32(!isProducer)), waitLimitMs);
+    }
+    hasWaited = true;
+  }
+  if (hasWaited)
+    fenceAfterSync(b);
+}
+
+std::pair<Value, Value> Channels::emitStep(Emitter &b, const CursorKey &key,
+                                           bool moves) const {
+  auto [role, value, barrier] = key;
+  const Channel &channel = channels.find(value)->second;
+  Cursor cursor = cursors.lookup(key);
+  auto update = [&](Value next, Value variable) {
+    if (moves)
+      LLVM::StoreOp::create(b, next, variable);
+  };
   Value slot = LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
   // Then a count of the slots taken has the slot and the phase in its bits.
-  if (llvm::isPowerOf2_32(channel.depth)) {
-    LLVM::StoreOp::create(b, b.add(slot, 1), cursor.slot);
+  if (llvm::isPowerOf2_32(channel.pairs)) {
+    update(b.add(slot, 1), cursor.slot);
     Value laps = arith::XOrIOp::create(
-        b, arith::DivUIOp::create(b, slot, b.i32(channel.depth)),
+        b, arith::DivUIOp::create(b, slot, b.i32(channel.pairs)),
         b.i32(barrier == Barrier::Empty));
-    return {arith::RemUIOp::create(b, slot, b.i32(channel.depth)),
+    return {arith::RemUIOp::create(b, slot, b.i32(channel.pairs)),
             arith::AndIOp::create(b, laps, b.i32(1))};
   }
   // A role that only copies is shorter of registers than of time, and keeps the
   // phase in the lowest bit.
-  if (op->getParentOfType<pipe::RoleOp>().getThreads() < threadsPerGroup) {
+  if (cast<pipe::RoleOp>(role).getThreads() < threadsPerGroup) {
     Value lap = arith::AndIOp::create(b, slot, b.i32(1));
     Value other = arith::XOrIOp::create(b, lap, b.i32(1));
     Value index = arith::DivUIOp::create(b, slot, b.i32(2));
-    LLVM::StoreOp::create(
-        b,
-        arith::SelectOp::create(b, b.equals(index, channel.depth - 1), other,
-                                b.add(slot, 2)),
-        cursor.slot);
+    update(arith::SelectOp::create(b, b.equals(index, channel.pairs - 1), other,
+                                   b.add(slot, 2)),
+           cursor.slot);
     return {index, barrier == Barrier::Empty ? other : lap};
   }
   Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
 
   Value next = b.add(slot, 1);
-  Value wraps = b.equals(next, channel.depth);
+  Value wraps = b.equals(next, channel.pairs);
   Value flip = arith::ExtUIOp::create(b, b.getI32Type(), wraps);
-  LLVM::StoreOp::create(b, arith::SelectOp::create(b, wraps, b.i32(0), next),
-                        cursor.slot);
-  LLVM::StoreOp::create(b, arith::XOrIOp::create(b, phase, flip), cursor.phase);
+  update(arith::SelectOp::create(b, wraps, b.i32(0), next), cursor.slot);
+  update(arith::XOrIOp::create(b, phase, flip), cursor.phase);
   return {slot, phase};
 }
 
 void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
                         Value address, Value slot, Barrier barrier) const {
   const Channel &channel = channels.find(op->getOperand(0))->second;
-  bool commits = barrier == Barrier::Full;
-  if (channel.isMulticast && !commits)
-    return arriveInCluster(b, role,
-                           getBarrierAddress(b, address, b.i32(0), barrier),
-                           b.mul(slot, 2 * pipe::ChannelOp::kBarrierBytes));
+  bool commits = barrier == Barrier::Full,
+       isJoint = channel.getSide(barrier).isJoint;
+  if (deferred.contains(op)) {
+    Value receivers;
+    if (isPaired && !isJoint)
+      receivers = getPairMask(b);
+    else if (channel.isMulticast)
+      receivers = arith::TruncIOp::create(
+          b, b.getI16Type(),
+          b.add(arith::ShLIOp::create(b, b.i32(1), getClusterSize(b)), -1));
+    NVVM::Tcgen05CommitOp::create(b,
+                                  getBarrierAddress(b, address, slot, barrier),
+                                  receivers, getCtaGroup(isPaired));
+    return;
+  }
   bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
   bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
-  Value target = getBarrierAddress(b, address, slot, barrier);
+  Value target = getBarrierAddress(b, isJoint ? inEvenCta(b, address) : address,
+                                   slot, barrier);
   // Each thread holds the phase open until its copies end, and goes on to the
   // next slot. That leaves the proxy fence to the consumer.
   if (commits && channel.isFetched)
     NVVM::CpAsyncMBarrierArriveOp::create(b, target, /*noinc=*/false);
   else if (threadsTouched && enginesFollow)
     b.fenceSharedProxy();
-  if (role.threads > 1) {
-    // One thread arrives for its warp, so the others' accesses must come first.
-    if (threadsTouched)
-      NVVM::SyncWarpOp::create(b, b.i32(-1));
+  if (needsTensorFence(op))
+    fenceBeforeSync(b);
+  // One thread arrives for its warp, so the others' accesses must come first.
+  if (role.threads > 1 && (threadsTouched || needsTensorFence(op)))
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+  int64_t bytes = expectedBytes.lookup(op);
+  if (channel.isMulticast && !commits) {
+    arriveInCluster(b, role, getBarrierAddress(b, address, b.i32(0), barrier),
+                    b.mul(slot, 2 * pipe::ChannelOp::kBarrierBytes));
+  } else if (isJoint) {
+    arriveForPair(b, role, target, bytes, channel.publishes(barrier));
+  } else if (role.threads > 1) {
     emitElectedArrive(b, target);
-  } else if (int64_t bytes = expectedBytes.lookup(op)) {
+  } else if (bytes != 0) {
     NVVM::MBarrierArriveExpectTxOp::create(b, TypeRange(), target, b.i32(bytes),
                                            NVVM::MemScopeKind::CTA,
                                            /*relaxed=*/false, Value());
@@ -264,7 +406,7 @@ struct LowerHandshake : KernelPattern<Op> {
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
     if constexpr (std::is_same_v<Op, pipe::SkipOp>) {
-      channels.emitStep(b, op, getSkippedBarrier(op));
+      channels.emitSkip(b, op);
       rewriter.eraseOp(op);
     } else if constexpr (Op::template hasTrait<OpTrait::OneResult>()) {
       rewriter.replaceOp(op,
@@ -286,6 +428,7 @@ void Channels::populatePatterns(const TypeConverter &converter,
                                 RewritePatternSet &patterns,
                                 const Kernel &kernel) const {
   patterns.add<LowerHandshake<pipe::AcquireOp, Barrier::Empty>,
+               LowerHandshake<pipe::PeekOp, Barrier::Empty>,
                LowerHandshake<pipe::CommitOp, Barrier::Full>,
                LowerHandshake<pipe::WaitOp, Barrier::Full>,
                LowerHandshake<pipe::SkipOp, Barrier::Full>,

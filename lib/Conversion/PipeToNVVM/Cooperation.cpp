@@ -5,6 +5,8 @@
 #include "Channels.h"
 #include "InlinePtx.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
@@ -18,8 +20,40 @@ Value lowering::getClusterSize(Emitter &b) {
   return NVVM::ClusterDim::create(b, b.getI32Type());
 }
 
-/// An address in the CTA's own memory is one in the cluster's too.
-static Value inCluster(Emitter &b, Value address) {
+Value lowering::getClusterRank(Emitter &b) {
+  return NVVM::ClusterId::create(b, b.getI32Type());
+}
+
+Value lowering::getPairMask(Emitter &b) {
+  return arith::ConstantIntOp::create(b, b.getI16Type(), 0b11);
+}
+
+/// As an i32.
+static Value mapToCta(Emitter &b, Value address, Value rank) {
+  return LLVM::PtrToIntOp::create(
+      b, b.getI32Type(),
+      NVVM::MapaOp::create(b, getClusterPointerType(b), address, rank));
+}
+
+Value lowering::inEvenCta(Emitter &b, Value address) {
+  return LLVM::IntToPtrOp::create(b, address.getType(),
+                                  mapToCta(b, address, b.i32(0)));
+}
+
+void lowering::arriveForPair(Emitter &b, const Role &role, Value barrier,
+                             int64_t bytes, bool publishes) {
+  std::string text = llvm::formatv(
+      "mbarrier.arrive{0}{1}.shared::cluster.b64 _, [$0]{2};",
+      bytes ? ".expect_tx" : "", publishes ? ".release.cluster" : "",
+      bytes ? ", " + std::to_string(bytes) : "");
+  if (role.threads > 1)
+    text =
+        "{\n  .reg .pred elected;\n  elect.sync _|elected, -1;\n  @elected " +
+        text + "\n}";
+  emitAssembly(b, text, {}, barrier, "r,~{memory}");
+}
+
+Value lowering::inCluster(Emitter &b, Value address) {
   return LLVM::IntToPtrOp::create(
       b, getClusterPointerType(b),
       LLVM::PtrToIntOp::create(b, b.getI32Type(), address).getResult());
@@ -27,14 +61,16 @@ static Value inCluster(Emitter &b, Value address) {
 
 void lowering::arriveInCluster(Emitter &b, const Role &role, Value base,
                                Value offset) {
-  // Lane n serves CTA n. The mapping is the same for all slots, and so leaves
-  // the loop.
+  // The mapping is the same for all slots, and so leaves the loop.
   Value size = getClusterSize(b);
-  Value rank = arith::AndIOp::create(b, role.lane, b.add(size, -1));
-  Value remote = LLVM::PtrToIntOp::create(
-      b, b.getI32Type(),
-      NVVM::MapaOp::create(b, getClusterPointerType(b), base, rank));
-  emitRemoteArrive(b, b.add(remote, offset), role.lane, size);
+  auto serve = [&](Value cta) {
+    Value rank = arith::AndIOp::create(b, cta, b.add(size, -1));
+    emitRemoteArrive(b, b.add(mapToCta(b, base, rank), offset), cta, size);
+  };
+  if (role.threads > 1)
+    return serve(role.lane);
+  serve(b.i32(0));
+  serve(b.i32(1));
 }
 
 void lowering::syncCluster(Emitter &b) {
@@ -69,10 +105,9 @@ struct LowerMulticast : OpConversionPattern<pipe::CopyInOp> {
     if (!issuer)
       return failure();
     Emitter b(op.getLoc(), rewriter);
-    Value box =
-        b.advance(b.getSlotAddress(op.getRing().getType(), adaptor.getRing(),
-                                   adaptor.getSlot()),
-                  op.getOffset());
+    Value box = b.advance(
+        b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()),
+        op.getOffset());
     Value barrier = Channels::getBarrierAddress(
         b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
     auto copy = [&](Value target, Value receivers) {
@@ -82,13 +117,10 @@ struct LowerMulticast : OpConversionPattern<pipe::CopyInOp> {
           NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!receivers,
           NVVM::CTAGroupKindAttr(), /*predicate=*/Value());
     };
-    Value size = getClusterSize(b),
-          rank = NVVM::ClusterId::create(b, b.getI32Type());
+    Value size = getClusterSize(b), rank = getClusterRank(b);
     b.when(b.equals(size, 1), [&] { copy(box, Value()); });
-    b.when(b.both(b.equals(size, 2), b.equals(rank, *issuer != 0)), [&] {
-      copy(inCluster(b, box),
-           arith::ConstantIntOp::create(b, b.getI16Type(), 0b11));
-    });
+    b.when(b.both(b.equals(size, 2), b.equals(rank, *issuer != 0)),
+           [&] { copy(inCluster(b, box), getPairMask(b)); });
     rewriter.eraseOp(op);
     return success();
   }
@@ -101,10 +133,7 @@ struct LowerClaim : KernelPattern<pipe::ClaimOp> {
   matchAndRewrite(pipe::ClaimOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    const Role &role = kernel.getRole(op);
-    Value draws = role.threads == 1 ? b.boolean(true)
-                                    : b.equals(b.add(role.warp, role.lane), 0);
-    b.when(draws, [&] {
+    inDriver(b, kernel.getRole(op), [&] {
       Value counter = LLVM::IntToPtrOp::create(
           b,
           b.getType<LLVM::LLVMPointerType>(
@@ -114,10 +143,9 @@ struct LowerClaim : KernelPattern<pipe::ClaimOp> {
       Value number =
           LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, counter,
                                     b.i64(1), LLVM::AtomicOrdering::monotonic);
-      LLVM::StoreOp::create(b, number,
-                            b.getSlotAddress(op.getRing().getType(),
-                                             adaptor.getRing(),
-                                             adaptor.getSlot()));
+      LLVM::StoreOp::create(
+          b, number,
+          b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()));
     });
     rewriter.eraseOp(op);
     return success();
@@ -131,11 +159,70 @@ struct LowerClaimed : KernelPattern<pipe::ClaimedOp> {
   matchAndRewrite(pipe::ClaimedOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
-    Value number = LLVM::LoadOp::create(b, b.getI64Type(),
-                                        b.getSlotAddress(op.getRing().getType(),
-                                                         adaptor.getRing(),
-                                                         adaptor.getSlot()));
+    Value number = LLVM::LoadOp::create(
+        b, b.getI64Type(),
+        b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()));
     rewriter.replaceOpWithNewOp<arith::IndexCastOp>(op, op.getType(), number);
+    return success();
+  }
+};
+
+struct LowerCancel : KernelPattern<pipe::CancelOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::CancelOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    const Role &role = kernel.getRole(op);
+    inDriver(b, role, [&] {
+      Value barrier = Channels::getBarrierAddress(
+          b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+      if (role.threads > 1)
+        NVVM::MBarrierExpectTxOp::create(b, barrier,
+                                         b.i32(pipe::CancelOp::kAnswerBytes));
+      b.when(kernel.isPaired ? b.equals(getClusterRank(b), 0) : b.boolean(true),
+             [&] {
+               NVVM::ClusterLaunchControlTryCancelOp::create(
+                   b, /*multicast=*/kernel.isPaired,
+                   b.getSlotAddress(op.getRing(), adaptor.getRing(),
+                                    adaptor.getSlot()),
+                   barrier);
+             });
+    });
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct LowerCancelled : KernelPattern<pipe::CancelledOp> {
+  using KernelPattern::KernelPattern;
+
+  LogicalResult
+  matchAndRewrite(pipe::CancelledOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Emitter b(op.getLoc(), rewriter);
+    // LLVM would ask a refusal for its CTA too, which is undefined.
+    Value cta = emitAssembly(
+        b, R"({
+  .reg .b64 low, high;
+  .reg .b128 answer;
+  .reg .pred any;
+  ld.shared.v2.b64 {low, high}, [$1];
+  mov.b128 answer, {low, high};
+  clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 any, answer;
+  mov.b32 $0, -1;
+  @any clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 $0, answer;
+})",
+        b.getI32Type(),
+        b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()),
+        "=r,r,~{memory}");
+    if (kernel.getRole(op).threads > 1)
+      cta = b.makeUniform(cta);
+    Value any =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::sge, cta, b.i32(0));
+    rewriter.replaceOp(
+        op, {any, kernel.isPaired ? b.add(cta, getClusterRank(b)) : cta});
     return success();
   }
 };
@@ -147,6 +234,6 @@ void lowering::populateCooperationPatterns(const TypeConverter &converter,
                                            const Kernel &kernel) {
   // It goes before the pattern for any copy.
   patterns.add<LowerMulticast>(converter, patterns.getContext(), /*benefit=*/2);
-  patterns.add<LowerClaim, LowerClaimed>(converter, patterns.getContext(),
-                                         kernel);
+  patterns.add<LowerCancel, LowerCancelled, LowerClaim, LowerClaimed>(
+      converter, patterns.getContext(), kernel);
 }

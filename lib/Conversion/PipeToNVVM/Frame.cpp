@@ -4,6 +4,9 @@
 
 #include "Cooperation.h"
 #include "InlinePtx.h"
+#include "TensorMemory.h"
+#include "gpuc/Dialect/Pipe/Issuers.h"
+#include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -143,7 +146,8 @@ static SmallVector<Team> findTeams(tile::LaunchOp launch) {
 }
 
 static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
-                      Value warp, Kernel &kernel) {
+                      Value warp, const Channels &channels,
+                      const TensorAllocation &allocation, Kernel &kernel) {
   if (team.registers != entry)
     NVVM::SetMaxRegisterOp::create(b, team.registers,
                                    team.registers > entry
@@ -168,17 +172,22 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
     kernel.roles[role] = {role.getThreads(), barrier, lane, own, group};
     auto place = [&] {
       role->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
+      channels.emitDrain(b, role, kernel);
     };
-    if (role.getThreads() == 1)
+    if (kernel.isPaired && pipe::issuesMmas(role))
+      b.when(b.equals(getClusterRank(b), 0), [&] { b.inElectedThread(place); });
+    else if (role.getThreads() == 1)
       b.inElectedThread(place);
     else
       place();
+    allocation.leave(b, role, kernel);
   });
 }
 
 LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
                                       const Machine &machine,
-                                      Channels &channels, Kernel &kernel) {
+                                      Channels &channels, Kernel &kernel,
+                                      bool isDependent) {
   SmallVector<Team> teams = findTeams(launch);
   unsigned warps = teams.back().endWarp;
   LLVM::LLVMFuncOp function =
@@ -196,13 +205,11 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
                 pipe::getMark(launch, pipe::kScratchOffsetAttr).value_or(0));
   Value thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
   Value lane = arith::RemUIOp::create(b, thread, b.i32(threadsPerWarp));
-  // The shuffle tells ptxas that the value is the same throughout the warp, so
-  // that what derives from it can live in uniform registers.
-  Value warp = NVVM::ShflOp::create(
-      b, b.getI32Type(), b.i32(-1),
-      arith::DivUIOp::create(b, thread, b.i32(threadsPerWarp)), b.i32(0),
-      b.i32(threadsPerWarp - 1), NVVM::ShflKind::idx, UnitAttr());
+  Value warp =
+      b.makeUniform(arith::DivUIOp::create(b, thread, b.i32(threadsPerWarp)));
 
+  TensorAllocation allocation(launch);
+  kernel.isPaired = pipe::isPaired(launch);
   if (!channels.empty()) {
     b.when(b.equals(warp, 0), [&] {
       b.inElectedThread([&] {
@@ -212,10 +219,22 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
         channels.initializeBarriers(b, kernel);
       });
     });
+    // A pair allocates together, so both CTAs must have started.
     if (channels.spanCluster())
       syncCluster(b);
-    else
+    allocation.allocate(b, warp, kernel);
+    if (!channels.spanCluster() || launch->hasAttr(pipe::kTensorColumnsAttr))
       NVVM::Barrier0Op::create(b);
+  }
+  kernel.tensor = allocation.getAddress(b, kernel);
+
+  // What comes before this may overlap the stream's previous kernel, and must
+  // not touch global memory.
+  if (isDependent) {
+    emitGridHandover(b);
+    // The previous kernel may write during this one's life, which rules out
+    // `ld.global.nc`: nothing keeps that behind the wait.
+    launch.walk([](Operation *op) { op->removeAttr(pipe::kInvariantAttr); });
   }
 
   entry->getOperations().splice(entry->end(),
@@ -226,7 +245,8 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
       b, warp, warps,
       llvm::map_to_vector(teams, [](const Team &team) { return team.endWarp; }),
       [&](unsigned index) {
-        enterTeam(b, teams[index], registers, lane, warp, kernel);
+        enterTeam(b, teams[index], registers, lane, warp, channels, allocation,
+                  kernel);
       });
 
   LLVM::ReturnOp::create(b, ValueRange());
@@ -238,8 +258,12 @@ LLVM::LLVMFuncOp lowering::buildFrame(tile::LaunchOp launch, ModuleOp kernels,
       pipe::getMark(launch, pipe::kSharedBytesAttr).value_or(0));
   if (Attribute report = launch->getAttr(pipe::kReportAttr))
     dispatch->setAttr(pipe::kReportAttr, report);
+  if (kernel.isPaired)
+    dispatch->setAttr(pipe::kPairedAttr, b.getUnitAttr());
   if (launch.getFallback())
     dispatch->setAttr("fallback", b.getUnitAttr());
+  if (isDependent)
+    dispatch->setAttr("awaits_prior_grid", b.getUnitAttr());
   if (llvm::any_of(
           teams, [&](const Team &team) { return team.registers != registers; }))
     pipe::setMark(dispatch, pipe::kEntryRegistersAttr, registers);

@@ -16,7 +16,7 @@ mlir::Type getParameterType(mlir::Type type);
 /// branches to its role. The roles' ops are still to be lowered.
 mlir::LLVM::LLVMFuncOp buildFrame(tile::LaunchOp launch, mlir::ModuleOp kernels,
                                   const Machine &machine, Channels &channels,
-                                  Kernel &kernel);
+                                  Kernel &kernel, bool isDependent);
 
 } // namespace gpuc::lowering
 

@@ -10,10 +10,11 @@
 
 using namespace mlir;
 using namespace gpuc;
+using lowering::emitAssembly;
 
-static Value emitAssembly(ImplicitLocOpBuilder &b, StringRef text,
-                          TypeRange results, ValueRange operands,
-                          StringRef constraints) {
+Value lowering::emitAssembly(ImplicitLocOpBuilder &b, StringRef text,
+                             TypeRange results, ValueRange operands,
+                             StringRef constraints) {
   return LLVM::InlineAsmOp::create(
              b, results, operands, text, constraints, /*has_side_effects=*/true,
              /*is_align_stack=*/false, LLVM::TailCallKind::None,
@@ -223,11 +224,14 @@ void lowering::emitFence(ImplicitLocOpBuilder &b, StringRef scope) {
 }
 
 void lowering::emitBarrierWait(ImplicitLocOpBuilder &b, Value barrier,
-                               Value parity, uint32_t limitMs) {
+                               Value parity, uint32_t limitMs, bool inCluster) {
+  std::string test = llvm::formatv(
+      "mbarrier.try_wait.parity{0}.shared::cta.b64 done, [$0], $1;",
+      inCluster ? ".acquire.cluster" : "");
   std::string text = R"({
   .reg .pred done;
 retry:
-  mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;
+  )" + test + R"(
   @!done bra retry;
 })";
   if (limitMs != 0)
@@ -238,7 +242,8 @@ retry:
   add.u64 deadline, deadline, )" +
            std::to_string(limitMs * uint64_t{1'000'000}) + R"(;
 retry:
-  mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;
+  )" + test +
+           R"(
   @done bra passed;
   mov.u64 now, %globaltimer;
   setp.gt.u64 late, now, deadline;
@@ -270,6 +275,11 @@ void lowering::emitRemoteArrive(ImplicitLocOpBuilder &b, Value barrier,
 
 void lowering::emitTensorMapPrefetch(ImplicitLocOpBuilder &b, Value map) {
   emitAssembly(b, "prefetch.tensormap [$0];", {}, map, "l");
+}
+
+void lowering::emitGridHandover(ImplicitLocOpBuilder &b) {
+  emitAssembly(b, "griddepcontrol.wait;", {}, {}, "~{memory}");
+  emitAssembly(b, "griddepcontrol.launch_dependents;", {}, {}, "");
 }
 
 SmallVector<Value> lowering::emitPureText(ImplicitLocOpBuilder &b,

@@ -12,6 +12,11 @@ namespace gpuc::lowering {
 /// Descriptors count addresses in this many bytes.
 inline constexpr int64_t descriptorUnit = 16;
 
+/// `text`, which LLVM neither drops nor moves past anything else with effects.
+mlir::Value emitAssembly(mlir::ImplicitLocOpBuilder &b, llvm::StringRef text,
+                         mlir::TypeRange results, mlir::ValueRange operands,
+                         llvm::StringRef constraints);
+
 struct WgmmaTypes {
   mlir::Type a, b;
   bool aUnsigned = false, bUnsigned = false;
@@ -45,9 +50,11 @@ void touchRegisters(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange values);
 // and ring positions and descriptors would leave the uniform registers.
 
 /// Blocks until the phase of `barrier` with that `parity` has completed. Traps
-/// after `limitMs`, unless that is 0.
+/// after `limitMs`, unless that is 0. With `inCluster`, the thread then sees
+/// what other CTAs have published there.
 void emitBarrierWait(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier,
-                     mlir::Value parity, uint32_t limitMs);
+                     mlir::Value parity, uint32_t limitMs,
+                     bool inCluster = false);
 
 /// One thread of the warp, which must be converged, arrives on `barrier`.
 void emitElectedArrive(mlir::ImplicitLocOpBuilder &b, mlir::Value barrier);
@@ -80,6 +87,10 @@ void emitFence(mlir::ImplicitLocOpBuilder &b, llvm::StringRef scope);
 
 /// LLVM emits its own form of this twice when the map is a kernel parameter.
 void emitTensorMapPrefetch(mlir::ImplicitLocOpBuilder &b, mlir::Value map);
+
+/// Waits for the grid that this one depends on, if there is one, and then lets
+/// the next one start. LLVM would move loads across its own form of the wait.
+void emitGridHandover(mlir::ImplicitLocOpBuilder &b);
 
 /// One run of the program's own `text`, which must be pure. It writes registers
 /// of the types `results` from `operands`.

@@ -2,6 +2,9 @@
 
 #include "Kernel.h"
 
+#include "gpuc/Target/Registers.h"
+#include "gpuc/Target/TensorMemory.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
@@ -49,6 +52,20 @@ Value Emitter::equals(Value a, int64_t b) {
 Value Emitter::advance(Value pointer, Value bytes) {
   return LLVM::GEPOp::create(*this, pointer.getType(), getI8Type(), pointer,
                              bytes, LLVM::GEPNoWrapFlags::inbounds);
+}
+
+Value Emitter::getBuffer(Value ring, Value slot) {
+  // One buffer may have two pairs of barriers.
+  return pipe::getStorage(ring).getDepth() == 1 ? i32(0) : slot;
+}
+
+Value Emitter::getSlotAddress(Value ring, Value address, Value slot) {
+  auto type = cast<pipe::RingType>(ring.getType());
+  Value buffer = getBuffer(ring, slot);
+  return type.isInTensorMemory()
+             ? add(address,
+                   mul(buffer, type.getSlotBytes() / tensorColumnBytes))
+             : advance(address, mul(buffer, type.getSlotBytes()));
 }
 
 Value Emitter::getElementAddress(pipe::RingType type, Value slot,
@@ -153,6 +170,21 @@ SmallVector<Value> Emitter::unpackStored(Value vector, Type element) {
   return elements;
 }
 
+SmallVector<Value> Emitter::packWords(ValueRange elements) {
+  size_t count = 32 / tile::getStorageBits(elements.front().getType());
+  SmallVector<Value> words;
+  for (; !elements.empty(); elements = elements.drop_front(count))
+    words.push_back(LLVM::BitcastOp::create(
+        *this, getI32Type(), packStored(elements.take_front(count))));
+  return words;
+}
+
+Value Emitter::makeUniform(Value value) {
+  return NVVM::ShflOp::create(*this, getI32Type(), i32(-1), value, i32(0),
+                              i32(threadsPerWarp - 1), NVVM::ShflKind::idx,
+                              UnitAttr());
+}
+
 void Emitter::when(Value condition, function_ref<void()> body) {
   auto branch = scf::IfOp::create(*this, condition);
   InsertionGuard guard(*this);
@@ -173,6 +205,13 @@ void Emitter::fenceSharedProxy() {
 void Emitter::syncRole(const Role &role) {
   NVVM::BarrierOp::create(*this, TypeRange(), role.barrier, i32(role.threads),
                           NVVM::BarrierReductionAttr(), Value());
+}
+
+void lowering::inDriver(Emitter &b, const Role &role,
+                        function_ref<void()> body) {
+  if (role.threads == 1)
+    return body();
+  b.when(b.equals(role.warp, 0), [&] { b.inElectedThread(body); });
 }
 
 ThreadSlots::ThreadSlots(Emitter &b, const Role &role, const Layout &layout)

@@ -1,7 +1,8 @@
 //===- Kernel.h - What the lowering patterns share --------------*- C++ -*-===//
 //
 // A tile in registers lowers to one scalar for each register of its layout. A
-// ring and a channel lower to their addresses, and a slot to its index.
+// ring and a channel lower to their addresses, which in tensor memory are i32,
+// and a slot to the index of its barriers.
 //
 //===----------------------------------------------------------------------===//
 
@@ -34,6 +35,10 @@ struct Kernel {
   mlir::Value shared;
   /// Shared memory that any op of the compute role may use while it runs.
   mlir::Value scratch;
+  /// The start of the CTA's tensor memory.
+  mlir::Value tensor;
+  /// Whether its CTAs share their MMAs in pairs.
+  bool isPaired = false;
   llvm::DenseMap<mlir::Operation *, Role> roles;
 
   const Role &getRole(mlir::Operation *op) const {
@@ -70,10 +75,11 @@ public:
   mlir::Value advance(mlir::Value pointer, int64_t bytes) {
     return advance(pointer, i32(bytes));
   }
-  mlir::Value getSlotAddress(pipe::RingType type, mlir::Value ring,
-                             mlir::Value slot) {
-    return advance(ring, mul(slot, type.getSlotBytes()));
-  }
+  /// Which buffer of `ring`, as the op names it, a lowered `slot` stands for.
+  mlir::Value getBuffer(mlir::Value ring, mlir::Value slot);
+  /// Where that buffer is, given the `address` that `ring` lowers to.
+  mlir::Value getSlotAddress(mlir::Value ring, mlir::Value address,
+                             mlir::Value slot);
 
   /// The address of the element of a slot that has these i32 coordinates.
   mlir::Value getElementAddress(pipe::RingType type, mlir::Value slot,
@@ -97,6 +103,13 @@ public:
   llvm::SmallVector<mlir::Value> unpackStored(mlir::Value vector,
                                               mlir::Type element);
 
+  /// Elements as they are stored, in i32 words.
+  llvm::SmallVector<mlir::Value> packWords(mlir::ValueRange elements);
+
+  /// An i32 that all lanes agree on, as ptxas can then tell. What derives from
+  /// it can live in uniform registers.
+  mlir::Value makeUniform(mlir::Value value);
+
   /// Emits `body` under a condition.
   void when(mlir::Value condition, llvm::function_ref<void()> body);
   /// Emits `body` for one thread of each warp. Warps must be converged.
@@ -107,6 +120,10 @@ public:
   /// accesses.
   void syncRole(const Role &role);
 };
+
+/// Emits `body` for the thread of `role` that drives the copy engine. It is
+/// always the same one, as a thread can await only its own copies.
+void inDriver(Emitter &b, const Role &role, llvm::function_ref<void()> body);
 
 /// Which elements of a tile the running thread holds. Coordinates are i32.
 class ThreadSlots {

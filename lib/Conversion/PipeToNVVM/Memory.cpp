@@ -187,6 +187,8 @@ struct LowerRead : KernelPattern<pipe::ReadOp> {
   matchAndRewrite(pipe::ReadOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     pipe::RingType ring = op.getRing().getType();
+    if (ring.isInTensorMemory())
+      return failure();
     const Layout &registers = *tile::getLayout(op.getType());
     auto plan =
         planSharedAccess(registers, ring.getLayout(), ring.getElementBits());
@@ -196,7 +198,7 @@ struct LowerRead : KernelPattern<pipe::ReadOp> {
     Emitter b(op.getLoc(), rewriter);
     SlotAccess access(
         b, kernel.getRole(op), std::move(*plan), ring,
-        b.getSlotAddress(ring, adaptor.getRing(), adaptor.getSlot()));
+        b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()));
     rewriter.replaceOpWithMultiple(
         op, {access.read(registers.size(Input::Register))});
     return success();
@@ -248,10 +250,12 @@ struct LowerWrite : KernelPattern<pipe::WriteOp> {
   LogicalResult
   matchAndRewrite(pipe::WriteOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
+    pipe::RingType ring = op.getRing().getType();
+    if (ring.isInTensorMemory())
+      return failure();
     Emitter b(op.getLoc(), rewriter);
     const Role &role = kernel.getRole(op);
-    pipe::RingType ring = op.getRing().getType();
-    Value slot = b.getSlotAddress(ring, adaptor.getRing().front(),
+    Value slot = b.getSlotAddress(op.getRing(), adaptor.getRing().front(),
                                   adaptor.getSlot().front());
     const Layout &registers = *tile::getLayout(op.getValue().getType());
     std::optional<SharedAccess> plan;

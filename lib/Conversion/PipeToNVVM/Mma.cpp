@@ -95,36 +95,32 @@ unsigned PendingMmas::countSince(Value tile, Operation *point,
 // Patterns
 //===----------------------------------------------------------------------===//
 
+Value lowering::describeSlot(Emitter &b, uint64_t descriptor, Value ring,
+                             Value address, Value slot) {
+  constexpr int64_t addressMask = 0x3FFFF;
+  Value field = arith::DivUIOp::create(
+      b, arith::AndIOp::create(b, address, b.i32(addressMask)),
+      b.i32(descriptorUnit));
+  int64_t bytes = cast<pipe::RingType>(ring.getType()).getSlotBytes();
+  return b.add(b.add(field, descriptor),
+               b.mul(b.getBuffer(ring, slot), bytes / descriptorUnit));
+}
+
 namespace {
 
 /// The low word of the descriptor of a slot's tile, for this warpgroup.
 Value describe(Emitter &b, const Role &role, const WgmmaPlan::Operand &operand,
-               Type type, Value ring, Value slot) {
-  constexpr int64_t addressMask = 0x3FFFF;
+               Value ring, Value address, Value slot) {
   Value group = arith::DivUIOp::create(b, role.warp, b.i32(warpsPerGroup));
   Value groupOffset = b.i32(operand.groupByteOffsets.front());
   for (auto [index, bytes] :
        llvm::drop_begin(llvm::enumerate(operand.groupByteOffsets)))
     groupOffset = arith::SelectOp::create(b, b.equals(group, index),
                                           b.i32(bytes), groupOffset);
-  Value address =
-      b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), ring), groupOffset);
-  Value field = arith::DivUIOp::create(
-      b, arith::AndIOp::create(b, address, b.i32(addressMask)),
-      b.i32(descriptorUnit));
-  return b.add(
-      b.add(field, operand.descriptor),
-      b.mul(slot, cast<pipe::RingType>(type).getSlotBytes() / descriptorUnit));
-}
-
-/// The 32-bit words of an operand in registers.
-SmallVector<Value> packWords(Emitter &b, ValueRange elements) {
-  size_t count = 32 / tile::getStorageBits(elements.front().getType());
-  SmallVector<Value> words;
-  for (; !elements.empty(); elements = elements.drop_front(count))
-    words.push_back(LLVM::BitcastOp::create(
-        b, b.getI32Type(), b.packStored(elements.take_front(count))));
-  return words;
+  return describeSlot(
+      b, operand.descriptor, ring,
+      b.add(LLVM::PtrToIntOp::create(b, b.getI32Type(), address), groupOffset),
+      slot);
 }
 
 struct LowerMma : KernelPattern<pipe::MmaOp> {
@@ -142,14 +138,14 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
     const Role &role = kernel.getRole(op);
     SmallVector<Value> a;
     if (plan->aInRegisters) {
-      a = packWords(b, adaptor.getA());
+      a = b.packWords(adaptor.getA());
       touchRegisters(b, a);
     } else {
-      a = {describe(b, role, plan->a, op.getA().getType(),
-                    adaptor.getA().front(), adaptor.getASlot().front())};
+      a = {describe(b, role, plan->a, op.getA(), adaptor.getA().front(),
+                    adaptor.getASlot().front())};
     }
     Value bDescriptor =
-        describe(b, role, plan->b, op.getB().getType(), adaptor.getB().front(),
+        describe(b, role, plan->b, op.getB(), adaptor.getB().front(),
                  adaptor.getBSlot().front());
 
     bool startsAtZero = matchPattern(op.getAcc(), m_AnyZeroFloat()) ||
@@ -194,7 +190,7 @@ struct LowerAwait : OpConversionPattern<pipe::AwaitOp> {
       NVVM::WgmmaWaitGroupSyncOp::create(b, *count);
     }
     if (op.getHeld())
-      touchRegisters(b, packWords(b, adaptor.getHeld()));
+      touchRegisters(b, b.packWords(adaptor.getHeld()));
     if (op->use_empty())
       rewriter.eraseOp(op);
     else

@@ -28,6 +28,11 @@ private:
   llvm::DenseSet<mlir::Operation *> afterWork;
 };
 
+/// The low word of `descriptor`, made to point at a slot of `ring`. `address`
+/// is an i32 in the ring's first buffer.
+mlir::Value describeSlot(Emitter &b, uint64_t descriptor, mlir::Value ring,
+                         mlir::Value address, mlir::Value slot);
+
 void populateMmaPatterns(const mlir::TypeConverter &converter,
                          mlir::RewritePatternSet &patterns,
                          const Kernel &kernel, const PendingMmas &pending);

@@ -13,6 +13,7 @@
 #include "Mma.h"
 #include "PackPairs.h"
 #include "Scalars.h"
+#include "TensorMemory.h"
 #include "gpuc/Conversion/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -56,7 +57,7 @@ static LogicalResult checkOp(Operation *op) {
       return op->emitOpError(
           "has a tile that does not span the threads of its role");
   }
-  return success();
+  return checkTensorMemoryUse(op);
 }
 
 static LogicalResult checkLaunch(tile::LaunchOp launch) {
@@ -77,7 +78,9 @@ struct PipeTypeConverter : TypeConverter {
     Type shared = LLVM::LLVMPointerType::get(
         context, static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
     addConversion([](Type type) { return type; });
-    addConversion([=](pipe::RingType) { return shared; });
+    addConversion([=](pipe::RingType type) {
+      return type.isInTensorMemory() ? IntegerType::get(context, 32) : shared;
+    });
     addConversion([=](pipe::ChannelType) { return shared; });
     addConversion(
         [=](pipe::SlotType) { return IntegerType::get(context, 32); });
@@ -129,9 +132,11 @@ static LogicalResult lowerPipeOps(LLVM::LLVMFuncOp function,
   populateCollectivePatterns(converter, patterns, kernel);
   populateArrayPatterns(converter, patterns);
   populateAccessPatterns(converter, patterns, kernel);
-  populateTensorCopyPatterns(converter, patterns, kernel);
+  populateTensorCopyPatterns(converter, patterns, kernel, channels);
   populateThreadCopyPatterns(converter, patterns, kernel);
   populateMemoryPatterns(converter, patterns, kernel);
+  populateTensorMemoryPatterns(converter, patterns, kernel);
+  populateAccumulatePatterns(converter, patterns, kernel);
   populateCooperationPatterns(converter, patterns, kernel);
   populateTurnPatterns(converter, patterns, kernel);
   populateMmaPatterns(converter, patterns, kernel, pending);
@@ -170,7 +175,7 @@ struct ConvertPipeToNVVM
     PendingMmas pending(launch);
     Kernel kernel;
     LLVM::LLVMFuncOp function =
-        buildFrame(launch, kernels, *machine, *channels, kernel);
+        buildFrame(launch, kernels, *machine, *channels, kernel, pdl);
     if (failed(lowerPipeOps(function, kernel, *channels, pending)) ||
         failed(lowerScalarOps(function)))
       return failure();

@@ -2,25 +2,18 @@
 
 #include "Arrays.h"
 #include "Channels.h"
+#include "Cooperation.h"
 #include "gpuc/Dialect/Pipe/Copies.h"
 
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
 
-/// Emits `body` for the thread of `role` that drives the copy engine. It is
-/// always the same one, as a thread can await only its own copies.
-static void inDriver(Emitter &b, const Role &role, function_ref<void()> body) {
-  if (role.threads == 1)
-    return body();
-  b.when(b.equals(role.warp, 0), [&] { b.inElectedThread(body); });
-}
-
 template <typename Op>
 static Value getBoxAddress(Emitter &b, Op op, typename Op::Adaptor adaptor) {
-  return b.advance(b.getSlotAddress(op.getRing().getType(), adaptor.getRing(),
-                                    adaptor.getSlot()),
-                   op.getOffset());
+  return b.advance(
+      b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()),
+      op.getOffset());
 }
 
 /// The tensor map has the type, and with it the sign.
@@ -41,7 +34,11 @@ static std::optional<NVVM::TMAReduxKind> getReduction(tile::AtomicKind kind) {
 namespace {
 
 struct LowerCopyIn : KernelPattern<pipe::CopyInOp> {
-  using KernelPattern::KernelPattern;
+  LowerCopyIn(const TypeConverter &converter, MLIRContext *context,
+              const Kernel &kernel, const Channels &channels)
+      : KernelPattern(converter, context, kernel), channels(channels) {}
+
+  const Channels &channels;
 
   LogicalResult
   matchAndRewrite(pipe::CopyInOp op, OpAdaptor adaptor,
@@ -49,17 +46,21 @@ struct LowerCopyIn : KernelPattern<pipe::CopyInOp> {
     Emitter b(op.getLoc(), rewriter);
     const Role &role = kernel.getRole(op);
     inDriver(b, role, [&] {
-      Value barrier = Channels::getBarrierAddress(
-          b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+      Value barrier = channels.getCopyBarrier(
+          b, op.getChannel(), adaptor.getChannel(), adaptor.getSlot());
+      bool isJoint = channels.isJoint(op.getChannel(), Channels::Barrier::Full);
+      Value box = getBoxAddress(b, op, adaptor);
       // A role of one thread announces all its bytes as it commits.
       if (role.threads > 1)
         NVVM::MBarrierExpectTxOp::create(b, barrier, b.i32(op.getBytes()));
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-          b, getBoxAddress(b, op, adaptor), adaptor.getMap(),
+          b, isJoint ? inCluster(b, box) : box, adaptor.getMap(),
           adaptor.getCoordinates(), barrier,
           /*im2colOffsets=*/ValueRange(), /*multicastMask=*/Value(),
-          /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true,
-          NVVM::CTAGroupKindAttr(),
+          /*l2CacheHint=*/Value(), NVVM::TMALoadMode::TILE,
+          /*isCTAOnly=*/!isJoint,
+          isJoint ? b.getAttr<NVVM::CTAGroupKindAttr>(getCtaGroup(true))
+                  : nullptr,
           /*predicate=*/Value());
     });
     rewriter.eraseOp(op);
@@ -121,7 +122,9 @@ struct LowerAwaitCopies : KernelPattern<pipe::AwaitCopiesOp> {
 
 void lowering::populateTensorCopyPatterns(const TypeConverter &converter,
                                           RewritePatternSet &patterns,
-                                          const Kernel &kernel) {
-  patterns.add<LowerCopyIn, LowerCopyOut, LowerAwaitCopies>(
-      converter, patterns.getContext(), kernel);
+                                          const Kernel &kernel,
+                                          const Channels &channels) {
+  patterns.add<LowerCopyIn>(converter, patterns.getContext(), kernel, channels);
+  patterns.add<LowerCopyOut, LowerAwaitCopies>(converter, patterns.getContext(),
+                                               kernel);
 }

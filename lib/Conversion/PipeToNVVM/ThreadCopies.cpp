@@ -39,8 +39,7 @@ public:
               llvm::map_to_vector(adaptor.getIndices(),
                                   std::mem_fn(&ValueRange::front)),
               op.getRing().getType(),
-              b.getSlotAddress(op.getRing().getType(),
-                               adaptor.getRing().front(),
+              b.getSlotAddress(op.getRing(), adaptor.getRing().front(),
                                adaptor.getSlot().front()),
               maxBytes) {}
 

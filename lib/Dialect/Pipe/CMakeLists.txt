@@ -4,8 +4,10 @@ gpuc_add_mlir_library(GpucPipe
   Transforms/Allocate.cpp
   Transforms/ExpandLoops.cpp
   Transforms/HandOutPoints.cpp
+  Transforms/Issuers.cpp
   Transforms/MulticastLoads.cpp
   Transforms/NarrowIndices.cpp
+  Transforms/PairMmas.cpp
   Transforms/Slice.cpp
   Transforms/SplitRoles.cpp
   Transforms/Trace.cpp

@@ -3,6 +3,7 @@
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Storage.h"
 #include "gpuc/Target/Machine.h"
+#include "gpuc/Target/TensorMemory.h"
 
 namespace gpuc::pipe {
 #define GEN_PASS_DEF_ALLOCATE
@@ -24,55 +25,96 @@ static SmallVector<Op> sortDescending(tile::LaunchOp launch,
   return ops;
 }
 
-/// The end of what has an address already.
-static FailureOr<int64_t> checkGivenAddresses(tile::LaunchOp launch) {
+namespace {
+/// Hands out the addresses of one memory, from the bottom up.
+struct Arena {
+  int64_t allocate(int64_t size, int64_t alignment) {
+    int64_t offset = llvm::alignTo(end, alignment);
+    end = offset + size;
+    return offset;
+  }
+
   int64_t end = 0;
+};
+} // namespace
+
+/// Every size is a multiple of its alignment, so in this order nothing is lost
+/// to padding, and the scheduler's sum of sizes is exact.
+static LogicalResult allocateRings(tile::LaunchOp launch, Arena &shared,
+                                   Arena &tensor) {
+  auto getArena = [&](RingOp ring) -> Arena & {
+    return ring.getType().isInTensorMemory() ? tensor : shared;
+  };
   for (auto ring : launch.getOps<RingOp>()) {
     std::optional<uint32_t> offset = ring.getOffset();
     if (!offset)
       continue;
     if (int64_t alignment = ring.getType().getAlignment(); *offset % alignment)
       return ring.emitOpError() << "must lie at a multiple of " << alignment;
-    end = std::max(end, *offset + countBytes(ring));
+    getArena(ring).end =
+        std::max(getArena(ring).end, *offset + countBytes(ring));
   }
-  if (std::optional<int64_t> offset = getMark(launch, kScratchOffsetAttr)) {
-    if (*offset % kScratchAlignment)
-      return launch.emitOpError()
-             << "must have its scratch at a multiple of " << kScratchAlignment;
-    end =
-        std::max(end, *offset + getMark(launch, kScratchBytesAttr).value_or(0));
-  }
-  return end;
-}
-
-/// Every size is a multiple of its alignment, so in this order nothing is lost
-/// to padding, and the scheduler's sum of sizes is exact.
-static LogicalResult allocateMemory(tile::LaunchOp launch,
-                                    const Machine &machine) {
-  FailureOr<int64_t> given = checkGivenAddresses(launch);
-  if (failed(given))
-    return failure();
-  int64_t bytes = *given;
-  auto allocate = [&](int64_t size, int64_t alignment) {
-    int64_t offset = llvm::alignTo(bytes, alignment);
-    bytes = offset + size;
-    return offset;
-  };
   for (RingOp ring : sortDescending<RingOp>(
            launch, [](RingOp ring) { return ring.getType().getAlignment(); }))
     if (!ring.getOffset())
-      ring.setOffset(allocate(countBytes(ring), ring.getType().getAlignment()));
-  if (!getMark(launch, kScratchOffsetAttr))
+      ring.setOffset(getArena(ring).allocate(countBytes(ring),
+                                             ring.getType().getAlignment()));
+  return success();
+}
+
+/// The hardware allocates a power of two of columns.
+static LogicalResult allocateColumns(tile::LaunchOp launch,
+                                     const Machine &machine, int64_t bytes) {
+  constexpr int64_t leastColumns = 32;
+  int64_t columns = bytes / tensorColumnBytes;
+  if (columns <= machine.tensorMemoryColumns) {
+    setMark(launch, kTensorColumnsAttr,
+            llvm::PowerOf2Ceil(std::max(columns, leastColumns)));
+    return success();
+  }
+  InFlightDiagnostic error = emitError(launch.getLoc())
+                             << "the tiles of this launch take " << columns
+                             << " columns of tensor memory, and a CTA on "
+                             << machine.name << " has "
+                             << machine.tensorMemoryColumns;
+  for (auto ring : launch.getOps<RingOp>())
+    if (ring.getType().isInTensorMemory())
+      error.attachNote(ring.getLoc())
+          << countBytes(ring) / tensorColumnBytes << " columns for "
+          << Type(ring.getType().getTile().dropEncoding());
+  return error;
+}
+
+static LogicalResult allocateMemory(tile::LaunchOp launch,
+                                    const Machine &machine) {
+  Arena shared, tensor;
+  int64_t scratchBytes = getMark(launch, kScratchBytesAttr).value_or(0);
+  std::optional<int64_t> scratch = getMark(launch, kScratchOffsetAttr);
+  if (scratch) {
+    if (*scratch % kScratchAlignment)
+      return launch.emitOpError()
+             << "must have its scratch at a multiple of " << kScratchAlignment;
+    shared.end = *scratch + scratchBytes;
+  }
+  if (failed(allocateRings(launch, shared, tensor)))
+    return failure();
+  if (!scratch)
     setMark(launch, kScratchOffsetAttr,
-            allocate(getMark(launch, kScratchBytesAttr).value_or(0),
-                     kScratchAlignment));
+            shared.allocate(scratchBytes, kScratchAlignment));
+
+  constexpr int64_t barrierBytes = ChannelOp::kBarrierBytes;
   for (auto channel : launch.getOps<ChannelOp>())
-    channel.setOffset(
-        allocate(2 * ChannelOp::kBarrierBytes * channel.getDepth(),
-                 ChannelOp::kBarrierBytes));
-  if (bytes > machine.sharedBytesPerCTA)
-    return emitSharedMemoryError(launch, bytes, machine.sharedBytesPerCTA);
-  setMark(launch, kSharedBytesAttr, bytes);
+    channel.setOffset(shared.allocate(
+        2 * barrierBytes * channel.getBarrierPairs(), barrierBytes));
+  if (tensor.end > 0) {
+    if (failed(allocateColumns(launch, machine, tensor.end)))
+      return failure();
+    setMark(launch, kTensorBaseOffsetAttr,
+            shared.allocate(sizeof(uint32_t), 2 * barrierBytes));
+  }
+  if (shared.end > machine.sharedBytesPerCTA)
+    return emitSharedMemoryError(launch, shared.end, machine.sharedBytesPerCTA);
+  setMark(launch, kSharedBytesAttr, shared.end);
   return success();
 }
 

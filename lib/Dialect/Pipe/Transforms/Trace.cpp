@@ -2,6 +2,8 @@
 
 #include "Trace.h"
 
+#include "gpuc/Dialect/Pipe/Issuers.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -27,7 +29,8 @@ struct Datum {
 
 class Tracer {
 public:
-  Tracer(RoleOp role, unsigned seed) : role(role), seed(seed) {}
+  Tracer(RoleOp role, unsigned seed)
+      : role(role), seed(seed), deferred(findDeferredGives(role)) {}
 
   FailureOr<Trace> run();
 
@@ -47,6 +50,8 @@ private:
   LogicalResult give(Operation *op, Kind kind);
   LogicalResult access(Operation *op, Value ring, Value slot, Kind kind,
                        SmallVectorImpl<size_t> *pending = nullptr);
+  LogicalResult accumulate(AccumulateOp op);
+  LogicalResult checkDrained();
   void finish(SmallVectorImpl<size_t> &pending);
   LogicalResult fail(Operation *op, const Twine &message) {
     hasFailed = true;
@@ -55,6 +60,7 @@ private:
 
   RoleOp role;
   unsigned seed;
+  DenseSet<Operation *> deferred;
   Trace trace;
   size_t steps = 0;
   bool hasFailed = false;
@@ -171,9 +177,10 @@ LogicalResult Tracer::run(Block &block) {
 
 void Tracer::take(Operation *op, Kind kind) {
   Value channel = op->getOperand(0);
-  SlotNumber slot{channel.getDefiningOp<ChannelOp>(),
-                  cursors[{channel, kind}]++};
-  if (!slot.channel)
+  int64_t &cursor = cursors[{channel, kind}];
+  SlotNumber slot{channel.getDefiningOp<ChannelOp>(), cursor};
+  cursor += !isa<PeekOp>(op);
+  if (!slot.channel || isa<SkipOp>(op))
     return;
   values[op->getResult(0)] = {.slot = slot};
   trace.events.push_back({kind, op, slot});
@@ -183,14 +190,21 @@ LogicalResult Tracer::give(Operation *op, Kind kind) {
   SlotNumber slot = values.lookup(op->getOperand(1)).slot;
   if (!slot.channel || slot.channel.getResult() != op->getOperand(0))
     return fail(op, "this slot was not taken from this channel");
-  trace.events.push_back({kind, op, slot});
+  trace.events.push_back({.kind = kind,
+                          .op = op,
+                          .slot = slot,
+                          .isDeferred = deferred.contains(op)});
   return success();
 }
 
 LogicalResult Tracer::access(Operation *op, Value ring, Value slot, Kind kind,
                              SmallVectorImpl<size_t> *pending) {
-  Event event{kind, op, values.lookup(slot).slot, getStorage(ring),
-              pending ? SIZE_MAX : trace.events.size() + 1};
+  Event event{kind,
+              op,
+              values.lookup(slot).slot,
+              getStorage(ring),
+              pending ? SIZE_MAX : trace.events.size() + 1,
+              isa<AccumulateOp>(op)};
   if (!event.slot.channel || !event.ring ||
       !llvm::is_contained(event.slot.channel.getRings(),
                           event.ring.getResult()))
@@ -198,6 +212,32 @@ LogicalResult Tracer::access(Operation *op, Value ring, Value slot, Kind kind,
   if (pending)
     pending->push_back(trace.events.size());
   trace.events.push_back(event);
+  return success();
+}
+
+LogicalResult Tracer::accumulate(AccumulateOp op) {
+  for (auto [ring, slot] : llvm::zip(op.getScales(), op.getScaleSlots()))
+    if (failed(access(op, ring, slot, Kind::Read)))
+      return failure();
+  return success(
+      succeeded(access(op, op.getA(), op.getASlot(), Kind::Read)) &&
+      succeeded(access(op, op.getB(), op.getBSlot(), Kind::Read)) &&
+      succeeded(access(op, op.getAcc(), op.getAccSlot(), Kind::Write)));
+}
+
+/// An issuer learns that its MMAs have ended from the slots that it passes on.
+LogicalResult Tracer::checkDrained() {
+  DenseSet<std::tuple<Operation *, int64_t, int>> given;
+  for (const Event &event : llvm::reverse(trace.events)) {
+    std::tuple<Operation *, int64_t, int> slot(
+        event.slot.channel, event.slot.number,
+        event.kind == Kind::Acquire || event.kind == Kind::Commit);
+    if (event.kind == Kind::Commit || event.kind == Kind::Release)
+      given.insert(slot);
+    else if (event.ring ? given.empty() : !given.contains(slot))
+      return fail(event.op, "a role that issues MMAs must pass on every slot, "
+                            "after its last use");
+  }
   return success();
 }
 
@@ -225,7 +265,11 @@ LogicalResult Tracer::step(Operation *op) {
           set(op->getResults(), get(side->getTerminator()->getOperands()));
         return success();
       })
-      .Case<AcquireOp, WaitOp>([&](auto) {
+      .Case([&](SkipOp skip) {
+        take(op, skip.getProducer() ? Kind::Acquire : Kind::Wait);
+        return success();
+      })
+      .Case<AcquireOp, PeekOp, WaitOp>([&](auto) {
         take(op, isa<WaitOp>(op) ? Kind::Wait : Kind::Acquire);
         return success();
       })
@@ -235,7 +279,8 @@ LogicalResult Tracer::step(Operation *op) {
         compute(op);
         return access(op, read.getRing(), read.getSlot(), Kind::Read);
       })
-      .Case<WriteOp, FetchOp, CopyInOp>([&](auto write) {
+      .Case([&](AccumulateOp mma) { return accumulate(mma); })
+      .Case<WriteOp, RescaleOp, FetchOp, CopyInOp>([&](auto write) {
         return access(op, write.getRing(), write.getSlot(), Kind::Write);
       })
       .Case([&](CopyOutOp copy) {
@@ -273,6 +318,8 @@ FailureOr<Trace> Tracer::run() {
   for (Operation &op : *launch.getBody())
     compute(&op);
   if (failed(run(*role.getBody())) && hasFailed)
+    return failure();
+  if (!trace.isCut && issuesMmas(role) && failed(checkDrained()))
     return failure();
   return std::move(trace);
 }

@@ -23,6 +23,9 @@ struct Event {
   RingOp ring;
   /// For an access, the index of the first event that comes after its end.
   size_t end = 0;
+  /// Whether the tensor cores do it, later and in order. The role itself learns
+  /// of that only as others do.
+  bool isDeferred = false;
 };
 
 struct Trace {
