@@ -9,6 +9,8 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::interpreter;
@@ -31,6 +33,16 @@ static void multiplyAdd(tile::MmaOp op, ArrayRef<T> a, ArrayRef<T> b,
   }
 }
 
+/// Multiplies each element of an operand by the scale of its block. Neighbours
+/// along K lie `stride` apart, in the operand as in its scales.
+static void applyScales(MutableArrayRef<double> elements,
+                        ArrayRef<double> scales, size_t stride) {
+  size_t block = elements.size() / scales.size();
+  for (auto [index, element] : llvm::enumerate(elements))
+    element *=
+        std::fabs(scales[index / stride / block * stride + index % stride]);
+}
+
 LogicalResult Execution::run(tile::MmaOp op) {
   Format format(op.getType());
   Elements result;
@@ -40,8 +52,12 @@ LogicalResult Execution::run(tile::MmaOp op) {
       return llvm::map_to_vector(getElements(value),
                                  [&](Bits bits) { return from.decode(bits); });
     };
-    auto sums = read(op.getAcc());
-    multiplyAdd<double>(op, read(op.getA()), read(op.getB()), sums);
+    auto a = read(op.getA()), b = read(op.getB()), sums = read(op.getAcc());
+    if (Value scales = op.getAScales())
+      applyScales(a, read(scales), 1);
+    if (Value scales = op.getBScales())
+      applyScales(b, read(scales), op.getType().getShape().back());
+    multiplyAdd<double>(op, a, b, sums);
     for (double sum : sums)
       result.push_back(format.encode(sum));
   } else {

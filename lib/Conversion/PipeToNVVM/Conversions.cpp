@@ -3,6 +3,7 @@
 #include "Conversions.h"
 
 #include "FloatBits.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -83,11 +84,28 @@ static StringRef getFp8Pair(Type type) {
                                      : "";
 }
 
-/// The same values, in a type that PTX has.
-static Scalars widen(Emitter &b, ValueRange values) {
+static bool hasMicroscalingCasts(Emitter &b) {
+  return tile::getMachine(b.getBlock()->getParentOp())->microscalingCasts;
+}
+
+/// The same values, in a type that PTX has and from which `goal` is near.
+static Scalars widen(Emitter &b, ValueRange values, Type goal) {
   Type type = values.front().getType();
   if (!isNarrowFloat(type))
     return values;
+  if (isa<Float4E2M1FNType>(type) && !goal.isBF16() && hasMicroscalingCasts(b))
+    return mapPairs(b, values, [&](Value low, Value high) {
+      return callIntrinsic(b, "nvvm.e2m1x2.to.f16x2.rn",
+                           VectorType::get(2, b.getF16Type()),
+                           resizeInteger(b, packNibbles(b, {low, high}), 16,
+                                         /*isSigned=*/false));
+    });
+  // A table pays only for several values.
+  if (isa<Float4E2M1FNType>(type) && values.size() >= 4)
+    return widenNibbles(b, values,
+                        goal.isF16() || !getFp8Pair(goal).empty()
+                            ? b.getF16Type()
+                            : b.getBF16Type());
   if (getFp8Pair(type).empty())
     return mapEach(values, [&](Value value) { return widenBits(b, value); });
   return mapPairs(b, values, [&](Value low, Value high) {
@@ -144,6 +162,41 @@ static Scalars roundToFp8(Emitter &b, ValueRange values, Type type,
   return mapEach(results, [&](Value bits) { return b.fromBits(bits, type); });
 }
 
+/// Rounds f32 to nearest, on a machine with the instruction.
+static Scalars roundToFp4(Emitter &b, ValueRange values, Type type) {
+  Scalars results;
+  for (size_t index = 0; index < values.size(); index += 2) {
+    Value high = values[std::min(index + 1, values.size() - 1)];
+    Value pair =
+        callIntrinsic(b, "nvvm.ff.to.e2m1x2.rn.satfinite", b.getI16Type(),
+                      {LLVM::FreezeOp::create(b, high),
+                       LLVM::FreezeOp::create(b, values[index])});
+    for (int shift : {0, 4})
+      results.push_back(
+          b.fromBits(arith::ShRUIOp::create(
+                         b, pair, arith::ConstantIntOp::create(b, shift, 16)),
+                     type));
+  }
+  results.resize(values.size());
+  return results;
+}
+
+/// Rounds the magnitudes of f32s up or down and saturates, likewise.
+static Scalars roundToScale(Emitter &b, ValueRange values, Type type,
+                            RoundingMode mode) {
+  Scalars results = mapPairs(b, values, [&](Value low, Value high) {
+    Value pair = callIntrinsic(
+        b,
+        mode == RoundingMode::TowardPositive
+            ? "nvvm.ff.to.ue8m0x2.rp.satfinite"
+            : "nvvm.ff.to.ue8m0x2.rz.satfinite",
+        b.getI16Type(),
+        {math::AbsFOp::create(b, high), math::AbsFOp::create(b, low)});
+    return LLVM::BitcastOp::create(b, VectorType::get(2, b.getI8Type()), pair);
+  });
+  return mapEach(results, [&](Value bits) { return b.fromBits(bits, type); });
+}
+
 /// Rounds f32 to nearest or towards zero.
 static Scalars roundToHalf(Emitter &b, ValueRange values, Type type,
                            Rounding rounding) {
@@ -180,7 +233,7 @@ Scalars lowering::convertFloats(Emitter &b, ValueRange values, Type type,
     rounding = {};
   if (values.front().getType() == type)
     return values;
-  Scalars wide = widen(b, values);
+  Scalars wide = widen(b, values, type);
   Type source = wide.front().getType();
   if (source == type)
     return wide;
@@ -207,6 +260,11 @@ Scalars lowering::convertFloats(Emitter &b, ValueRange values, Type type,
     bool hasInstruction = isNearest || rounding.mode == TowardZero;
     if (isFp8 && isNearest)
       return roundToFp8(b, wide, type, rounding.saturates);
+    if (isa<Float4E2M1FNType>(type) && isNearest && hasMicroscalingCasts(b))
+      return roundToFp4(b, wide, type);
+    if (isa<Float8E8M0FNUType>(type) && rounding.saturates &&
+        rounding.isDirected() && hasMicroscalingCasts(b))
+      return roundToScale(b, wide, type, rounding.mode);
     if (!isNarrowFloat(type) && hasInstruction)
       return roundToHalf(b, wide, type, rounding);
     if (type.isTF32() && (hasInstruction || rounding.mode == NearestTiesToAway))

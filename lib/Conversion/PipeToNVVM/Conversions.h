@@ -26,6 +26,11 @@ struct Rounding {
   /// Whether the result is clamped to the finite range. Otherwise it overflows
   /// as APFloat's does.
   bool saturates = false;
+
+  bool isDirected() const {
+    return mode != llvm::RoundingMode::NearestTiesToEven &&
+           mode != llvm::RoundingMode::NearestTiesToAway;
+  }
 };
 
 /// Converts floats of one type to any other, rounding once. Neighbours share an

@@ -82,6 +82,101 @@ Value lowering::widenBits(Emitter &b, Value value) {
       arith::ConstantOp::create(b, b.getF32FloatAttr(0x1p126F)));
 }
 
+Value lowering::packNibbles(Emitter &b, ValueRange values) {
+  Word byte{&b, arith::ConstantIntOp::create(b, 0, 8)};
+  // Poison in a dead slot must not spread to its neighbour.
+  for (auto [index, value] : llvm::enumerate(values))
+    byte = byte | Word{&b, LLVM::FreezeOp::create(b, b.toBits(value))}
+                      << 4 * index;
+  return byte.value;
+}
+
+/// Each of the four low nibbles of `selector` picks a byte of `high:low`.
+static Word permute(Word low, Word high, Word selector) {
+  return {low.b, callIntrinsic(*low.b, "nvvm.prmt", low.value.getType(),
+                               {low.value, high.value, selector.value})};
+}
+
+/// Alternates the bytes of one `half` of `even` with those of `odd`.
+static Word interleave(Word even, Word odd, unsigned half) {
+  return permute(even, odd, even.of(half == 0 ? 0x5140 : 0x7362));
+}
+
+/// For four magnitudes of e2m1s, one `byte` of each of their values in `type`.
+/// There are only eight, so that the table fits in two registers.
+static Word lookUp(Word magnitudes, Type type, unsigned byte) {
+  uint64_t table = 0;
+  for (unsigned code : llvm::seq(8U)) {
+    APFloat value(APFloat::Float4E2M1FN(), APInt(4, code));
+    bool losesInfo = false;
+    value.convert(cast<FloatType>(type).getFloatSemantics(),
+                  RoundingMode::NearestTiesToEven, &losesInfo);
+    table |= (encode(value) >> 8 * byte & 0xff) << 8 * code;
+  }
+  if (table == 0)
+    return magnitudes.of(0);
+  return permute(magnitudes.of(llvm::Lo_32(table)),
+                 magnitudes.of(llvm::Hi_32(table)), magnitudes);
+}
+
+Scalars lowering::widenNibbles(Emitter &b, ValueRange values, Type type) {
+  Scalars results;
+  for (ValueRange rest = values; !rest.empty();) {
+    Scalars bytes;
+    while (bytes.size() < 4) {
+      ValueRange pair = rest.take_front(2);
+      bytes.push_back(packNibbles(b, pair));
+      rest = rest.drop_front(pair.size());
+    }
+    Word word{&b, LLVM::BitcastOp::create(b, b.getI32Type(), b.pack(bytes))};
+    for (unsigned half : {0, 1}) {
+      Word magnitudes = (word & 0x77777777) >> 16 * half;
+      Word signs = interleave(word << 4, word, half) & 0x80808080;
+      Word low = lookUp(magnitudes, type, 0),
+           high = lookUp(magnitudes, type, 1) | signs;
+      for (unsigned pair : {0, 1})
+        results.append(b.unpack(LLVM::BitcastOp::create(
+            b, VectorType::get(2, type), interleave(low, high, pair).value)));
+    }
+  }
+  results.resize(values.size());
+  return results;
+}
+
+/// Rounds an f32 to nearest. Adding 2^22 times its leading bit, or times 1 if
+/// that is more, leaves the sum's last bits counting the steps of an e2m1.
+static Value roundToNibble(Emitter &b, Value value, Type type) {
+  Type f32 = b.getF32Type();
+  auto constant = [&](float number) {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(number));
+  };
+  // NaN becomes the positive bound.
+  value = arith::MinNumFOp::create(b, value, constant(6));
+  value = arith::MaxNumFOp::create(b, value, constant(-6));
+  Word bits = getBits(b, value, 32);
+  uint64_t one = encode(APFloat(1.0F));
+  Word leading = (bits & 0x7f800000).atLeast(one);
+  Value sum = arith::AddFOp::create(b, math::AbsFOp::create(b, value),
+                                    (leading + (22 << 23)).toFloat(f32));
+  return ((getBits(b, sum, 32) + ((leading - one) >> 22)) | (bits >> 28 & 8))
+      .toFloat(type);
+}
+
+/// Rounds an f32 to an e8m0 in a directed `mode`, and saturates. The two types
+/// share their exponents, except that 2^-127 is subnormal in an f32.
+static Value roundToPower(Emitter &b, Value value, Type type,
+                          RoundingMode mode) {
+  Word magnitude = getBits(b, value, 32) & 0x7fffffff;
+  Word exponent = magnitude >> 23;
+  if (mode == RoundingMode::TowardPositive)
+    exponent =
+        magnitude.of(0).unless(magnitude.exceeds(encode(APFloat(0x1p-127F))),
+                               (magnitude + 0x7fffff) >> 23);
+  return exponent.atMost(0xfe)
+      .unless(magnitude.exceeds(0x7f800000), 0xff)
+      .toFloat(type);
+}
+
 /// Whether a directed `mode` takes a value of this sign towards zero.
 static Value roundsInwards(Emitter &b, RoundingMode mode, Word sign) {
   if (mode == RoundingMode::TowardPositive)
@@ -108,6 +203,13 @@ Value lowering::roundBits(Emitter &b, Value value, FloatType type,
   const llvm::fltSemantics &to = type.getFloatSemantics();
   // e8m0 has neither a sign nor a zero, and reaches into f32's subnormals.
   bool isScale = isa<Float8E8M0FNUType>(type);
+  if (value.getType().isF32()) {
+    bool isNearest = rounding.mode == RoundingMode::NearestTiesToEven;
+    if (isa<Float4E2M1FNType>(type) && isNearest)
+      return roundToNibble(b, value, type);
+    if (isScale && rounding.saturates && rounding.isDirected())
+      return roundToPower(b, value, type, rounding.mode);
+  }
   if (isScale)
     value = convertFloat(b, value, b.getF64Type());
   auto source = cast<FloatType>(value.getType());

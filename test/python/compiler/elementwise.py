@@ -159,9 +159,9 @@ class Cases:
               return
             }}"""
 
-    def check(self, interpret=True):
+    def check(self, interpret=True, **options):
         """Runs the PTX, and the interpreter too. Returns the PTX."""
-        module = gpuc.compile(self.source())
+        module = gpuc.compile(self.source(), **options)
         function = module["f"]
         for run in [function.emulate, function.interpret][: 1 + interpret]:
             out = np.zeros((len(self.expected), self.padded), np.uint64)

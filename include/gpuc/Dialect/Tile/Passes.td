@@ -46,6 +46,18 @@ def CheckSupported : Pass<"tile-check-supported", "::mlir::func::FuncOp"> {
   }];
 }
 
+def ApplyScales : Pass<"tile-apply-scales", "::mlir::func::FuncOp"> {
+  let summary = "Multiply operands by their scales where no instruction does";
+  let description = [{
+    Afterwards an MMA has scales only if the machine has an instruction for it.
+    Any other has become MMAs on 16-bit floats, which hold the scaled elements
+    exactly, over runs of K that are short enough for the registers.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def WidenMmas : Pass<"tile-widen-mmas", "::mlir::func::FuncOp"> {
   let summary = "Give MMAs types that the tensor cores take";
   let description = [{
@@ -74,6 +86,18 @@ def OrderPoints : Pass<"tile-order-points", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def PairPoints : Pass<"tile-pair-points", "::mlir::func::FuncOp"> {
+  let summary = "Give neighbouring CTAs points that can share their MMAs";
+  let description = [{
+    For a machine whose MMAs can span two CTAs. Afterwards each launch with such
+    MMAs either says what is in the way, or has an even number of CTAs and of
+    points. Points that only fill up a pair have no effect.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::tensor::TensorDialect"];
 }
 
 def MapToCtas : Pass<"tile-map-to-ctas", "::mlir::func::FuncOp"> {
@@ -123,6 +147,18 @@ def SkipIdleTrips : Pass<"tile-skip-idle-trips", "::mlir::func::FuncOp"> {
     over the trips in which it does. That has no branch, and can be pipelined.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def LagMaxima : Pass<"tile-lag-maxima", "::mlir::func::FuncOp"> {
+  let summary = "Rescale accumulators only when a running maximum has moved far";
+  let description = [{
+    Applies on machines with tensor memory, to a carried maximum that serves only
+    as the shift of exponentials. Needs `afn` on those, and `reassoc` on the
+    difference. The products that are then mostly by exactly 1 are marked
+    `tile.mostly_identity`. The results of the loop change only by rounding.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::tensor::TensorDialect"];
 }
 
 def FoldScales : Pass<"tile-fold-scales", "::mlir::func::FuncOp"> {

@@ -41,8 +41,46 @@ static LogicalResult verifyFactor(MmaOp op, Type element, bool isUnsigned) {
   return success();
 }
 
+/// `kDim` counts from the first dimension after the batch.
+static LogicalResult verifyScales(MmaOp op, StringRef name,
+                                  RankedTensorType factor, Value scales,
+                                  unsigned kDim) {
+  if (!scales)
+    return success();
+  auto type = cast<RankedTensorType>(scales.getType());
+  if (!isa<Float8E4M3FNType, Float8E5M2Type, Float4E2M1FNType>(
+          factor.getElementType()))
+    return op.emitOpError()
+           << "can scale 'f8E4M3FN', 'f8E5M2' and 'f4E2M1FN', but its " << name
+           << " operand has " << factor.getElementType();
+  if (!isa<Float8E8M0FNUType, Float8E4M3FNType>(type.getElementType()))
+    return op.emitOpError() << "needs scales of 'f8E8M0FNU' or 'f8E4M3FN', not "
+                            << type.getElementType();
+  if (!op.getType().getElementType().isF32())
+    return op.emitOpError() << "has scales, and so accumulates in 'f32', not "
+                            << op.getType().getElementType();
+
+  int64_t rank = factor.getRank(), k = rank - 2 + kDim;
+  if (type.getRank() != rank ||
+      removeDims(type.getShape(), k) != removeDims(factor.getShape(), k))
+    return op.emitOpError()
+           << "needs scales with the shape of its " << name
+           << " operand in all but dimension " << k << ", but "
+           << getPlainType(factor) << " has " << getPlainType(type);
+  if (factor.getDimSize(k) % type.getDimSize(k) != 0)
+    return op.emitOpError()
+           << "cannot cut the " << factor.getDimSize(k)
+           << (kDim == 1 ? " columns" : " rows") << " of its " << name
+           << " operand into " << type.getDimSize(k) << " equal blocks";
+  return success();
+}
+
 LogicalResult MmaOp::verify() {
   return success(succeeded(verifyShapes(*this)) &&
+                 succeeded(verifyScales(*this, "left", getA().getType(),
+                                        getAScales(), 1)) &&
+                 succeeded(verifyScales(*this, "right", getB().getType(),
+                                        getBScales(), 0)) &&
                  succeeded(verifyFactor(*this, getElementTypeOrSelf(getA()),
                                         getAUnsigned())) &&
                  succeeded(verifyFactor(*this, getElementTypeOrSelf(getB()),

@@ -25,6 +25,20 @@ static bool isSideInput(LoadOp load, const LaunchAnalysis &analysis) {
          llvm::any_of(loop.getOps<MmaOp>(), runsOnTensorCores);
 }
 
+/// Whether `load` stands among MMAs whose operands all come from registers. No
+/// ring of theirs then hides a latency, and only the load's own can.
+static bool feedsComputedOperands(LoadOp load) {
+  auto mmas = load->getBlock()->getOps<MmaOp>();
+  return !mmas.empty() && llvm::all_of(mmas, [](MmaOp mma) {
+    return llvm::all_of(
+        ArrayRef<Value>{mma.getA(), mma.getB()}, [](Value operand) {
+          if (auto transpose = operand.getDefiningOp<TransposeOp>())
+            operand = transpose.getSource();
+          return operand.getDefiningOp<ConvertOp>();
+        });
+  });
+}
+
 static Layout getRowMajorLayout(ArrayRef<int64_t> shape) {
   SmallVector<Layout::InputModes> inputs;
   int64_t stride = 1;
@@ -49,7 +63,8 @@ static std::optional<Layout> chooseLayout(LoadOp load,
   std::optional<unsigned> axis = getContiguousAxis(load);
   auto layout =
       axis ? swizzledLayout(getShape(type), *axis, bits) : std::nullopt;
-  if (!layout && isSmall)
+  // A swizzle would pad a few rows to eight.
+  if (isSmall && (!layout || sharedBytes(*layout, bits) > 2 * countBytes(type)))
     layout = getRowMajorLayout(getShape(type));
   return layout && planSharedAccess(*getLayout(type), *layout, bits)
              ? layout
@@ -71,7 +86,10 @@ void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
     // Three steps of operands, and one part of a store, come before a large
     // tile.
     bool isSmall = countBytes(type) < kMinStreamedBytes;
-    int64_t reserved = isSmall ? operandBytes : 3 * operandBytes + 16 * 1024;
+    int64_t reserved =
+        isSmall || (isSideInput(load, analysis) && feedsComputedOperands(load))
+            ? operandBytes
+            : 3 * operandBytes + 16 * 1024;
     if (bytes + reserved > availableBytes ||
         (isSmall && ++sideInputs > maxSideInputs))
       return;

@@ -7,13 +7,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Parts.h"
 #include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Target/Registers.h"
 
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 
 namespace gpuc::tile {
@@ -64,36 +64,6 @@ static std::optional<StringRef> findObstacle(MmaOp mma,
   return std::nullopt;
 }
 
-/// `extent` rows or columns of `tile` from `first`. Part of a loaded tile is
-/// loaded by itself, so that it can still go straight to shared memory.
-static Value takePart(ImplicitLocOpBuilder &b, Value tile, unsigned axis,
-                      int64_t first, int64_t extent) {
-  auto whole = cast<RankedTensorType>(tile.getType());
-  if (extent == whole.getDimSize(axis))
-    return tile;
-  SmallVector<int64_t> shape(whole.getShape());
-  shape[axis] = extent;
-  RankedTensorType type = whole.clone(shape);
-  if (auto transpose = tile.getDefiningOp<TransposeOp>()) {
-    ArrayRef<int64_t> order = transpose.getPermutation();
-    return TransposeOp::create(
-        b, type, takePart(b, transpose.getSource(), order[axis], first, extent),
-        order);
-  }
-  if (auto load = tile.getDefiningOp<LoadOp>()) {
-    ImplicitLocOpBuilder at(load.getLoc(), load);
-    SmallVector<Value> indices = load.getIndices();
-    Value &index = MutableArrayRef(indices).take_back(2)[axis];
-    index = at.createOrFold<arith::AddIOp>(
-        index, arith::ConstantIndexOp::create(at, first));
-    return LoadOp::create(at, type, load.getMemref(), indices,
-                          load.getPadding());
-  }
-  SmallVector<OpFoldResult> offsets(2, b.getIndexAttr(0));
-  offsets[axis] = b.getIndexAttr(first);
-  return SliceOp::create(b, type, tile, offsets);
-}
-
 static void promote(MmaOp mma) {
   ImplicitLocOpBuilder b(mma.getLoc(), mma);
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(mma.getType()));
@@ -119,6 +89,9 @@ static void promoteSums(LaunchOp launch, const Machine &machine) {
       return;
     if (!usesWgmma)
       return widenOperands(mma);
+    // `tcgen05.mma` sums in f32, and takes operands that lie either way round.
+    if (machine.tensorMemoryColumns > 0)
+      return;
     if (std::optional<StringRef> obstacle = findObstacle(mma, machine)) {
       recordFallback(mma, "8-bit floats are widened to f16: " + *obstacle);
       return widenOperands(mma);
@@ -126,10 +99,7 @@ static void promoteSums(LaunchOp launch, const Machine &machine) {
     if (needsPromotion(mma))
       promote(mma);
   });
-  launch.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isa<LoadOp, TransposeOp>(op) && op->use_empty())
-      op->erase();
-  });
+  eraseUnusedWholes(launch);
 }
 
 namespace {
