@@ -72,9 +72,10 @@ static Outcome readOutcome(DictionaryAttr report) {
       continue;
     if (std::exchange(deepest, get("nesting")) < deepest)
       outcome = {};
-    outcome.interval += get("interval");
-    outcome.tensorCycles += get("tensor_cycles");
-    outcome.busiestUnitCycles += get("busiest_unit_cycles");
+    int64_t trips = loop.contains("trips_in_turn") ? get("trips_in_turn") : 1;
+    outcome.interval += get("interval") / trips;
+    outcome.tensorCycles += get("tensor_cycles") / trips;
+    outcome.busiestUnitCycles += get("busiest_unit_cycles") / trips;
   }
   outcome.isInterleaved = report.contains("points_in_flight");
   return outcome;

@@ -8,7 +8,10 @@
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -22,10 +25,12 @@ using namespace mlir;
 using namespace gpuc;
 
 void gpuc::registerDialects(DialectRegistry &registry) {
-  registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
-                  func::FuncDialect, math::MathDialect, memref::MemRefDialect,
-                  pipe::PipeDialect, scf::SCFDialect, tensor::TensorDialect,
-                  tile::TileDialect, ub::UBDialect>();
+  registry
+      .insert<affine::AffineDialect, arith::ArithDialect,
+              cf::ControlFlowDialect, func::FuncDialect, linalg::LinalgDialect,
+              math::MathDialect, memref::MemRefDialect,
+              ml_program::MLProgramDialect, pipe::PipeDialect, scf::SCFDialect,
+              tensor::TensorDialect, tile::TileDialect, ub::UBDialect>();
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
   registerNVVMDialectTranslation(registry);
@@ -55,11 +60,14 @@ static void addPlacement(OpPassManager &functions) {
   functions.addPass(tile::createFoldExponentials());
   functions.addPass(tile::createDeferReductions());
   functions.addPass(tile::createSplitMaskedLoops());
+  functions.addPass(tile::createPairPoints());
 }
 
 static void addSolving(OpPassManager &functions) {
   functions.addPass(createConvertTileToPipe());
+  functions.addPass(pipe::createPairMmas());
   functions.addPass(createShareChannels());
+  functions.addPass(createBalanceExponentials());
   functions.addPass(createScheduleLoops());
 }
 
@@ -78,12 +86,14 @@ void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   functions.addPass(tile::createOutlineLaunches());
   addCleanup(functions);
   functions.addPass(tile::createCheckSupported());
+  functions.addPass(tile::createApplyScales());
   functions.addPass(tile::createWidenMmas());
   functions.addPass(tile::createPromoteSums());
   functions.addPass(tile::createOrderPoints());
   functions.addPass(tile::createMapToCtas());
   functions.addPass(tile::createInferNoWrap());
   functions.addPass(tile::createSkipIdleTrips());
+  functions.addPass(tile::createLagMaxima());
   functions.addPass(tile::createAddVariants());
   functions.addPass(tile::createFoldScales());
   pm.addPass(createChooseSplits([](OpPassManager &trial) {
@@ -98,6 +108,7 @@ void gpuc::addScheduleStage(OpPassManager &pm, const CompileOptions &options) {
   OpPassManager &functions = pm.nest<func::FuncOp>();
   addSolving(functions);
   functions.addPass(pipe::createSplitRoles());
+  functions.addPass(createAlternateTrips());
   functions.addPass(pipe::createMulticastLoads());
   functions.addPass(pipe::createHandOutPoints());
   functions.addPass(pipe::createExpandLoops());
@@ -109,7 +120,7 @@ void gpuc::addLoweringStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
   pm.addNestedPass<func::FuncOp>(pipe::createNarrowIndices());
   pm.addNestedPass<func::FuncOp>(pipe::createAllocate());
-  pm.addPass(createConvertPipeToNVVM({options.waitLimitMs}));
+  pm.addPass(createConvertPipeToNVVM({options.waitLimitMs, options.pdl}));
 }
 
 namespace {
@@ -121,6 +132,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
       *this, "wait-limit-ms",
       llvm::cl::desc("Trap when a barrier wait lasts this long"),
       llvm::cl::init(CompileOptions().waitLimitMs)};
+  Option<bool> pdl{
+      *this, "pdl",
+      llvm::cl::desc(
+          "Let each kernel start before the previous one has ended")};
 };
 } // namespace
 
@@ -131,7 +146,7 @@ static void registerStages(StringRef flag, StringRef summary,
   PassPipelineRegistration<PipelineFlags>(
       flag, summary, [stages](OpPassManager &pm, const PipelineFlags &flags) {
         for (Stage add : stages)
-          add(pm, {flags.target, flags.waitLimitMs});
+          add(pm, {flags.target, flags.waitLimitMs, flags.pdl});
       });
 }
 

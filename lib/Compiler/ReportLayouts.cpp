@@ -44,6 +44,8 @@ static StringRef describeUse(Operation *op) {
       .Case([](pipe::ReadOp) { return "read into registers"; })
       .Case([](pipe::WriteOp) { return "written from registers"; })
       .Case([](pipe::MmaOp) { return "read by the tensor cores"; })
+      .Case([](pipe::AccumulateOp) { return "used by the tensor cores"; })
+      .Case([](pipe::RescaleOp) { return "rescaled in place"; })
       .Case<pipe::ChannelOp, pipe::ViewOp>([](auto) { return ""; })
       .Default(
           [](Operation *other) { return other->getName().getStringRef(); });

@@ -146,6 +146,11 @@ bool Layout::isShared() const {
          (entries.empty() || entries.front().first.isDim());
 }
 
+bool Layout::isTensorMemory() const {
+  return extents.size() == 2 && !entries.empty() &&
+         entries.front().first.isDim();
+}
+
 Coordinates Layout::inputSizes() const {
   Coordinates sizes;
   for (const InputModes &entry : entries)

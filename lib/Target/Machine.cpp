@@ -20,11 +20,14 @@ static constexpr Machine hopper = {
     .registersPerSM = 65536,
     .maxRegistersPerThread = 255,
     .maxWarpsPerCTA = 32,
+    .multiprocessors = {132, Published},
+    .memoryBytesPerCycle = {1900, Estimated},
     .mmaFlopsPerCycle16 = {4096, Published},
     .fmaPerCycle = {128, Published},
     .aluPerCycle = {64, Published},
     .sfuPerCycle = {16, Published},
     .sharedBytesPerCycle = {128, Published},
+    .launchLatency = {4000, Estimated},
     .sharedLatency = {29, Published},
     .aluLatency = {4, Estimated},
     .mmaIssue = {8, Estimated},
@@ -33,8 +36,36 @@ static constexpr Machine hopper = {
     .copyIssue = {32, Estimated},
 };
 
+static constexpr Machine blackwell = {
+    .name = "sm_100a",
+    .ptxVersion = 88,
+    .sharedBytesPerCTA = 232448,
+    .registersPerSM = 65536,
+    .maxRegistersPerThread = 255,
+    .maxWarpsPerCTA = 32,
+    .tensorMemoryColumns = 512,
+    .packedF32 = true,
+    .cancelsClusters = true,
+    .microscalingCasts = true,
+    .multiprocessors = {148, Published},
+    .memoryBytesPerCycle = {4000, Estimated},
+    .mmaFlopsPerCycle16 = {8192, Published},
+    .fmaPerCycle = {128, Published},
+    .aluPerCycle = {64, Estimated},
+    .sfuPerCycle = {16, Published},
+    .sharedBytesPerCycle = {128, Published},
+    .tensorMemoryBytesPerCycle = {1024, Estimated},
+    .launchLatency = {4000, Estimated},
+    .sharedLatency = {29, Estimated},
+    .aluLatency = {4, Estimated},
+    .mmaIssue = {8, Estimated},
+    .mmaLatency = {64, Estimated},
+    .barrierLatency = {40, Estimated},
+    .copyIssue = {32, Estimated},
+};
+
 llvm::ArrayRef<Machine> Machine::all() {
-  static constexpr std::array machines = {hopper};
+  static constexpr std::array machines = {hopper, blackwell};
   return machines;
 }
 
@@ -57,6 +88,8 @@ const Machine *Machine::with(
             .Case("aluPerCycle", &changed.aluPerCycle)
             .Case("sfuPerCycle", &changed.sfuPerCycle)
             .Case("sharedBytesPerCycle", &changed.sharedBytesPerCycle)
+            .Case("tensorMemoryBytesPerCycle",
+                  &changed.tensorMemoryBytesPerCycle)
             .Case("sharedLatency", &changed.sharedLatency)
             .Case("aluLatency", &changed.aluLatency)
             .Case("mmaIssue", &changed.mmaIssue)

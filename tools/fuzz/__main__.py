@@ -19,6 +19,7 @@ def _parse() -> argparse.Namespace:
     add = parser.add_argument
     add("first", type=int, help="the first seed")
     add("end", type=int, nargs="?", help="one past the last seed")
+    add("--target", choices=["sm_90a", "sm_100a"], default="sm_90a")
     add("--print", action="store_true", help="print the programs instead")
     add("--statements", type=int, help="end each program after this many")
     add("--overlap", choices=[*OVERLAPS, "all"], help="pin this schedule, or each in turn")
@@ -41,7 +42,7 @@ def _cases(options: argparse.Namespace) -> Iterator[Case]:
         assemble = seed // 2 % options.assemble == 0
         overlaps = OVERLAPS if options.overlap == "all" else [options.overlap]
         for overlap in overlaps if seed % 2 == 0 else [None]:
-            yield Case(seed, assemble, overlap, options.statements)
+            yield Case(seed, assemble, overlap, options.statements, options.target)
 
 
 def main() -> int:

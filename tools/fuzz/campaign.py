@@ -20,7 +20,7 @@ from tools.fuzz.program import Program, generate
 
 MIN_PIPELINED_SHARE = 1 / 3
 MAX_REFUSED_SHARE = 0.02
-# What a CTA can have on Hopper.
+# What a CTA can have.
 SHARED_BYTES = 227 * 1024
 
 
@@ -30,6 +30,7 @@ class Case:
     assemble: bool = True
     overlap: str | None = None
     statements: int | None = None
+    target: str = "sm_90a"
 
     @property
     def program(self) -> Program:
@@ -54,20 +55,21 @@ def _lacks_memory(message: str) -> bool:
     return "shared memory" in message and any(int(need) > SHARED_BYTES for need in needs)
 
 
-def _build(program: Program, assemble: bool) -> gpuc.Module:
+def _build(program: Program, case: Case) -> gpuc.Module:
     """Unlike other pins, one of a role is an error if it cannot be met. Then it is left out."""
     try:
-        return build(program, assemble)
+        return build(program, case.assemble, case.target)
     except gpuc.CompileError as error:
         if ROLE_PIN not in program.source or not re.search("error: .*role 1", str(error)):
             raise
-    return build(replace(program, source=program.source.replace(ROLE_PIN, "")), assemble)
+    unpinned = replace(program, source=program.source.replace(ROLE_PIN, ""))
+    return build(unpinned, case.assemble, case.target)
 
 
 def check(case: Case) -> Result:
     program = case.program
     try:
-        reached = compare(program, _build(program, case.assemble))
+        reached = compare(program, _build(program, case))
     except (gpuc.Error, MismatchError) as error:
         is_refusal = isinstance(error, gpuc.CompileError) and _lacks_memory(str(error))
         return Result(case, "refused" if is_refusal else type(error).__name__, str(error))

@@ -12,6 +12,9 @@ _TMA = r"cp\.async\.bulk\.tensor\.\dd\."
 INSTRUCTIONS = {
     "wgmma": (r"wgmma\.mma_async", ""),
     "wgmma with A in registers": (r"wgmma\.mma_async\S+\s+\{[^}]*\},\s*\{", ""),
+    "tcgen05.mma": (r"tcgen05\.mma", ""),
+    "tcgen05.mma with A in tensor memory": (r"tcgen05\.mma\S+\s+\[[^]]*\],\s*\[", ""),
+    "tcgen05.mma of two CTAs": (r"tcgen05\.mma\.cta_group::2", ""),
     "mma.sync": (r"\bmma\.sync", ""),
     "mma.sync in a batch": (r"\bmma\.sync", r"-> tensor<\d+x\d+x\d+x"),
     "MMA as FMAs": (r"\b(fma|mad)\.", r"tile\.mma"),
@@ -55,10 +58,11 @@ DECISIONS: dict[str, Callable[[Any], bool]] = {
     "fast variant": lambda kernel: kernel["variant"] == "fast",
     "general variant": lambda kernel: kernel["variant"] == "general",
     "a second compute role": lambda kernel: any(r["name"] == "assistant" for r in kernel["roles"]),
+    "trips in turn": lambda kernel: any("trips_in_turn" in loop for loop in kernel["loops"]),
     "a tile for each warpgroup": lambda kernel: kernel.get("points_in_flight", 1) > 1,
     "tiles handed out on demand": lambda kernel: kernel.get("tiles_handed_out") == "on demand",
-    "buffers that share memory": lambda kernel: (
-        sum(ring["depth"] * ring["slot_bytes"] for ring in kernel["rings"]) > kernel["shared_bytes"]
+    "buffers that share memory": lambda kernel: any(
+        "shares_memory_with" in ring for ring in kernel["rings"]
     ),
 }
 LOOPS: dict[str, Callable[[list[tuple[int, int]]], bool]] = {

@@ -5,6 +5,52 @@
 
 include "mlir/Pass/PassBase.td"
 
+def NormalizeLinalg : Pass<"linalg-normalize", "::mlir::ModuleOp"> {
+  let summary = "Bring public functions of tensors into a core form";
+  let description = [{
+    Afterwards such a function is one block, with tensors as its results, of:
+
+    - `linalg.generic`s on tensors, whose outputs have exactly the parallel
+      loops as indices, and are unread `tensor.empty`s unless there is a
+      reduction. Their bodies are straight-line scalar arithmetic,
+      `linalg.index`, and `tensor.extract`s that may lie outside the tensor;
+    - `tensor.empty`, `cast`, `expand_shape`, `collapse_shape` and
+      `extract_slice`, and constants of rank 1;
+    - `tensor.dim`, scalar arithmetic and `cf.assert`, which depend on no
+      tensor's elements. Extents that are plainly equal are one value.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def ConvertLinalgToTile
+    : Pass<"convert-linalg-to-tile", "::mlir::func::FuncOp"> {
+  let summary = "Fuse and tile a function of tensors";
+  let description = [{
+    Before, the function is as `linalg-normalize` leaves it. Afterwards it takes
+    memrefs, with its results as the last ones, checks their extents, and has an
+    `scf.forall` of tile ops for each launch.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", "\"sm_90a\"",
+           "The machine whose figures decide the groups and the tiles">,
+    Option<"dependentReductions", "dependent-reductions", "bool", "true",
+           "Compute a sum in one pass with the reductions that its terms use">,
+    Option<"report", "report", "bool", "false",
+           "Describe the groups in an attribute of the function">,
+  ];
+  let dependentDialects = ["::gpuc::tile::TileDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def ConvertTileToPipe : Pass<"convert-tile-to-pipe", "::mlir::func::FuncOp"> {
   let summary = "Make copies and MMAs asynchronous";
   let description = [{
@@ -25,6 +71,16 @@ def ShareChannels : Pass<"pipe-share-channels", "::mlir::func::FuncOp"> {
   }];
 }
 
+def BalanceExponentials
+    : Pass<"pipe-balance-exponentials", "::mlir::func::FuncOp"> {
+  let summary = "Give the FMA units a share of a loop's exponentials";
+  let description = [{
+    Applies to exponentials with `afn` in a loop whose work on registers takes
+    longer than its MMAs. They are marked with the share, if any, for which the
+    machine's figures give that work the least time.
+  }];
+}
+
 def ScheduleLoops : Pass<"pipe-schedule-loops", "::mlir::func::FuncOp"> {
   let summary = "Solve for roles, order, stages and ring depths";
   let description = [{
@@ -34,6 +90,17 @@ def ScheduleLoops : Pass<"pipe-schedule-loops", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def AlternateTrips : Pass<"pipe-alternate-trips", "::mlir::func::FuncOp"> {
+  let summary = "Deal the trips of loops to two roles";
+  let description = [{
+    Before, the first role runs all trips of its loops with `pipe.in_turn`, and
+    the second is idle. Afterwards each runs every other trip, and skips the
+    slots of the rest.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect", "::mlir::ub::UBDialect"];
 }
 
 def InterleavePoints : Pass<"pipe-interleave-points", "::mlir::func::FuncOp"> {
@@ -56,6 +123,8 @@ def ConvertPipeToNVVM : Pass<"convert-pipe-to-nvvm", "::mlir::ModuleOp"> {
   let options = [
     Option<"waitLimitMs", "wait-limit-ms", "uint32_t", "0",
            "Trap when a barrier wait lasts this long; 0 waits for ever">,
+    Option<"pdl", "pdl", "bool", "false",
+           "Let each kernel start before the previous one has ended">,
   ];
 }
 

@@ -157,6 +157,9 @@ public:
   /// At rank 0, a shared layout is `-> [1]`, and a register layout has no
   /// output.
   bool isShared() const;
+  /// Whether the inputs are a tile's dimensions and the outputs are a lane of
+  /// tensor memory and a place along it, in elements.
+  bool isTensorMemory() const;
   /// The size of each of `inputs()`: for a shared layout, the tile's shape.
   Coordinates inputSizes() const;
 

@@ -50,8 +50,21 @@ struct Machine {
   int64_t registersPerSM = 0;
   int64_t maxRegistersPerThread = 0;
   int64_t maxWarpsPerCTA = 0;
+  /// Of 128 cells of 32 bits each. With any, MMAs are `tcgen05` and keep their
+  /// accumulators there; without, they are `wgmma`.
+  int64_t tensorMemoryColumns = 0;
+  /// Whether one instruction adds or multiplies two pairs of f32.
+  bool packedF32 = false;
+  /// Whether a CTA can take over the work of one that has yet to start.
+  bool cancelsClusters = false;
+  /// Whether instructions convert to and from e2m1, and to e8m0.
+  bool microscalingCasts = false;
 
-  // Rates are per SM.
+  Figure multiprocessors;
+  /// Between global memory and all SMs together.
+  Figure memoryBytesPerCycle;
+
+  // Other rates are per SM.
 
   /// Dense, on 16-bit operands. 8-bit operands double it and tf32 halves it.
   Figure mmaFlopsPerCycle16;
@@ -62,9 +75,13 @@ struct Machine {
   /// Special functions, such as exp2.
   Figure sfuPerCycle;
   Figure sharedBytesPerCycle;
+  /// Between tensor memory and registers.
+  Figure tensorMemoryBytesPerCycle;
 
   // Times are in cycles.
 
+  /// What a kernel adds to the time of a stream if it has nothing to do.
+  Figure launchLatency;
   Figure sharedLatency;
   Figure aluLatency;
   /// How long one MMA instruction holds the warp that issues it.

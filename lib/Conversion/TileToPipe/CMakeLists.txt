@@ -1,4 +1,8 @@
 gpuc_add_mlir_library(GpucTileToPipe
+  Accumulators.cpp
+  Alternation.cpp
+  Arena.cpp
+  BalanceExponentials.cpp
   Costs.cpp
   Handoffs.cpp
   Handovers.cpp

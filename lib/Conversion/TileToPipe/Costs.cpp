@@ -5,6 +5,7 @@
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/Registers.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -41,18 +42,42 @@ bool gpuc::hasRoleBarrier(Operation *root) {
       ->walk([](Operation *op) {
         auto write = dyn_cast<pipe::WriteOp>(op);
         return isa<pipe::SyncOp>(op) || countStagedBytes(op) > 0 ||
-                       (write && write.getRing().getType().isPadded())
+                       (write && write.getRing().getType().isPadded() &&
+                        !write.getRing().getType().isInTensorMemory())
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })
       .wasInterrupted();
 }
 
-int64_t gpuc::countTensorCycles(pipe::MmaOp mma, const Machine &machine) {
+int64_t gpuc::countTensorCycles(Operation *op, const Machine &machine) {
+  if (auto mma = dyn_cast<pipe::AccumulateOp>(op)) {
+    Coordinates sum = mma.getAcc().getType().getLayout().inputSizes();
+    pipe::RingType right = mma.getB().getType();
+    return machine.countMmaCycles(sum[0], sum[1],
+                                  right.getLayout().size(Input::dim(0)),
+                                  right.getElementBits());
+  }
+  auto mma = dyn_cast<pipe::MmaOp>(op);
+  if (!mma)
+    return 0;
   const Layout &right = mma.getB().getType().getLayout();
   return machine.countMmaCycles(
       tile::getLayout(mma.getType())->span(0), right.size(Input::dim(1)),
       right.size(Input::dim(0)), mma.getB().getType().getElementBits());
+}
+
+/// The work on an element that goes to a polynomial: two clamps and a shift,
+/// and then three sums, the FMAs and a product.
+static constexpr int64_t polynomialAluOps = 3;
+static int64_t countFmaOps(tile::Polynomial polynomial) {
+  return polynomial.degree + 4;
+}
+
+int64_t gpuc::countPolynomialIssues(tile::Polynomial polynomial,
+                                    const Machine &machine) {
+  return 2 * polynomialAluOps +
+         countFmaOps(polynomial) * (machine.packedF32 ? 1 : 2);
 }
 
 namespace {
@@ -78,6 +103,12 @@ private:
     running.alu += share(work, rate);
     running.issue += share(work, machine.fmaPerCycle);
   }
+  /// Pairs halve the instructions, and not the time of the unit.
+  void useFma(int64_t work, Type type) {
+    useAlu(work, machine.fmaPerCycle);
+    if (machine.packedF32 && getElementTypeOrSelf(type).isF32())
+      running.issue -= share(work, machine.fmaPerCycle) / 2;
+  }
   void useSpecial(int64_t work) {
     total.special += share(work, machine.sfuPerCycle);
     running.special += share(work, machine.sfuPerCycle);
@@ -93,6 +124,9 @@ private:
     running = {};
   }
   void addMma(pipe::MmaOp mma);
+  void addMma(pipe::AccumulateOp mma);
+  void addSlotAccess(pipe::RingType ring);
+  void addRescale(pipe::RescaleOp rescale);
   void addReduction(Operation *op);
   void addElementwise(Operation *op);
 
@@ -119,25 +153,65 @@ void Estimator::addMma(pipe::MmaOp mma) {
   total.issue += machine.mmaIssue.value * instructions;
 }
 
+void Estimator::addMma(pipe::AccumulateOp mma) {
+  // Each instruction reads its operands anew, which can take the longer.
+  constexpr int64_t widest = 256, stepBits = 256;
+  pipe::RingType left = mma.getA().getType(), right = mma.getB().getType();
+  Coordinates sum = mma.getAcc().getType().getLayout().inputSizes();
+  int64_t rowBlocks = sum[0] / tensorLanes,
+          columnBlocks = llvm::divideCeil(sum[1], widest);
+  int64_t bytes =
+      rowBlocks * right.getSlotBytes() +
+      (left.isInTensorMemory() ? 0 : columnBlocks * left.getSlotBytes());
+  total.tensor += std::max(countTensorCycles(mma, machine),
+                           share(bytes, machine.sharedBytesPerCycle));
+  total.issue += machine.mmaIssue.value * rowBlocks * columnBlocks *
+                 right.getLayout().size(Input::dim(0)) *
+                 right.getElementBits() / stepBits;
+}
+
+void Estimator::addSlotAccess(pipe::RingType ring) {
+  if (!ring.isInTensorMemory())
+    return useShared(ring.getTileBytes());
+  drain();
+  total.issue += share(ring.getSlotBytes(), machine.tensorMemoryBytesPerCycle) +
+                 machine.sharedLatency.value;
+}
+
+void Estimator::addRescale(pipe::RescaleOp rescale) {
+  total.issue += machine.sharedLatency.value;
+  if (rescale.getMostlyOne())
+    return;
+  addSlotAccess(rescale.getRing().getType());
+  useFma(countSlots(rescale.getRows()), rescale.getRows());
+  addSlotAccess(rescale.getRing().getType());
+}
+
 void Estimator::addReduction(Operation *op) {
   auto reduce = dyn_cast<tile::ReduceOp>(op);
   bool isSum = reduce && reduce.getKind() == tile::CombiningKind::Add;
   int64_t steps = 1;
   for (Block &body : op->getRegion(0))
     steps = std::ssize(body.getOperations()) - 1;
-  useAlu(steps * countSlots(op),
-         isSum ? machine.fmaPerCycle : machine.aluPerCycle);
+  Type source = op->getOperandTypes().front();
+  // A minimum or maximum of three takes in two elements.
+  bool takesThree = reduce && reduce.getKind() && machine.packedF32 &&
+                    getElementTypeOrSelf(source).isF32();
+  if (isSum)
+    useFma(steps * countSlots(op), source);
+  else
+    useAlu(steps * countSlots(op) / (takesThree ? 2 : 1), machine.aluPerCycle);
 
   // A shuffle for each bit of the lane's index that runs along a reduced axis.
   int64_t lanes = threadsPerWarp;
-  if (const Layout *layout = tile::getLayout(op->getOperandTypes().front());
-      reduce && layout) {
+  if (const Layout *layout = tile::getLayout(source); reduce && layout) {
     lanes = 1;
     for (Mode mode : layout->modes(Input::Lane))
       if (mode.stride != 0 && llvm::is_contained(reduce.getDims(), mode.axis))
         lanes *= mode.extent;
   }
-  if (lanes > 1) {
+  // A sum tends to end a computation, and other results to start the next.
+  if (lanes > 1 || !isSum) {
     drain();
     total.issue += llvm::Log2_64_Ceil(lanes) * machine.sharedLatency.value;
   }
@@ -147,7 +221,8 @@ void Estimator::addElementwise(Operation *op) {
   using namespace math;
   int64_t slots = countSlots(op);
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, FmaOp>(op))
-    return useAlu(slots, machine.fmaPerCycle);
+    return useFma(op->hasAttr(tile::kMostlyIdentityAttr) ? 0 : slots,
+                  op->getResult(0).getType());
   if (isa<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp,
           tile::CastOp>(op)) {
     Type from = getElementTypeOrSelf(op->getOperand(0)),
@@ -172,7 +247,11 @@ void Estimator::addElementwise(Operation *op) {
     useAlu(exactFunctionOps * slots, machine.fmaPerCycle);
   else if (!isa<Exp2Op, Log2Op, RsqrtOp, TanhOp>(op))
     useAlu(slots, machine.fmaPerCycle);
-  useSpecial(slots);
+  auto polynomial = tile::Polynomial::get(op);
+  int64_t spared = slots * polynomial.share / tile::Polynomial::period;
+  useAlu(polynomialAluOps * spared, machine.aluPerCycle);
+  useFma(countFmaOps(polynomial) * spared, op->getResult(0).getType());
+  useSpecial(slots - spared);
 }
 
 void Estimator::add(Operation *op) {
@@ -182,10 +261,10 @@ void Estimator::add(Operation *op) {
     total.issue += 2 * machine.barrierLatency.value;
   }
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](pipe::MmaOp mma) { addMma(mma); })
-      .Case<pipe::ReadOp, pipe::WriteOp>([&](auto access) {
-        useShared(access.getRing().getType().getTileBytes());
-      })
+      .Case<pipe::MmaOp, pipe::AccumulateOp>([&](auto mma) { addMma(mma); })
+      .Case([&](pipe::RescaleOp rescale) { addRescale(rescale); })
+      .Case<pipe::ReadOp, pipe::WriteOp>(
+          [&](auto access) { addSlotAccess(access.getRing().getType()); })
       .Case<pipe::CopyInOp, pipe::CopyOutOp>(
           [&](auto) { total.issue += machine.copyIssue.value; })
       .Case<tile::ReduceOp, tile::ScanOp>([&](auto) { addReduction(op); })
@@ -203,7 +282,8 @@ void Estimator::add(Operation *op) {
       })
       // A branch costs its dearer side at most.
       .Case([&](RegionBranchOpInterface) {
-        for (Region &region : op->getRegions())
+        for (Region &region :
+             op->getRegions().drop_front(op->hasAttr(tile::kSeldomAttr)))
           for (Operation &nested : region.getOps())
             add(&nested);
       })

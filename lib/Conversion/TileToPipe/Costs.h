@@ -9,6 +9,7 @@
 #define GPUC_LIB_CONVERSION_TILETOPIPE_COSTS_H
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Tile/Rewrites.h"
 
 namespace gpuc {
 
@@ -24,8 +25,12 @@ struct Cost {
 Cost estimateCost(llvm::ArrayRef<mlir::Operation *> ops, const Machine &machine,
                   unsigned parts = 1);
 
-/// The cycles that the tensor cores need for `mma` at their full rate.
-int64_t countTensorCycles(pipe::MmaOp mma, const Machine &machine);
+/// The cycles that the tensor cores need for `op` at their full rate.
+int64_t countTensorCycles(mlir::Operation *op, const Machine &machine);
+
+/// The instructions that `polynomial` takes for two elements.
+int64_t countPolynomialIssues(tile::Polynomial polynomial,
+                              const Machine &machine);
 
 /// Whether `op` makes all the warps of its role meet.
 bool hasRoleBarrier(mlir::Operation *op);

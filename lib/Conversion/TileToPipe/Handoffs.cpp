@@ -104,8 +104,9 @@ LogicalResult gpuc::bindOpsToRoles(tile::LaunchOp launch) {
       bool isInFlight = input.getDefiningOp<pipe::MmaOp>() ||
                         (isa<pipe::AwaitOp>(op) && input == op->getOperand(0));
       if (isa<pipe::ChannelType>(type))
-        classes.unionSets(ofOp(op), {input.getImpl(),
-                                     isa<pipe::AcquireOp, pipe::CommitOp>(op)});
+        classes.unionSets(
+            ofOp(op), {input.getImpl(),
+                       isa<pipe::AcquireOp, pipe::PeekOp, pipe::CommitOp>(op)});
       else if (isa<pipe::SlotType>(type) ||
                (tile::isTile(type) && !isSplat(input) &&
                 (isInFlight || !getHandoffRing(type))))
@@ -188,11 +189,10 @@ static llvm::MapVector<Value, unsigned> findOwners(tile::LaunchOp launch) {
   return owners;
 }
 
-/// The acquire of the transfer that `op` is in, or else `op`.
-static Operation *getTransferStart(Operation *op) {
+Operation *gpuc::getTransferStart(Operation *op) {
   for (Operation *at = op; at && !isa<pipe::CommitOp>(at);
        at = at->getPrevNode())
-    if (isa<pipe::AcquireOp>(at))
+    if (isa<pipe::AcquireOp>(at) && !at->hasAttr(pipe::kStreamAttr))
       return at;
   return op;
 }

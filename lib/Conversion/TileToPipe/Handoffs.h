@@ -20,6 +20,9 @@ std::optional<int64_t> estimateHandoff(mlir::Type type, const Machine &machine);
 /// an error if the pins cannot be met.
 mlir::LogicalResult bindOpsToRoles(tile::LaunchOp launch);
 
+/// The acquire of the transfer that `op` is in, or else `op`.
+mlir::Operation *getTransferStart(mlir::Operation *op);
+
 /// Sends each tile to the other role, if that uses it. All ops have roles.
 void insertHandoffs(tile::LaunchOp launch);
 

@@ -42,6 +42,8 @@ private:
   Buffer *scratch = nullptr;
   /// The slots that each buffer has out.
   llvm::SmallDenseMap<Buffer *, unsigned> held;
+  /// Those that keep their contents while they go back and forth.
+  SmallPtrSet<Buffer *, 2> inPlace;
   /// The buffer that was given up last, if nothing has happened since.
   Buffer *latest = nullptr;
   DenseSet<Operation *> outerLoops;
@@ -50,11 +52,15 @@ private:
 } // namespace
 
 TenureFinder::TenureFinder(tile::LaunchOp launch) {
-  for (auto channel : launch.getOps<pipe::ChannelOp>())
-    buffers.push_back(
-        {channel,
-         {},
-         channel.getSlotBytes() - 2 * pipe::ChannelOp::kBarrierBytes});
+  for (auto channel : launch.getOps<pipe::ChannelOp>()) {
+    if (int64_t bytes = channel.getTensorSlotBytes())
+      buffers.push_back({channel, {}, bytes, Memory::Tensor});
+    else
+      buffers.push_back(
+          {channel,
+           {},
+           channel.getSlotBytes() - 2 * pipe::ChannelOp::kBarrierBytes});
+  }
   bool hasChannels = !buffers.empty();
   if (int64_t bytes =
           pipe::getMark(launch, pipe::kScratchBytesAttr).value_or(0))
@@ -79,8 +85,19 @@ void TenureFinder::visit(Operation *op) {
       buffer->spansLoop = true;
     if (auto outer = op->getParentOfType<LoopLikeOpInterface>())
       outerLoops.insert(outer);
+  } else if (Buffer *peeked = isa<pipe::PeekOp>(op)
+                                  ? channels.lookup(op->getOperand(0))
+                                  : nullptr) {
+    // It is live from the write after one peek to the read after the next.
+    if (inPlace.insert(peeked).second) {
+      open(*peeked, op);
+    } else {
+      close(*peeked, op->getNextNode());
+      inPlace.erase(peeked);
+    }
   } else if (isa<pipe::AcquireOp, pipe::ReleaseOp>(op)) {
-    if (Buffer *buffer = channels.lookup(op->getOperand(0)))
+    if (Buffer *buffer = channels.lookup(op->getOperand(0));
+        buffer && !inPlace.contains(buffer))
       isa<pipe::AcquireOp>(op) ? open(*buffer, op) : close(*buffer, op);
   } else if (scratch && usesScratch(op)) {
     open(*scratch, op);

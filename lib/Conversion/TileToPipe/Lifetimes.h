@@ -29,12 +29,15 @@ struct Tenure {
   tile::Timeline::Span span;
 };
 
+enum class Memory : uint8_t { Shared, Tensor };
+
 struct Buffer {
   /// Null for the scratch region.
   mutable pipe::ChannelOp channel;
   llvm::SmallVector<Tenure, 2> tenures;
   /// Without barriers.
   int64_t slotBytes = 0;
+  Memory memory = Memory::Shared;
   /// The most loops around any of its tenures.
   unsigned nesting = 0;
   /// Whether it is held while a whole loop runs.

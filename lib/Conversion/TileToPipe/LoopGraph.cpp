@@ -1,6 +1,8 @@
 //===- LoopGraph.cpp - A loop as a scheduling problem ---------------------===//
 
 #include "LoopGraph.h"
+#include "Accumulators.h"
+#include "Alternation.h"
 #include "Costs.h"
 #include "Handoffs.h"
 #include "Rings.h"
@@ -19,7 +21,7 @@ enum Unit : uint8_t { TensorCore, Alu, Special, SharedMemory };
 
 /// The uses of one channel, by node, in program order.
 struct Handshakes {
-  SmallVector<unsigned, 1> acquires, waits, releases;
+  SmallVector<unsigned, 1> acquires, commits, waits, releases;
 };
 } // namespace
 
@@ -48,7 +50,7 @@ llvm::Expected<LoopGraph> LoopGraph::create(scf::ForOp loop,
     return llvm::createStringError("it holds control flow with copies or MMAs "
                                    "in it, or with scalar results");
   if (llvm::count_if(*loop.getBody(), [](Operation &op) {
-        return isa<pipe::AcquireOp, pipe::MmaOp>(op);
+        return isa<pipe::AcquireOp, pipe::MmaOp, pipe::AccumulateOp>(op);
       }) > maxTransfersAndMmas)
     return llvm::createStringError("it holds too many copies and MMAs");
   if (!loop->hasAttr(pipe::kInOrderAttr))
@@ -277,6 +279,20 @@ void LoopGraph::addSlotEdges(schedule::Problem &problem,
   }
 }
 
+/// The MMAs into one slot keep their order, also from trip to trip if the slot
+/// is held throughout.
+void LoopGraph::addSumEdges(schedule::Problem &problem) const {
+  llvm::MapVector<Value, SmallVector<unsigned, 2>> sums;
+  for (auto mma : loop.getOps<pipe::AccumulateOp>())
+    sums[mma.getAccSlot()].push_back(getNode(mma));
+  for (const auto &[slot, mmas] : sums) {
+    for (auto [from, to] : llvm::zip(mmas, llvm::drop_begin(mmas)))
+      addLocalEdge(problem, from, to, 0);
+    if (loop.isDefinedOutsideOfLoop(slot))
+      addLocalEdge(problem, mmas.back(), mmas.front(), 1);
+  }
+}
+
 void LoopGraph::addEffectEdges(schedule::Problem &problem) const {
   SmallVector<unsigned> chain;
   for (Operation &op : *loop.getBody())
@@ -294,6 +310,8 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
   for (Operation &op : *loop.getBody()) {
     if (auto acquire = dyn_cast<pipe::AcquireOp>(op))
       channels[acquire.getChannel()].acquires.push_back(getNode(&op));
+    else if (auto commit = dyn_cast<pipe::CommitOp>(op))
+      channels[commit.getChannel()].commits.push_back(getNode(&op));
     else if (auto wait = dyn_cast<pipe::WaitOp>(op))
       channels[wait.getChannel()].waits.push_back(getNode(&op));
     else if (auto release = dyn_cast<pipe::ReleaseOp>(op))
@@ -302,19 +320,27 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
 
   // A barrier counts all the warps of a role.
   auto order = [&](unsigned from, unsigned to, unsigned distance) {
-    problem.edges.push_back(
-        {.from = from,
-         .to = to,
-         .latency = problem.nodes[from].issue + machine->barrierLatency.value,
-         .distance = distance,
-         .allCopies = true});
+    const schedule::Node &giver = problem.nodes[from];
+    int64_t end = isIssuerOp(nodes[from].front())
+                      ? giver.uses.front().cycles + machine->mmaLatency.value
+                      : giver.issue;
+    problem.edges.push_back({.from = from,
+                             .to = to,
+                             .latency = end + machine->barrierLatency.value,
+                             .distance = distance,
+                             .allCopies = true});
   };
   for (auto &[channel, uses] : channels) {
-    for (auto [acquire, wait] : llvm::zip(uses.acquires, uses.waits))
-      order(acquire, wait, 0);
     auto declaration = channel.getDefiningOp<pipe::ChannelOp>();
+    // A trip takes the carried tile that the one before has given.
+    unsigned lag = declaration->hasAttr(kCarriesAttr);
+    for (auto [commit, wait] : llvm::zip(uses.commits, uses.waits))
+      order(commit, wait, lag);
     unsigned count = uses.acquires.size();
-    if (count == 1 && !declaration->hasAttr(kPinnedAttr)) {
+    // A slot that an MMA gives back is free later than the solver would take it
+    // to be, so with tensor memory all depths are given.
+    if (count == 1 && !declaration->hasAttr(kPinnedAttr) &&
+        machine->tensorMemoryColumns == 0) {
       problem.nodes[uses.acquires[0]].bufferBytes = declaration.getSlotBytes();
       problem.edges.push_back({.from = uses.acquires[0],
                                .to = uses.releases[0],
@@ -324,7 +350,7 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
     }
     // Otherwise the depth is given, and each side takes the slots in order.
     for (unsigned use : llvm::seq(count)) {
-      unsigned next = use + declaration.getDepth();
+      unsigned next = use + declaration.getDepth() - lag;
       order(uses.releases[use], uses.acquires[next % count], next / count);
       for (ArrayRef<unsigned> takes :
            {ArrayRef(uses.acquires), ArrayRef(uses.waits)})
@@ -350,6 +376,7 @@ schedule::Problem LoopGraph::getProblem(unsigned copies) const {
         addSlotEdges(problem, release);
     }
   }
+  addSumEdges(problem);
   addEffectEdges(problem);
   addChannelEdges(problem);
   return problem;

@@ -25,6 +25,7 @@ public:
   unsigned countResidentRegisters() const;
 
   mlir::scf::ForOp getLoop() const { return loop; }
+  const Machine &getMachine() const { return *machine; }
   /// In an order in which one iteration can run.
   llvm::ArrayRef<Node> getNodes() const { return nodes; }
   /// The dearest op of a node, after which it is named.
@@ -43,6 +44,7 @@ private:
   void addValueEdges(schedule::Problem &problem, mlir::Operation *user) const;
   void addAwaitEdges(schedule::Problem &problem, pipe::AwaitOp await) const;
   void addSlotEdges(schedule::Problem &problem, pipe::ReleaseOp release) const;
+  void addSumEdges(schedule::Problem &problem) const;
   void addEffectEdges(schedule::Problem &problem) const;
   void addChannelEdges(schedule::Problem &problem) const;
 

@@ -3,6 +3,7 @@
 #include "LoopSolver.h"
 #include "Costs.h"
 #include "Roles.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/IR/BuiltinDialect.h"
 
@@ -64,6 +65,32 @@ void gpuc::rememberSolutions(MLIRContext *context) {
     dialect->addInterface<Answers>();
 }
 
+/// Lets no role start a node `trips` trips before another of the same one.
+static void limitSpan(schedule::Problem &problem, unsigned role,
+                      unsigned trips) {
+  auto nodes = llvm::filter_to_vector(
+      llvm::seq<unsigned>(problem.nodes.size()),
+      [&](unsigned node) { return problem.nodes[node].roles.front() == role; });
+  for (unsigned from : nodes)
+    for (unsigned to : nodes)
+      if (from != to)
+        problem.edges.push_back({from, to, problem.nodes[from].issue, trips});
+}
+
+/// Makes an interval hold two trips, as two copies of every role. The second
+/// copy's trip is the one before the first's next, so an edge over an odd
+/// number of trips goes from the last copy to the first.
+static void pairTrips(schedule::Problem &problem) {
+  for (unsigned role : llvm::seq<unsigned>(problem.roles.size())) {
+    problem.roles[role].copies = 2;
+    limitSpan(problem, role, role == kComputeRole ? 2 : pipe::kMaxStages);
+  }
+  for (schedule::Edge &edge : problem.edges) {
+    edge.allCopies = edge.distance % 2 != 0;
+    edge.distance = llvm::divideCeil(edge.distance, 2);
+  }
+}
+
 /// Roles have the numbers of their marks. `reserve` registers stay unused.
 static schedule::Problem pose(const LoopGraph &graph,
                               const LoopResources &resources, unsigned copies,
@@ -92,7 +119,32 @@ static schedule::Problem pose(const LoopGraph &graph,
             registers -
                 std::min(registers, graph.countResidentRegisters() + reserve),
             copies};
+  if (resources.turns > 1)
+    pairTrips(problem);
+  else if (resources.keepsTripsWhole)
+    limitSpan(problem, kComputeRole, 1);
   return problem;
+}
+
+static SmallVector<LoopSchedule::Place>
+findPlaces(const schedule::Schedule &schedule, const LoopResources &resources) {
+  DenseMap<unsigned, int64_t> earliest;
+  for (auto [role, start] : llvm::zip(schedule.role, schedule.start)) {
+    int64_t &first = earliest.try_emplace(role, start).first->second;
+    first = std::min(first, start);
+  }
+  SmallVector<LoopSchedule::Place> places;
+  for (auto [node, role] : llvm::enumerate(schedule.role)) {
+    int64_t time = schedule.start[node] - earliest[role],
+            period = schedule.interval / resources.turns;
+    if (role == kComputeRole && resources.keepsTripsWhole)
+      places.push_back({0, time});
+    else if (resources.turns > 1)
+      places.push_back({static_cast<unsigned>(time / period), time % period});
+    else
+      places.push_back({schedule.trip(node), schedule.phase(node)});
+  }
+  return places;
 }
 
 /// The numbers of copies to try, the more promising first. A tie goes to that.
@@ -109,6 +161,7 @@ listCopies(const LoopGraph &graph, const LoopResources &resources,
     }
   }
   if (groups == 1 || resources.registers.size() > 1 ||
+      graph.getMachine().tensorMemoryColumns > 0 ||
       overlap == tile::Overlap::Pipelined)
     return {1};
   if (computes || overlap == tile::Overlap::Alternating)
@@ -137,7 +190,9 @@ gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
       }
       // Rounding alone must not decide.
       beat = solution->schedule.interval - solution->schedule.interval / 100;
-      best = {std::move(problem), std::move(*solution), copies};
+      best = {std::move(problem), std::move(*solution), copies,
+              resources.turns};
+      best->places = findPlaces(best->solution.schedule, resources);
       if (overlap == tile::Overlap::Alternating)
         break;
     }
@@ -147,7 +202,7 @@ gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
   unsigned reserve = graph.countTemporaryRegisters() + resources.withheld;
   attempt(reserve, pipe::kMaxStages);
   if (!best && reserve > 0 && !beat)
-    attempt(0, 1);
+    attempt(0, resources.keepsTripsWhole ? pipe::kMaxStages : 1);
   if (!best)
     return llvm::createStringError(obstacle);
   return std::move(*best);
@@ -178,7 +233,7 @@ NamedAttrList LoopSchedule::describe(const LoopGraph &graph) const {
   SmallVector<Attribute> nodes;
   unsigned stages = 0;
   for (auto [index, node] : llvm::enumerate(problem.nodes)) {
-    stages = std::max(stages, schedule.trip(index) + 1);
+    stages = std::max(stages, places[index].stage + 1);
     SmallVector<Attribute> uses;
     for (const schedule::UnitUse &use : node.uses)
       uses.push_back(b.getDictionaryAttr(
@@ -197,8 +252,8 @@ NamedAttrList LoopSchedule::describe(const LoopGraph &graph) const {
       {number("interval", schedule.interval),
        number("lower_bound", solution.lowerBound),
        text("limit", solution.limit),
-       text("schedule", getName(solution.quality)), number("copies", copies),
-       number("stages", stages),
+       text("schedule", getName(solution.quality)),
+       number("copies", copies * turns), number("stages", stages),
        number("registers", schedule.registers[kComputeRole]),
        number("register_budget", problem.roles[kComputeRole].registers),
        b.getNamedAttr("nodes", b.getArrayAttr(nodes))});

@@ -19,6 +19,10 @@ struct LoopResources {
   unsigned withheld = 0;
   /// Beyond what the loop's rings have now.
   int64_t spareBytes = 0;
+  /// How many warpgroups take the compute role's trips in turn.
+  unsigned turns = 1;
+  /// Whether the compute role must keep each trip in one piece.
+  bool keepsTripsWhole = false;
 };
 
 struct LoopSchedule {
@@ -26,6 +30,15 @@ struct LoopSchedule {
   schedule::Solution solution;
   /// 1 if the compute role's warpgroups run in step.
   unsigned copies = 1;
+  /// The trips in an interval. If there are two, each is a copy of the nodes.
+  unsigned turns = 1;
+
+  struct Place {
+    unsigned stage = 0;
+    int64_t phase = 0;
+  };
+  /// By node: where it stands in the loop of its role.
+  llvm::SmallVector<Place> places;
 
   /// The loop's entry in the report.
   mlir::NamedAttrList describe(const LoopGraph &graph) const;

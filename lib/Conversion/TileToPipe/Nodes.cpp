@@ -1,6 +1,8 @@
 //===- Nodes.cpp - The units of scheduling --------------------------------===//
 
 #include "Nodes.h"
+#include "Accumulators.h"
+#include "Alternation.h"
 
 #include "llvm/ADT/BitVector.h"
 
@@ -112,6 +114,24 @@ static bool makesHeldOperand(Operation *op) {
   });
 }
 
+/// Whether the next trip waits for what `op` makes, in another role.
+static bool makesCarriedTile(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    auto acquire = dyn_cast_if_present<pipe::AcquireOp>(user->getPrevNode());
+    return acquire &&
+           acquire.getChannel().getDefiningOp()->hasAttr(kCarriesAttr);
+  });
+}
+
+/// Whether `op` waits for a slot that is read and given back at once.
+static bool startsHandback(Operation *op) {
+  auto wait = dyn_cast<pipe::WaitOp>(op);
+  auto channel =
+      wait ? wait.getChannel().getDefiningOp<pipe::ChannelOp>() : nullptr;
+  return channel &&
+         (channel.getTensorSlotBytes() > 0 || channel->hasAttr(kCarriesAttr));
+}
+
 /// Whether `op` releases a slot whose one reader `previous` has just awaited.
 /// There is no better place for it.
 static bool followsItsReader(Operation *op, Operation *previous) {
@@ -125,20 +145,40 @@ static bool followsItsReader(Operation *op, Operation *previous) {
 
 void Grouping::findAnchors() {
   bool inTransfer = false;
+  // An MMA into tensor memory is one node with the takes before it and the
+  // gives after it.
+  SmallVector<Operation *> takes;
+  unsigned lastMma = 0;
   for (Operation &op : *loop.getBody()) {
     if (isFree(&op))
       continue;
     ops.push_back(&op);
+    if (isIssuerOp(&op)) {
+      if (isa<pipe::AcquireOp, pipe::WaitOp>(op)) {
+        takes.push_back(&op);
+        continue;
+      }
+      if (isa<pipe::AccumulateOp>(op)) {
+        lastMma = count++;
+        isOpen.push_back(false);
+        awaits.push_back(false);
+        for (Operation *take : std::exchange(takes, {}))
+          nodeOf[take] = lastMma;
+      }
+      nodeOf[&op] = lastMma;
+      continue;
+    }
     if (inTransfer ||
         (ops.size() > 1 && followsItsReader(&op, ops.end()[-2]))) {
       nodeOf[&op] = count - 1;
-    } else if (!isSynchronous(&op) || makesHeldOperand(&op)) {
+    } else if (!isSynchronous(&op) || makesHeldOperand(&op) ||
+               makesCarriedTile(&op)) {
       // An operand in registers has to wait until the last one has been read.
       nodeOf[&op] = count++;
       isOpen.push_back(isSynchronous(&op));
-      awaits.push_back(isa<pipe::AwaitOp>(op));
+      awaits.push_back(isa<pipe::AwaitOp>(op) || startsHandback(&op));
     }
-    if (isa<pipe::AcquireOp>(op) ||
+    if (isa<pipe::AcquireOp>(op) || startsHandback(&op) ||
         (isa<pipe::WaitOp>(op) && op.hasAttr(pipe::kStreamAttr)))
       inTransfer = true;
     else if (isa<pipe::CommitOp, pipe::ReleaseOp>(op))
@@ -149,7 +189,7 @@ void Grouping::findAnchors() {
 /// Whether `op` waits for a load that nothing in the loop holds up.
 static bool isPrefetched(Operation *op) {
   auto wait = dyn_cast<pipe::WaitOp>(op);
-  return wait &&
+  return wait && !startsHandback(op) &&
          llvm::none_of(wait.getChannel().getUsers(), [&](Operation *user) {
            return user != op && user->getBlock() == op->getBlock() &&
                   (isa<pipe::WaitOp>(user) ||
@@ -219,7 +259,7 @@ void Grouping::merge() {
 /// early if it waits for no MMA, and registers are lost if it is a broadcast.
 bool Grouping::maySink(Operation *op) const {
   if (!isSynchronous(op) || hasEffects(op) || makesHeldOperand(op) ||
-      !isOpen[nodeOf.at(op)] || op->use_empty())
+      makesCarriedTile(op) || !isOpen[nodeOf.at(op)] || op->use_empty())
     return false;
   // A slot that is read late may hold up the next one of its channel.
   if (auto read = dyn_cast<pipe::ReadOp>(op))

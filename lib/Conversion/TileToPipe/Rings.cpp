@@ -1,256 +1,54 @@
 //===- Rings.cpp - The depths and addresses of rings ----------------------===//
 
 #include "Rings.h"
-
-#include "Handovers.h"
 #include "gpuc/Dialect/Pipe/Storage.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
+#include "gpuc/Target/TensorMemory.h"
 
 using namespace mlir;
 using namespace gpuc;
 
-/// Deeper rings hide no more of the latency of memory.
-static constexpr unsigned maxDepth = 8;
-/// About what an SM must have on its way to draw its share of L2's bandwidth.
-static constexpr int64_t bytesInFlight = 64 * 1024;
-/// The longest period of a swizzle, which suits every buffer.
-static constexpr int64_t bufferAlignment = 1024;
-static constexpr int64_t slotBarrierBytes = 2 * pipe::ChannelOp::kBarrierBytes;
+/// The address of tensor memory is kept in shared memory, with room to align
+/// it.
+static constexpr int64_t tensorBaseBytes = 64;
 
-int64_t gpuc::countSharedBytes(tile::LaunchOp launch) {
-  int64_t bytes = pipe::getMark(launch, pipe::kScratchBytesAttr).value_or(0);
-  for (auto channel : launch.getOps<pipe::ChannelOp>())
-    bytes += channel.getDepth() * channel.getSlotBytes();
-  return bytes;
+static SmallVector<Buffer, 0> select(ArrayRef<Buffer> buffers, Memory memory) {
+  return llvm::filter_to_vector<0>(
+      buffers, [&](const Buffer &buffer) { return buffer.memory == memory; });
 }
 
-//===----------------------------------------------------------------------===//
-// What fits
-//===----------------------------------------------------------------------===//
-
-/// Does not look at depths, so that it gives the same packing before and after
-/// the schedule has raised them.
-static Packing pack(ArrayRef<Buffer> buffers) {
-  SmallVector<int64_t> bytes, lengths;
-  for (const Buffer &buffer : buffers) {
-    bytes.push_back(llvm::alignTo(buffer.slotBytes, bufferAlignment));
-    int64_t &length = lengths.emplace_back();
-    for (const Tenure &tenure : buffer.tenures)
-      length += tenure.span.end - tenure.span.begin;
-  }
-  auto packFalling = [&](ArrayRef<int64_t> key) {
-    auto order = llvm::to_vector(llvm::seq<unsigned>(buffers.size()));
-    llvm::sort(order, [&](unsigned a, unsigned b) {
-      return std::pair(-key[a], a) < std::pair(-key[b], b);
-    });
-    return Packing(order, bytes, [&](unsigned a, unsigned b) {
-      return buffers[a].isLiveWith(buffers[b]);
-    });
-  };
-  // The first loses nothing where lifetimes nest, as they mostly do.
-  Packing byLength = packFalling(lengths), bySize = packFalling(bytes);
-  return bySize.getHeight(bytes) < byLength.getHeight(bytes) ? bySize
-                                                             : byLength;
+/// What is left of shared memory for its own buffers and their barriers.
+static int64_t getSharedLimit(tile::LaunchOp launch, const Machine &machine,
+                              ArrayRef<Buffer> buffers, const Arena &tensor) {
+  int64_t limit = machine.sharedBytesPerCTA;
+  if (launch->hasAttr(tile::kUnevenAttr) ||
+      (machine.cancelsClusters && launch->hasAttr(tile::kPointOrderAttr)))
+    limit -= pipe::kHandOutBytes;
+  if (tensor.countBarrierPairs() == 0)
+    return limit;
+  // Roles that take trips in turn need two tokens, and perhaps a second pair of
+  // barriers on any channel.
+  return limit - tensorBaseBytes -
+         kBarrierPairBytes *
+             (tensor.countBarrierPairs() + 2 + std::ssize(buffers));
 }
 
 RingBudget::RingBudget(tile::LaunchOp launch, const Machine &machine,
-                       SmallVector<Buffer, 0> found, bool mayShare)
-    : launch(launch), limit(machine.sharedBytesPerCTA), mayShare(mayShare),
-      buffers(std::move(found)), packing(pack(buffers)) {
-  if (launch->hasAttr(tile::kUnevenAttr))
-    limit -= pipe::kHandOutBytes;
-  tokens = findHandovers(buffers, [&](unsigned a, unsigned b) {
-             return !buffers[a].isLiveWith(buffers[b]);
-           }).size();
-}
-
-int64_t RingBudget::countBytesApart() const {
-  int64_t bytes = 0;
-  for (const Buffer &buffer : buffers)
-    bytes += buffer.getDepth() *
-             (buffer.slotBytes + (buffer.channel ? slotBarrierBytes : 0));
-  return bytes;
-}
-
-SmallVector<int64_t> RingBudget::getSizes() const {
-  return llvm::map_to_vector(buffers, [](const Buffer &buffer) -> int64_t {
-    return llvm::alignTo(buffer.getDepth() * buffer.slotBytes, bufferAlignment);
-  });
-}
-
-int64_t RingBudget::getPackedLimit() const {
-  int64_t slots = tokens;
-  for (const Buffer &buffer : buffers)
-    slots += buffer.channel ? buffer.getDepth() : 0;
-  return limit - slots * slotBarrierBytes;
-}
-
-LogicalResult RingBudget::check() const {
-  if (fits())
-    return success();
-  int64_t bytes = countBytesApart();
-  if (mayShare)
-    bytes = std::min(bytes,
-                     packing.getHeight(getSizes()) + limit - getPackedLimit());
-  return pipe::emitSharedMemoryError(launch, bytes, limit);
-}
-
-int64_t RingBudget::getSpareBytes(Block &block) const {
-  int64_t spare = limit - countBytesApart();
-  if (!fitsPacked())
-    return spare;
-  int64_t height = 0, rounding = 0;
-  for (auto [buffer, stack] :
-       llvm::zip(buffers, packing.getHeights(getSizes()))) {
-    if (llvm::none_of(buffer.tenures, [&](const Tenure &tenure) {
-          return tenure.first->getBlock() == &block;
-        }))
-      continue;
-    height = std::max(height, stack);
-    if (buffer.channel && buffer.slotBytes % bufferAlignment != 0)
-      rounding += bufferAlignment;
-  }
-  return std::max<int64_t>({spare, getPackedLimit() - height - rounding, 0});
-}
-
-LogicalResult
-RingBudget::reserve(ArrayRef<std::pair<pipe::ChannelOp, unsigned>> depths) {
-  SmallVector<std::pair<pipe::ChannelOp, unsigned>> before;
-  for (auto [channel, depth] : depths) {
-    before.emplace_back(channel, channel.getDepth());
-    channel.resize(std::max(depth, channel.getDepth()));
-  }
-  if (fits())
-    return success();
-  for (auto [channel, depth] : llvm::reverse(before))
-    channel.resize(depth);
-  return failure();
-}
-
-SmallVector<Operation *> RingBudget::findCrowdedLoops() const {
-  if (fits())
-    return {};
-  SetVector<Operation *> loops;
-  int64_t room = getPackedLimit();
-  for (auto [buffer, height] :
-       llvm::zip(buffers, packing.getHeights(getSizes())))
-    for (const Tenure &tenure : buffer.tenures)
-      if (tenure.pipelined && height > room)
-        loops.insert(tenure.pipelined);
-  return llvm::to_vector(loops);
-}
-
-//===----------------------------------------------------------------------===//
-// Depths
-//===----------------------------------------------------------------------===//
-
-static bool isStreamed(const Buffer &buffer) {
-  return buffer.channel &&
-         llvm::any_of(buffer.channel->getUsers(), [](Operation *user) {
-           return user->hasAttr(pipe::kStreamAttr);
-         });
-}
-
-/// The most slots that one run of a block takes.
-static unsigned countUses(const Buffer &buffer) {
-  llvm::SmallDenseMap<Block *, unsigned> uses;
-  unsigned most = 0;
-  for (Operation *user : buffer.channel->getUsers())
-    if (isa<pipe::AcquireOp>(user))
-      most = std::max(most, ++uses[user->getBlock()]);
-  return most;
-}
-
-/// Deeper rings only relax the schedule, and cannot deadlock it.
-void RingBudget::grow(function_ref<unsigned(const Buffer &)> wanted) {
-  SmallVector<std::pair<pipe::ChannelOp, unsigned>> demands;
-  for (const Buffer &buffer : buffers)
-    if (isStreamed(buffer) && !buffer.channel->hasAttr(kPinnedAttr))
-      demands.emplace_back(buffer.channel, wanted(buffer));
-  for (unsigned depth = 2; depth <= maxDepth; ++depth)
-    for (auto [channel, most] : demands)
-      if (channel.getDepth() + 1 == depth && depth <= most)
-        (void)reserve({{channel, depth}});
-}
-
-/// The schedule counts a transfer as instant, so it is depth that hides its
-/// latency.
-void RingBudget::place() {
-  unsigned innermost = 0;
-  DenseMap<Operation *, int64_t> tripBytes;
-  for (const Buffer &buffer : llvm::make_filter_range(buffers, isStreamed)) {
-    innermost = std::max(innermost, buffer.nesting);
-    for (const Tenure &tenure : buffer.tenures)
-      tripBytes[tenure.pipelined] += buffer.slotBytes;
-  }
-
-  // A loop lacks depth until it loads a trip ahead, or two if they are small.
-  grow([&](const Buffer &buffer) {
-    unsigned depth = 1;
-    for (const Tenure &tenure : buffer.tenures)
-      if (tenure.pipelined)
-        depth = std::max(depth,
-                         tripBytes[tenure.pipelined] < bytesInFlight ? 3U : 2U);
-    return depth;
-  });
-  // No further slot is worth any more sharing.
-  mayShare = !fitsApart();
-  if (mayShare)
-    packing.spread(getSizes(), getPackedLimit(), [&](unsigned a, unsigned b) {
-      return 1 + buffers[a].nesting + buffers[b].nesting;
-    });
-
-  // In order of worth: one slot in flight beside two that an overlapped loop
-  // holds, double buffers elsewhere, the inner loop, and whole stored tiles.
-  auto inInnermost = [&](unsigned depth) {
-    return [=](const Buffer &buffer) {
-      return buffer.nesting == innermost ? depth : 1;
-    };
-  };
-  grow(inInnermost(3));
-  grow([](const Buffer &buffer) { return std::min(countUses(buffer), 2U); });
-  grow(inInnermost(maxDepth));
-  grow([](const Buffer &buffer) { return std::max(countUses(buffer), 2U); });
-  if (mayShare)
-    assignAddresses();
-}
-
-//===----------------------------------------------------------------------===//
-// Addresses
-//===----------------------------------------------------------------------===//
-
-void RingBudget::assignAddresses() {
-  SmallVector<int64_t> sizes = getSizes(), offsets = packing.getOffsets(sizes);
-  for (auto [buffer, start] : llvm::zip(buffers, offsets)) {
-    if (!buffer.channel) {
-      pipe::setMark(launch, pipe::kScratchOffsetAttr, start);
-      continue;
-    }
-    // Every size is a multiple of its alignment, so this leaves no gaps.
-    int64_t offset = start;
-    for (int64_t alignment = bufferAlignment; alignment > 0; alignment /= 2) {
-      for (Value value : buffer.channel.getRings()) {
-        pipe::RingOp ring = pipe::getStorage(value);
-        if (ring.getType().getAlignment() != alignment)
-          continue;
-        ring.setOffset(offset);
-        offset += pipe::countBytes(ring);
-      }
-    }
-  }
-  for (const Handover &handover :
-       findHandovers(buffers, [&](unsigned a, unsigned b) {
-         return overlap(offsets, sizes, a, b);
-       }))
-    insertToken(launch, handover);
-}
+                       ArrayRef<Buffer> buffers, bool mayShare)
+    : tensor(launch, Memory::Tensor,
+             machine.tensorMemoryColumns * tensorColumnBytes,
+             select(buffers, Memory::Tensor), mayShare),
+      shared(launch, Memory::Shared,
+             getSharedLimit(launch, machine, buffers, tensor),
+             select(buffers, Memory::Shared), mayShare) {}
 
 LogicalResult gpuc::placeRings(tile::LaunchOp launch, const Machine &machine,
                                bool mayShare) {
   RingBudget budget(launch, machine, mayShare);
   if (failed(budget.check()))
     return failure();
-  budget.place();
+  budget.tensor.place();
+  budget.shared.place();
   return success();
 }
 
@@ -267,8 +65,12 @@ ArrayAttr gpuc::describeRings(tile::LaunchOp launch) {
     NamedAttrList entry;
     entry.append("location", LocationAttr(ring.getLoc()));
     entry.append("depth", b.getI64IntegerAttr(ring.getDepth()));
-    entry.append("slot_bytes",
-                 b.getI64IntegerAttr(ring.getType().getSlotBytes()));
+    int64_t bytes = ring.getType().getSlotBytes();
+    entry.append("slot_bytes", b.getI64IntegerAttr(bytes));
+    if (ring.getType().isInTensorMemory()) {
+      entry.append("memory", b.getStringAttr("tensor"));
+      entry.append("columns", b.getI64IntegerAttr(bytes / tensorColumnBytes));
+    }
     if (!sharers.empty())
       entry.append("shares_memory_with", b.getArrayAttr(sharers));
     entries.push_back(entry.getDictionary(b.getContext()));

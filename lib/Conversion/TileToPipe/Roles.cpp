@@ -19,8 +19,8 @@ static unsigned getRole(Stream stream) {
 }
 
 StringRef gpuc::getRoleName(unsigned role) {
-  static constexpr std::array<StringLiteral, 6> names = {
-      "compute", "assistant", "load", "store", "fetch", "flush"};
+  static constexpr std::array<StringLiteral, 7> names = {
+      "compute", "assistant", "load", "store", "fetch", "flush", "mma"};
   return names[role];
 }
 
@@ -43,6 +43,9 @@ static unsigned countNeededRegisters(Block &block) {
   for (auto mma : block.getOps<pipe::MmaOp>())
     if (tile::isSplat(mma.getAcc().getDefiningOp()))
       fresh.push_back(tile::countRegisters(mma.getType()));
+  for (auto read : block.getOps<pipe::ReadOp>())
+    if (read.getRing().getType().isInTensorMemory())
+      fresh.push_back(tile::countRegisters(read.getType()));
   llvm::sort(fresh, std::greater());
   unsigned registers = llvm::sum_of(ArrayRef(fresh).take_front(2), 0U);
   for (Type type : block.getArgumentTypes())
@@ -64,11 +67,13 @@ static bool fetchesMuch(tile::LaunchOp launch) {
 RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
                                   unsigned sets) {
   unsigned groups = sets * *launch.getTileWarps() / warpsPerGroup, needed = 0;
-  bool onlyTma = true;
+  bool onlyTma = true, fetches = false;
   launch.walk([&](Block *block) {
     needed = std::max(needed, countNeededRegisters(*block));
-    onlyTma &=
-        llvm::none_of(*block, llvm::IsaPred<pipe::FetchOp, pipe::FlushOp>);
+    fetches |= !block->getOps<pipe::FetchOp>().empty();
+    onlyTma &= llvm::none_of(
+        *block,
+        llvm::IsaPred<pipe::FetchOp, pipe::FlushOp, pipe::AccumulateOp>);
   });
   if (copiesByThreads<pipe::FetchOp>(launch) ||
       copiesByThreads<pipe::FlushOp>(launch)) {
@@ -80,6 +85,10 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
     if (needed <= tight.tiles)
       return tight;
   }
+  // Small fetches need more too, if they are many, but never at a tile's cost.
+  RegisterBudget spare = splitRegisters(machine, groups, copyRegisters);
+  if (fetches && 2 * needed <= spare.tiles)
+    return spare;
   RegisterBudget usual = splitRegisters(machine, groups);
   if (onlyTma && needed + comfortRegisters > usual.tiles)
     return splitRegisters(machine, groups, tightTmaRegisters);
@@ -92,6 +101,8 @@ ArrayAttr gpuc::createRoles(tile::LaunchOp launch, const Machine &machine,
   launch.walk([&](Operation *op) {
     if (std::optional<unsigned> role = pipe::getMark(op, pipe::kRoleAttr))
       members[*role].push_back(op);
+    if (isa<scf::ForOp>(op) && op->hasAttr(pipe::kInTurnAttr))
+      members.try_emplace(kAssistantRole);
   });
   unsigned holders = 1 + members.count(kAssistantRole),
            helpers = members.size() - holders, warps = *launch.getTileWarps();

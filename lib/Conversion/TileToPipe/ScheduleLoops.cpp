@@ -6,6 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accumulators.h"
+#include "Alternation.h"
 #include "Costs.h"
 #include "Handoffs.h"
 #include "LoopSolver.h"
@@ -41,13 +43,16 @@ public:
   LogicalResult run();
 
 private:
+  bool hasIssuer() const { return machine.tensorMemoryColumns > 0; }
   void chooseInstances();
   LogicalResult chooseRoles();
+  void chooseTurns();
   /// Returns whether the assistant got work.
   bool divideLoop(scf::ForOp loop, bool isPinned);
   LoopResources getResources(scf::ForOp loop, unsigned roles);
   llvm::Expected<NamedAttrList> pipeline(Operation *op, int64_t arithmetic);
   void widenBusyChannels(scf::ForOp loop);
+  void settleDepths(scf::ForOp loop);
   Attribute scheduleLoop(Operation *loop);
 
   tile::LaunchOp launch;
@@ -57,6 +62,8 @@ private:
   unsigned instances = 1;
   /// The roles that hold tiles.
   unsigned holders = 1;
+  /// The warpgroups that take the trips of some loops in turn.
+  unsigned turns = 1;
   std::optional<RingBudget> rings;
   std::optional<Liveness> liveness;
   /// The registers for tiles, by the sets of warps that hold some.
@@ -118,7 +125,7 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
            (op == loop && liveness->getLiveIn(loop.getBody()).contains(value))))
         outside.insert(value);
 
-  auto [budget, isNew] = budgets.try_emplace(roles * instances);
+  auto [budget, isNew] = budgets.try_emplace(roles * instances * turns);
   if (isNew)
     budget->second = chooseBudget(launch, machine, budget->first).tiles;
   SmallVector<int64_t, 2> left(roles, budget->second);
@@ -128,7 +135,8 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
         tile::countRegisters(value.getType());
   }
   LoopResources resources{.warps = *launch.getTileWarps(),
-                          .spareBytes = rings->getSpareBytes(*loop.getBody())};
+                          .spareBytes =
+                              rings->shared.getSpareBytes(*loop.getBody())};
   for (int64_t registers : left)
     resources.registers.push_back(std::max<int64_t>(registers, 0));
   if (auto withheld =
@@ -144,7 +152,8 @@ LoopResources LaunchScheduler::getResources(scf::ForOp loop, unsigned roles) {
 //===----------------------------------------------------------------------===//
 
 void LaunchScheduler::chooseInstances() {
-  if (overlap != Overlap::Interleaved)
+  // Two accumulators in tensor memory do as much.
+  if (overlap != Overlap::Interleaved || hasIssuer())
     return;
   std::optional<StringRef> obstacle = findInterleavingObstacle(launch);
   if (!obstacle && !RingBudget(launch, machine, /*mayShare=*/false).fits())
@@ -190,8 +199,9 @@ LogicalResult LaunchScheduler::chooseRoles() {
     return emitError(launch.getLoc(),
                      "role 1 needs tiles that span at most two warpgroups");
   SmallVector<Operation *> loops = findLoops(launch);
-  if (isPinned || (*launch.getTileWarps() == warpsPerGroup && instances == 1 &&
-                   !overlap && !launch.getFallback() && !loops.empty())) {
+  if (isPinned ||
+      (*launch.getTileWarps() == warpsPerGroup && instances == 1 && !overlap &&
+       !hasIssuer() && !launch.getFallback() && !loops.empty())) {
     if (failed(bindOpsToRoles(launch)))
       return failure();
     rings.emplace(launch, machine);
@@ -202,10 +212,40 @@ LogicalResult LaunchScheduler::chooseRoles() {
           divideLoop(loop, isPinned))
         holders = 2;
   }
+  if (holders == 1)
+    chooseTurns();
   assignRoles(launch.getRegion());
   if (holders > 1)
     insertHandoffs(launch);
   return success();
+}
+
+/// A second warpgroup takes every other trip of the loops in which one alone
+/// would be busy for more than half of the tensor cores' time.
+void LaunchScheduler::chooseTurns() {
+  if (!hasIssuer() || *launch.getTileWarps() != warpsPerGroup ||
+      (overlap ? overlap != Overlap::Alternating : launch.getFallback()))
+    return;
+  for (Operation *op : findLoops(launch)) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop || loop->hasAttr(tile::kShortAttr) || !canAlternate(loop))
+      continue;
+    auto graph = llvm::expectedToOptional(LoopGraph::create(loop, machine));
+    if (!graph)
+      continue;
+    int64_t arithmetic = 0, tensor = 0;
+    for (const Node &node : graph->getNodes()) {
+      Cost cost = estimateCost(node, machine);
+      tensor += cost.tensor;
+      arithmetic += node.front()->hasAttr(pipe::kStreamAttr) ? 0 : cost.issue;
+    }
+    if (tensor == 0 || arithmetic <= (overlap ? 0 : tensor / 2) ||
+        !RingBudget(launch, machine).shared.hasRoomFor(countCarriedBytes(loop)))
+      continue;
+    carryThroughRings(loop);
+    loop->setAttr(pipe::kInTurnAttr, UnitAttr::get(loop.getContext()));
+    turns = 2;
+  }
 }
 
 //===----------------------------------------------------------------------===//
@@ -222,21 +262,33 @@ void LaunchScheduler::widenBusyChannels(scf::ForOp loop) {
     if (auto channel = value.getDefiningOp<pipe::ChannelOp>();
         count > 1 && !channel->hasAttr(kPinnedAttr) &&
         int64_t{2} * (count - 1) * channel.getSlotBytes() <=
-            rings->getSpareBytes(*loop.getBody()))
-      (void)rings->reserve({{channel, count}});
+            rings->shared.getSpareBytes(*loop.getBody()))
+      (void)rings->shared.reserve({{channel, count}});
+}
+
+/// Gives the rings of `loop` a slot for each stage, as far as there is room.
+/// Those that two roles use in turn get one or two.
+void LaunchScheduler::settleDepths(scf::ForOp loop) {
+  rings->tensor.deepen(loop, pipe::kMaxStages);
+  if (loop->hasAttr(pipe::kInTurnAttr)) {
+    rings->shared.deepen(loop, 2);
+    for (pipe::ChannelOp channel : findAlternatingChannels(loop))
+      channel->setAttr(kPinnedAttr, UnitAttr::get(loop.getContext()));
+  }
+  rings->shared.deepen(loop, pipe::kMaxStages);
 }
 
 /// Leaves a free number of the order on both sides of each node.
-static void markOrder(const LoopGraph &graph,
-                      const schedule::Schedule &schedule) {
+static void markOrder(const LoopGraph &graph, const LoopSchedule &result) {
   auto order = llvm::to_vector(llvm::seq<unsigned>(graph.getNodes().size()));
   auto rank = [&](unsigned node) {
-    return std::tuple(schedule.phase(node), -schedule.start[node], node);
+    return std::tuple(result.places[node].phase,
+                      -result.solution.schedule.start[node], node);
   };
   llvm::sort(order, [&](unsigned a, unsigned b) { return rank(a) < rank(b); });
   for (auto [position, node] : llvm::enumerate(order)) {
     for (Operation *op : graph.getNodes()[node]) {
-      pipe::setMark(op, pipe::kStageAttr, schedule.trip(node));
+      pipe::setMark(op, pipe::kStageAttr, result.places[node].stage);
       pipe::setMark(op, pipe::kOrderAttr, 2 * position + 1);
     }
   }
@@ -253,14 +305,20 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
   // A prologue repeats the body's arithmetic, and so ptxas's time for it.
   if (!overlap && loop->hasAttr(tile::kShortAttr))
     return llvm::createStringError("it only runs where a mask has its edge");
-  if (!overlap && launch.getFallback() && arithmetic > mostGeneralArithmetic)
+  bool isKeptSmall =
+      !overlap && launch.getFallback() && arithmetic > mostGeneralArithmetic;
+  if (isKeptSmall && !hasIssuer())
     return llvm::createStringError("the general variant is kept small");
   llvm::Expected<LoopGraph> graph = LoopGraph::create(loop, machine);
   if (!graph)
     return graph.takeError();
   widenBusyChannels(loop);
-  llvm::Expected<LoopSchedule> result =
-      solveLoop(*graph, getResources(loop, holders), overlap);
+  if (hasIssuer())
+    settleDepths(loop);
+  LoopResources resources = getResources(loop, holders);
+  resources.turns = loop->hasAttr(pipe::kInTurnAttr) ? turns : 1;
+  resources.keepsTripsWhole = isKeptSmall || resources.turns > 1;
+  llvm::Expected<LoopSchedule> result = solveLoop(*graph, resources, overlap);
   if (!result)
     return result.takeError();
 
@@ -271,11 +329,11 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
         acquire && depth > 0)
       depths.emplace_back(acquire.getChannel().getDefiningOp<pipe::ChannelOp>(),
                           depth);
-  if (failed(rings->reserve(depths)))
+  if (failed(rings->shared.reserve(depths)))
     return llvm::createStringError(
         "shared memory has no room for the depths that its schedule needs");
 
-  markOrder(*graph, schedule);
+  markOrder(*graph, *result);
   if (result->copies > 1)
     takeTurns(*graph, result->problem, schedule, result->copies);
   return result->describe(*graph);
@@ -285,10 +343,12 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
 Attribute LaunchScheduler::scheduleLoop(Operation *loop) {
   SmallVector<Operation *> ops;
   listTripOps(loop, ops);
-  int64_t tensorCycles = 0;
-  for (Operation *op : ops)
-    if (auto mma = dyn_cast<pipe::MmaOp>(op))
-      tensorCycles += countTensorCycles(mma, machine);
+  // Reading its operands can hold up a role that only issues MMAs.
+  int64_t tensorCycles = 0, issuerCycles = 0;
+  for (Operation *op : ops) {
+    tensorCycles += countTensorCycles(op, machine);
+    issuerCycles += isIssuerOp(op) ? estimateCost(op, machine).tensor : 0;
+  }
   llvm::erase_if(ops, [](Operation *op) {
     return pipe::getMark(op, pipe::kRoleAttr) != kComputeRole;
   });
@@ -299,7 +359,17 @@ Attribute LaunchScheduler::scheduleLoop(Operation *loop) {
   if (llvm::Error error = pipeline(loop, cost.alu).moveInto(entry)) {
     entry.append("schedule", b.getStringAttr("sequential"));
     entry.append("reason", b.getStringAttr(llvm::toString(std::move(error))));
-    entry.append("interval", b.getI64IntegerAttr(cost.issue + cost.tensor));
+    entry.append("interval",
+                 b.getI64IntegerAttr(cost.issue + cost.tensor + issuerCycles));
+    loop->removeAttr(pipe::kInTurnAttr);
+  }
+  int64_t trips = 1;
+  if (loop->hasAttr(pipe::kInTurnAttr)) {
+    trips = turns;
+    entry.append("trips_in_turn", b.getI64IntegerAttr(trips));
+    for (pipe::ChannelOp channel :
+         findAlternatingChannels(cast<scf::ForOp>(loop)))
+      channel->setAttr(pipe::kInTurnAttr, b.getUnitAttr());
   }
   int64_t nesting = 0;
   for (Operation *op = loop; (op = op->getParentOfType<LoopLikeOpInterface>());)
@@ -308,10 +378,11 @@ Attribute LaunchScheduler::scheduleLoop(Operation *loop) {
   entry.append("nesting", b.getI64IntegerAttr(nesting));
   if (loop->hasAttr(tile::kShortAttr))
     entry.append("short", b.getBoolAttr(true));
-  entry.append("tensor_cycles", b.getI64IntegerAttr(tensorCycles));
+  entry.append("tensor_cycles", b.getI64IntegerAttr(trips * tensorCycles));
   entry.append("busiest_unit_cycles",
-               b.getI64IntegerAttr(std::max(
-                   {tensorCycles, cost.alu, cost.special, cost.shared})));
+               b.getI64IntegerAttr(
+                   trips * std::max({tensorCycles, issuerCycles, cost.alu,
+                                     cost.special, cost.shared})));
   return entry.getDictionary(launch.getContext());
 }
 

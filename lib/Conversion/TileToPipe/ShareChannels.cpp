@@ -80,7 +80,7 @@ static LogicalResult shareChannels(tile::LaunchOp launch,
   llvm::erase_if(buffers, [&](const Buffer &buffer) {
     return merges.contains(buffer.channel);
   });
-  if (!RingBudget(launch, machine, std::move(buffers)).fits())
+  if (!RingBudget(launch, machine, buffers).fits())
     return failure();
   for (auto [dropped, kept] : merges)
     merge(kept, dropped);
@@ -90,8 +90,9 @@ static LogicalResult shareChannels(tile::LaunchOp launch,
 /// Gives up pipelining the loops that have no room for a trip's tiles at once.
 /// Fails if there are none.
 static LogicalResult makeRoom(tile::LaunchOp launch, const Machine &machine) {
-  SmallVector<Operation *> loops =
-      RingBudget(launch, machine).findCrowdedLoops();
+  RingBudget budget(launch, machine);
+  SmallVector<Operation *> loops = budget.shared.findCrowdedLoops();
+  loops.append(budget.tensor.findCrowdedLoops());
   for (Operation *loop : loops)
     loop->setAttr(pipe::kInOrderAttr, UnitAttr::get(loop->getContext()));
   return failure(loops.empty());

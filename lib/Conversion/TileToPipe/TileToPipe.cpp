@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accumulators.h"
 #include "Mmas.h"
 #include "Transfers.h"
 #include "gpuc/Conversion/Passes.h"
@@ -14,6 +15,7 @@
 #include "gpuc/Dialect/Tile/Assumptions.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Machine.h"
+#include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -35,7 +37,8 @@ class LaunchConversion {
 public:
   LaunchConversion(tile::LaunchOp launch, const Machine &machine)
       : launch(launch), machine(machine), analysis(launch),
-        requirements(launch), transfers(launch, analysis, requirements) {}
+        requirements(launch),
+        transfers(launch, machine, analysis, requirements) {}
 
   void run();
   bool hasRequirements() const { return requirements.hasRequiredAny(); }
@@ -198,6 +201,20 @@ void LaunchConversion::hoistInvariants() {
 // The launch
 //===----------------------------------------------------------------------===//
 
+/// The streams share one warpgroup, and have a warp each. If there are five,
+/// the one that flushes does the stores by TMA too.
+static void limitStreams(tile::LaunchOp launch) {
+  std::map<unsigned, SmallVector<Operation *>> streams;
+  launch.walk([&](Operation *op) {
+    if (std::optional<unsigned> stream = pipe::getMark(op, pipe::kStreamAttr))
+      streams[*stream].push_back(op);
+  });
+  if (streams.size() > warpsPerGroup)
+    for (Operation *op : streams[llvm::to_underlying(pipe::Stream::Store)])
+      pipe::setMark(op, pipe::kStreamAttr,
+                    llvm::to_underlying(pipe::Stream::Flush));
+}
+
 void LaunchConversion::run() {
   SmallVector<Operation *> ops;
   auto unit = UnitAttr::get(launch.getContext());
@@ -207,8 +224,8 @@ void LaunchConversion::run() {
     if (isa<tile::MmaOp, tile::ConvertOp, tile::AccessOpInterface>(op))
       ops.push_back(op);
     usesTensorCores |= tile::runsOnTensorCores(op);
-    if (llvm::none_of(op->getOperandTypes(), tile::isInSharedMemory) &&
-        llvm::none_of(op->getResultTypes(), tile::isInSharedMemory))
+    if (llvm::none_of(op->getOperandTypes(), tile::isInSlot) &&
+        llvm::none_of(op->getResultTypes(), tile::isInSlot))
       scratchBytes = std::max(
           {scratchBytes, getScratchBytes(op), pipe::getAtomicScratchBytes(op)});
   });
@@ -216,16 +233,21 @@ void LaunchConversion::run() {
   pipe::setMark(launch, pipe::kScratchBytesAttr, scratchBytes);
 
   transfers.convertSharedTiles();
+  if (machine.tensorMemoryColumns > 0) {
+    llvm::erase_if(ops, tile::runsOnTensorCores);
+    convertChains(launch, transfers);
+  }
   if (usesTensorCores)
     streamWrites();
+  limitStreams(launch);
   for (Operation *op : ops) {
-    if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
+    if (llvm::any_of(op->getResultTypes(), tile::isInSlot))
       continue;
     if (auto access = dyn_cast<tile::AccessOpInterface>(op)) {
       convertAccess(access);
     } else if (tile::runsOnTensorCores(op)) {
       convertMma(cast<tile::MmaOp>(op), transfers);
-    } else if (tile::isInSharedMemory(op->getOperandTypes()[0])) {
+    } else if (tile::isInSlot(op->getOperandTypes()[0])) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
       auto [ring, slot] = transfers.getBuffer(op->getOperand(0));
       op->replaceAllUsesWith(
@@ -235,7 +257,7 @@ void LaunchConversion::run() {
   }
 
   launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (llvm::any_of(op->getResultTypes(), tile::isInSharedMemory))
+    if (llvm::any_of(op->getResultTypes(), tile::isInSlot))
       op->erase();
   });
   unpackMemRefs();
@@ -283,6 +305,8 @@ struct ConvertTileToPipe
       const Machine *machine = tile::getMachine(launch);
       if (!machine)
         return signalPassFailure();
+      if (machine->tensorMemoryColumns > 0)
+        separateReaders(launch);
       LaunchConversion conversion(launch, *machine);
       conversion.run();
       needsFallback =

@@ -3,6 +3,8 @@
 #include "Transfers.h"
 #include "Rings.h"
 #include "gpuc/Dialect/Tile/Pins.h"
+#include "gpuc/Target/Machine.h"
+#include "gpuc/Target/SharedLayouts.h"
 
 #include "gpuc/Dialect/Pipe/Copies.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
@@ -65,10 +67,10 @@ Value Transfers::declareRing(Location loc, pipe::RingType type) {
   return declare<pipe::RingOp>(loc, type, /*depth=*/1, IntegerAttr());
 }
 
-Value Transfers::declareChannel(Operation *filler, ValueRange rings) {
-  auto channel = declare<pipe::ChannelOp>(filler->getLoc(), /*depth=*/1, rings,
-                                          IntegerAttr());
-  declaredBytes[filler->getBlock()] += channel.getSlotBytes();
+Value Transfers::declareChannel(Location loc, Block *block, ValueRange rings) {
+  auto channel =
+      declare<pipe::ChannelOp>(loc, /*depth=*/1, rings, IntegerAttr());
+  declaredBytes[block] += channel.getSlotBytes();
   return channel;
 }
 
@@ -85,13 +87,22 @@ static void collectUsers(Value tile, SetVector<Operation *> &users) {
   }
 }
 
+/// Whether rows are aligned by their type, given only that the first one is.
+static bool hasAlignedRows(MemRefType type) {
+  return type.getRank() > 1 && type.getLayout().isIdentity() &&
+         !type.isDynamicDim(type.getRank() - 1) &&
+         type.getShape().back() * tile::getStorageBits(type) %
+                 (chunkBytes * 8) ==
+             0;
+}
+
 SmallVector<Transfers::Group, 0> Transfers::findGroups() {
   SmallVector<Group, 0> groups;
   // The groups that more loads may join, by one of their users.
   DenseMap<Operation *, SmallVector<size_t, 2>> open;
   launch.walk([&](Operation *op) {
     if (!isa<tile::LoadOp, tile::ConvertOp>(op) ||
-        !tile::isInSharedMemory(op->getResultTypes()[0]))
+        !tile::isInSlot(op->getResultTypes()[0]))
       return;
     Group group{{{op}}};
     collectUsers(op->getResult(0), group.users);
@@ -102,7 +113,8 @@ SmallVector<Transfers::Group, 0> Transfers::findGroups() {
       // A small side input must not cost a launch its TMA by being unaligned.
       bool isSideInput =
           tile::countBytes(load.getType()) < tile::kMinStreamedBytes &&
-          llvm::all_of(group.users, llvm::IsaPred<tile::ConvertOp>);
+          llvm::all_of(group.users, llvm::IsaPred<tile::ConvertOp>) &&
+          !hasAlignedRows(load.getMemref().getType());
       std::optional<BoxAccess> &boxes = group.members.front().boxes;
       boxes = maps.plan(load, getRingType(load),
                         isSideInput ? Doubts::Avoid : Doubts::RequireOrGuard);
@@ -174,7 +186,7 @@ void Transfers::convert(const Group &group) {
     return declareRing(member.op->getLoc(),
                        getRingType(member.op->getResult(0)));
   });
-  Value channel = declareChannel(last, rings);
+  Value channel = declareChannel(last->getLoc(), last->getBlock(), rings);
   for (const Member &member : group.members)
     applyDepthPin(member.op, channel.getDefiningOp<pipe::ChannelOp>());
 
@@ -197,11 +209,27 @@ void Transfers::convert(const Group &group) {
     b.setInsertionPoint(users.front());
   else
     last->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
-  slot = pipe::WaitOp::create(b, channel);
+  std::optional<Stream> reader;
+  if (machine.tensorMemoryColumns > 0 && isa<tile::MmaOp>(group.users.front()))
+    reader = Stream::Mma;
+  slot = inStream(reader, pipe::WaitOp::create(b, channel));
   b.setInsertionPointAfter(users.back());
-  pipe::ReleaseOp::create(b, channel, slot);
+  inStream(reader, pipe::ReleaseOp::create(b, channel, slot));
   for (auto [member, ring] : llvm::zip(group.members, rings))
     bind(member.op->getResult(0), {ring, slot});
+}
+
+void gpuc::separateReaders(tile::LaunchOp launch) {
+  launch.walk([](tile::LoadOp load) {
+    auto isRead = [](OpOperand &use) {
+      return isa<tile::ConvertOp>(use.getOwner());
+    };
+    if (tile::isInSharedMemory(load.getType()) &&
+        llvm::any_of(load->getUses(), isRead) &&
+        !llvm::all_of(load->getUses(), isRead))
+      load->replaceUsesWithIf(OpBuilder(load).clone(*load)->getResults(),
+                              isRead);
+  });
 }
 
 void Transfers::convertSharedTiles() {
@@ -233,7 +261,7 @@ void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
   tile::AtomicKindAttr reduction = atomic ? atomic.getKindAttr() : nullptr;
   Stream stream = isAllBoxes(boxes) ? Stream::Store : Stream::Flush;
   Value ring = declareRing(b.getLoc(), staging.ring);
-  Value channel = declareChannel(write, ring);
+  Value channel = declareChannel(b.getLoc(), write->getBlock(), ring);
   bool followsRead = analysis.followsRead(write);
   if (followsRead)
     write->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());

@@ -15,17 +15,22 @@
 
 namespace gpuc {
 
+/// Where MMAs have a role of their own, a tile that is also read into registers
+/// is loaded twice, so that each slot has one consumer.
+void separateReaders(tile::LaunchOp launch);
+
 class Transfers {
 public:
-  Transfers(tile::LaunchOp launch, const tile::LaunchAnalysis &analysis,
-            Requirements &requirements)
-      : launch(launch), analysis(analysis), maps(launch, requirements) {}
+  Transfers(tile::LaunchOp launch, const Machine &machine,
+            const tile::LaunchAnalysis &analysis, Requirements &requirements)
+      : launch(launch), machine(machine), analysis(analysis),
+        maps(launch, requirements) {}
 
   struct Buffer {
     mlir::Value ring, slot;
   };
 
-  /// Gives every tile in shared memory a slot. Its users are left as they are.
+  /// Gives every tile in memory a slot. Its users are left as they are.
   void convertSharedTiles();
   Buffer getBuffer(mlir::Value tile) const { return buffers.at(tile); }
 
@@ -34,6 +39,11 @@ public:
   /// The ops are left for the caller to erase.
   mlir::LogicalResult stream(llvm::ArrayRef<tile::AccessOpInterface> writes,
                              int64_t sharedBytes);
+
+  mlir::Value declareRing(mlir::Location loc, pipe::RingType type);
+  /// For a channel whose slots are filled in `block`.
+  mlir::Value declareChannel(mlir::Location loc, mlir::Block *block,
+                             mlir::ValueRange rings);
 
 private:
   struct Member {
@@ -61,10 +71,8 @@ private:
   /// Declarations go to the top of the launch, in the order they are made.
   template <typename Op, typename... Args>
   Op declare(mlir::Location loc, Args &&...args);
-  mlir::Value declareRing(mlir::Location loc, pipe::RingType type);
-  mlir::Value declareChannel(mlir::Operation *filler, mlir::ValueRange rings);
-
   tile::LaunchOp launch;
+  const Machine &machine;
   const tile::LaunchAnalysis &analysis;
   TensorMaps maps;
   mlir::Operation *lastDeclaration = nullptr;

@@ -198,16 +198,15 @@ static unsigned addTurns(Block &point) {
   return 2;
 }
 
-/// Leaves only what counts the slots that `point` takes.
-static void reduceToSkips(Block &point) {
+void gpuc::reduceToSkips(Block &block) {
   DenseSet<Operation *> skips;
-  point.walk([&](Operation *op) {
+  block.walk([&](Operation *op) {
     OpBuilder b(op);
     if (isa<pipe::AcquireOp, pipe::WaitOp>(op))
       skips.insert(pipe::SkipOp::create(b, op->getLoc(), op->getOperand(0),
                                         isa<pipe::AcquireOp>(op)));
   });
-  pipe::slice(point, [&](Operation *op) { return skips.contains(op); });
+  pipe::slice(block, [&](Operation *op) { return skips.contains(op); });
 }
 
 static void interleave(pipe::RoleOp role, scf::ForOp old) {

@@ -25,6 +25,9 @@ void openTurns(tile::LaunchOp launch, unsigned groups);
 /// Why two warpgroups cannot take the points of `launch` in turn, if so.
 std::optional<llvm::StringRef> findInterleavingObstacle(tile::LaunchOp launch);
 
+/// Leaves only what counts the slots that `block` takes.
+void reduceToSkips(mlir::Block &block);
+
 } // namespace gpuc
 
 #endif // GPUC_LIB_CONVERSION_TILETOPIPE_TURNS_H

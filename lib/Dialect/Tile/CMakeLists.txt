@@ -1,8 +1,10 @@
 gpuc_add_mlir_library(GpucTile
+  Analysis/Chains.cpp
   Analysis/Dependences.cpp
   Analysis/Footprint.cpp
   Analysis/LaunchAnalysis.cpp
   Analysis/Lowering.cpp
+  Analysis/Polynomial.cpp
   Analysis/Ranges.cpp
   Analysis/Splits.cpp
   Analysis/Timeline.cpp
@@ -17,23 +19,29 @@ gpuc_add_mlir_library(GpucTile
   IR/TileOps.cpp
   IR/TileTypes.cpp
   Transforms/AddVariants.cpp
+  Transforms/ApplyScales.cpp
   Transforms/AssignLayouts.cpp
   Transforms/CheckSupported.cpp
   Transforms/ChooseOrder.cpp
+  Transforms/ColumnBudget.cpp
   Transforms/DeferReductions.cpp
   Transforms/FoldExponentials.cpp
   Transforms/FoldScales.cpp
   Transforms/Grids.cpp
   Transforms/InferNoWrap.cpp
   Transforms/InlineCalls.cpp
+  Transforms/LagMaxima.cpp
   Transforms/MapToCtas.cpp
   Transforms/MaskRanges.cpp
   Transforms/OrderPoints.cpp
   Transforms/OutlineLaunches.cpp
+  Transforms/PairPoints.cpp
+  Transforms/Parts.cpp
   Transforms/PrefetchLoads.cpp
   Transforms/PromoteSums.cpp
   Transforms/RegisterLayouts.cpp
   Transforms/Rewriting.cpp
+  Transforms/RunningMaximum.cpp
   Transforms/SetTarget.cpp
   Transforms/SkipIdleTrips.cpp
   Transforms/SplitMaskedLoops.cpp

@@ -1,26 +1,9 @@
 """Attention and its gradients in float64, and inputs for the examples that compute them."""
 
-import functools
-
 import numpy as np
 from kernels import DTYPES, Guarded, aligned, wide
 
-import gpuc
-
 BF16 = DTYPES["bf16"]
-
-
-@functools.cache
-def _compile(path):
-    return gpuc.compile(path, target="sm_90a")
-
-
-def build_all(path):
-    """The module in `path`, which ptxas must take without spilling or serialising."""
-    module = _compile(path)
-    for kernel in module.report["kernels"]:
-        assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, []), kernel["name"]
-    return module
 
 
 def normal(rng, shape, pitch=0):

@@ -1,6 +1,7 @@
 """Builds tile programs and their inputs, and runs them in the emulator."""
 
 import functools
+import os
 
 import ml_dtypes
 import numpy as np
@@ -9,14 +10,36 @@ import gpuc
 
 DTYPES = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}
 GUARD = 0xA5
+HOPPER, BLACKWELL = TARGETS = "sm_90a", "sm_100a"
+
+
+class Current:
+    """What the `target` fixture sets."""
+
+    target = os.environ.get("LEAD_TARGET", HOPPER)
 
 
 @functools.cache
-def build(source):
-    """The only function of `source`, which ptxas must take without spilling or serialising."""
-    module = gpuc.compile(source, target="sm_90a")
+def _compile(source, target):
+    return gpuc.compile(source, target=target)
+
+
+def compiled(source, target=None):
+    """The module for `source`, which is text or a path."""
+    return _compile(source, target or Current.target)
+
+
+def build_all(source, target=None):
+    """The same, which ptxas must take without spilling or serialising."""
+    module = compiled(source, target)
     for kernel in module.report["kernels"]:
-        assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, [])
+        assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, []), kernel["name"]
+    return module
+
+
+def build(source, target=None):
+    """Its only function."""
+    module = build_all(source, target)
     (name,) = module
     return module[name]
 

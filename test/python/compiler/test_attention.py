@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from attending import BF16, backward, build_all, check_forward, forward, normal
-from kernels import Guarded, aligned, wide
+from attending import BF16, backward, check_forward, forward, normal
+from kernels import Guarded, aligned, build_all, wide
 
 import gpuc
 

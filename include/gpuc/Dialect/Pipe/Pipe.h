@@ -59,8 +59,16 @@ inline constexpr llvm::StringLiteral kSharedBytesAttr = "pipe.shared_bytes";
 /// same schedule whichever form of the loop each of them takes.
 inline constexpr unsigned kMaxStages = 3;
 
-/// Loads and stores by TMA, and the same by threads.
-enum class Stream : uint8_t { Load, Store, Fetch, Flush };
+/// On a loop whose trips two roles take in turn, and on the channels they use.
+inline constexpr llvm::StringLiteral kInTurnAttr = "pipe.in_turn";
+/// On a launch: the columns of tensor memory that it allocates, and where in
+/// shared memory their address is kept.
+inline constexpr llvm::StringLiteral kTensorColumnsAttr = "pipe.tensor_columns";
+inline constexpr llvm::StringLiteral kTensorBaseOffsetAttr =
+    "pipe.tensor_base_offset";
+
+/// Loads and stores by TMA, the same by threads, and MMAs into tensor memory.
+enum class Stream : uint8_t { Load, Store, Fetch, Flush, Mma };
 
 /// The value of one of the integer attributes above.
 std::optional<unsigned> getMark(mlir::Operation *op, llvm::StringRef name);

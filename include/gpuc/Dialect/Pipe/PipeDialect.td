@@ -12,8 +12,8 @@ def Pipe_Dialect : Dialect {
   let summary = "Warp roles, channels and asynchronous operations";
   let description = [{
     Internal. Storage and synchronisation are separate: a *ring* is a number of
-    equal buffers in shared memory, and a *channel* hands the ownership of ring
-    slots from a producer to a consumer.
+    equal buffers in shared or tensor memory, and a *channel* hands the
+    ownership of ring slots from a producer to a consumer.
 
     ```
     producer:  slot = acquire;  fill the slot;  commit slot
@@ -40,6 +40,8 @@ def Pipe_RingType : Pipe_Type<"Ring", "ring"> {
   let extraClassDeclaration = [{
     const Layout &getLayout() const;
     unsigned getElementBits() const;
+    /// Sizes and addresses there are in bytes too, a whole column at a time.
+    bool isInTensorMemory() const;
     /// Whether a slot is larger than its tile. The rest of it holds zeros.
     bool isPadded() const;
     /// The bytes that a copy of one tile moves.

@@ -66,7 +66,7 @@ def Pipe_DispatchOp : Pipe_Op<"dispatch"> {
 //===----------------------------------------------------------------------===//
 
 def Pipe_RingOp : Pipe_Op<"ring", [Pipe_InLaunch]> {
-  let summary = "Declares `depth` buffers in shared memory";
+  let summary = "Declares `depth` buffers in shared or tensor memory";
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$depth,
                        OptionalAttr<I32Attr>:$offset);
   let results = (outs Pipe_RingType:$result);
@@ -100,7 +100,12 @@ def Pipe_ViewOp : Pipe_Op<"view", [Pipe_InLaunch, Pure]> {
 def Pipe_ChannelOp : Pipe_Op<"channel", [Pipe_InLaunch]> {
   let summary = "Declares a channel that guards the slots of some rings";
   let description = [{
-    `offset` is where the barriers lie in shared memory.
+    `offset` is where the barriers lie in shared memory. All its rings are in
+    the same memory.
+
+    Each slot is given by all the roles that ever give one on that side, unless
+    the channel has `pipe.in_turn`: two equal roles on one side then take its
+    slots alternately, and skip each other's.
   }];
   let arguments = (ins ConfinedAttr<I32Attr, [IntPositive]>:$depth,
                        Variadic<Pipe_RingType>:$rings,
@@ -116,6 +121,11 @@ def Pipe_ChannelOp : Pipe_Op<"channel", [Pipe_InLaunch]> {
     static constexpr int64_t kBarrierBytes = 8;
     /// The shared memory that each slot takes, with its buffers and barriers.
     int64_t getSlotBytes();
+    /// The same for tensor memory.
+    int64_t getTensorSlotBytes();
+    /// A barrier tells only two phases apart. So roles that take one slot in
+    /// turn have a pair of barriers each.
+    unsigned getBarrierPairs();
     /// Sets the depth of the channel and its rings.
     void resize(unsigned depth);
   }];
@@ -127,8 +137,8 @@ def Pipe_RoleOp : Pipe_Op<"role", [
   let summary = "Code that some of a CTA's warps run";
   let description = [{
     The roles of a launch run at the same time. `threads` is a number of whole
-    warps, or 1 for a role that only drives the copy engine and takes one
-    warp. `registers` is the limit for each thread.
+    warps, or 1 for a role that only drives the copy engine or the tensor cores
+    and takes one warp. `registers` is the limit for each thread.
 
     A role of one warpgroup may have several `instances`. Each runs the code on
     tiles of its own, and a slot that one of them takes is skipped by the others.
@@ -183,8 +193,16 @@ def Pipe_ReleaseOp : Pipe_GiveOp<"release"> {
   let summary = "Returns a slot, all reads of which have ended, to the producer";
 }
 
+def Pipe_PeekOp : Pipe_TakeOp<"peek"> {
+  let summary = "Like `pipe.acquire`, but the slot remains the next one";
+  let description = [{
+    A slot keeps its contents. So with a depth of 1, this is how a producer gets
+    back what the consumer has changed, without having to commit it again.
+  }];
+}
+
 def Pipe_SkipOp : Pipe_Op<"skip"> {
-  let summary = "Moves past a slot that another instance of the role takes";
+  let summary = "Moves past a slot that another role or instance takes";
   let description = [{
     Stands for a `pipe.wait`, or with `producer` for a `pipe.acquire`.
   }];
@@ -329,6 +347,33 @@ def Pipe_ClaimedOp : Pipe_Op<"claimed"> {
   let assemblyFormat = "$ring `[` $slot `]` attr-dict `:` qualified(type($ring))";
 }
 
+def Pipe_CancelOp : Pipe_Op<"cancel"> {
+  let summary = "Asks to take over a cluster of the grid that has yet to start";
+  let description = [{
+    The answer lands in the slot, and counts towards its commit. Once one was a
+    refusal, the op must not run again. Both CTAs of a pair run it alike, and
+    get the same answer.
+  }];
+  let arguments = (ins Pipe_RingType:$ring, Pipe_SlotType:$slot,
+                       Pipe_ChannelType:$channel);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` `signals` $channel attr-dict `:` qualified(type($ring))
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kAnswerBytes = 16;
+  }];
+}
+
+def Pipe_CancelledOp : Pipe_Op<"cancelled"> {
+  let summary = "Reads the answer that a `pipe.cancel` has put into a slot";
+  let description = [{
+    If there is `any`, this CTA must do the work of the one numbered `cta`.
+  }];
+  let arguments = (ins Pipe_RingType:$ring, Pipe_SlotType:$slot);
+  let results = (outs I1:$any, I32:$cta);
+  let assemblyFormat = "$ring `[` $slot `]` attr-dict `:` qualified(type($ring))";
+}
+
 def Pipe_PickOp : Pipe_Op<"pick", [Pure]> {
   let summary = "Takes some of each thread's registers as a tile of their own";
   let description = [{
@@ -382,6 +427,48 @@ def Pipe_AwaitOp : Pipe_Op<"await", [AllTypesMatch<["source", "result"]>]> {
   let assemblyFormat = [{
     $source (`holds` `(` $held^ `:` type($held) `)`)? attr-dict `:` type($result)
   }];
+}
+
+def Pipe_AccumulateOp : Pipe_Op<"accumulate", [SameVariadicOperandSize]> {
+  let summary = "Starts `acc = acc + a * b`, where `acc` is in tensor memory";
+  let description = [{
+    `a` is in either memory, and `b` in shared memory. Unless `keep` is true,
+    `acc` counts as zero. Only a role of one thread runs the op, and that role's
+    commits and releases take effect once its earlier ones have ended.
+
+    `scales` are the slots that a block-scaled product needs besides.
+  }];
+  let arguments = (ins Pipe_RingType:$a, Pipe_SlotType:$a_slot,
+                       Pipe_RingType:$b, Pipe_SlotType:$b_slot,
+                       Pipe_RingType:$acc, Pipe_SlotType:$acc_slot, I1:$keep,
+                       Variadic<Pipe_RingType>:$scales,
+                       Variadic<Pipe_SlotType>:$scale_slots,
+                       UnitAttr:$a_unsigned, UnitAttr:$b_unsigned);
+  let assemblyFormat = [{
+    $a `[` $a_slot `]` `,` $b `[` $b_slot `]` `into` $acc `[` $acc_slot `]`
+    `keep` $keep
+    (`scales` `(` $scales^ `[` $scale_slots `]` `:` qualified(type($scales)) `)`)?
+    attr-dict `:` qualified(type($a)) `,` qualified(type($b)) `->`
+    qualified(type($acc))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_RescaleOp : Pipe_Op<"rescale"> {
+  let summary = "Multiplies each row of a slot in tensor memory by a factor";
+  let description = [{
+    `rows` is the layout in which the role would hold the tile, and `factors`
+    has that layout without the columns. With `mostly_one`, a warp first looks
+    whether all its factors are 1.
+  }];
+  let arguments = (ins Pipe_RegisterTile:$factors, Pipe_RingType:$ring,
+                       Pipe_SlotType:$slot, TypeAttr:$rows,
+                       UnitAttr:$mostly_one);
+  let assemblyFormat = [{
+    $ring `[` $slot `]` `by` $factors `as` $rows attr-dict `:`
+    qualified(type($ring)) `,` type($factors)
+  }];
+  let hasVerifier = 1;
 }
 
 #endif // GPUC_DIALECT_PIPE_PIPEOPS_TD

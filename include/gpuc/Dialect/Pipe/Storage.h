@@ -21,12 +21,15 @@ inline bool overlaps(RingOp ring, std::optional<int64_t> offset,
 }
 
 inline bool shareMemory(RingOp a, RingOp b) {
-  return a != b && overlaps(a, b.getOffset(), countBytes(b));
+  return a != b &&
+         a.getType().isInTensorMemory() == b.getType().isInTensorMemory() &&
+         overlaps(a, b.getOffset(), countBytes(b));
 }
 
 inline bool sharesScratch(RingOp ring) {
   mlir::Operation *launch = ring->getParentOp();
-  return overlaps(ring, getMark(launch, kScratchOffsetAttr),
+  return !ring.getType().isInTensorMemory() &&
+         overlaps(ring, getMark(launch, kScratchOffsetAttr),
                   getMark(launch, kScratchBytesAttr).value_or(0));
 }
 

@@ -32,7 +32,12 @@ bool hasWarpMmaTypes(MmaOp mma);
 /// to 64 rows would at least double all its MMAs, more CTAs serve it better.
 bool isWorthWgmma(LaunchOp launch);
 
-/// Whether `op` is an MMA whose layouts make it a wgmma.
+/// Whether a tile of `type` is in shared or tensor memory, where it has a slot.
+inline bool isInSlot(mlir::Type type) {
+  return isInSharedMemory(type) || isInTensorMemory(type);
+}
+
+/// Whether `op` is an MMA whose layouts make it a wgmma or a `tcgen05.mma`.
 bool runsOnTensorCores(mlir::Operation *op);
 
 /// Plans an MMA on padded tiles. The accumulator's padding is its dead slots;

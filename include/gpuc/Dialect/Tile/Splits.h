@@ -10,7 +10,7 @@ namespace gpuc::tile {
 
 /// The shape of an MMA, rounded up to whole instructions.
 struct PaddedShape {
-  PaddedShape(MmaOp mma, Split split);
+  PaddedShape(MmaOp mma, Split split, const Machine &machine);
 
   int64_t m, n, k;
   /// Of the accumulator, per thread.

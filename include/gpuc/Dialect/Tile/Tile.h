@@ -77,6 +77,7 @@ const Layout *getLayout(mlir::Type type);
 /// Whether `type` is a tile with a well-formed layout of that kind.
 bool isInRegisters(mlir::Type type);
 bool isInSharedMemory(mlir::Type type);
+bool isInTensorMemory(mlir::Type type);
 
 mlir::RankedTensorType withLayout(mlir::Type type, const Layout &layout);
 

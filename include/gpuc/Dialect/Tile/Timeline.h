@@ -29,6 +29,14 @@ private:
   llvm::DenseMap<mlir::Operation *, Span> spans;
 };
 
+struct Occupancy {
+  Timeline::Span span;
+  int64_t bytes = 0;
+};
+
+/// The most bytes that are occupied at any one time.
+int64_t countPeakBytes(llvm::ArrayRef<Occupancy> occupancies);
+
 /// That `user` reads a copy of `tile` in shared memory. The copy is made where
 /// the tile is defined, and serves all the uses that want the same `type`.
 struct SharedUse {

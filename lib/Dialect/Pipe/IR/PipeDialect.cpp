@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Target/SharedLayouts.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -39,8 +40,9 @@ void pipe::setMark(Operation *op, StringRef name, unsigned value) {
 
 LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
                                RankedTensorType tile) {
-  if (!tile::isInSharedMemory(tile))
-    return emitError() << "a ring holds tiles with a shared layout";
+  if (!tile::isInSharedMemory(tile) && !tile::isInTensorMemory(tile))
+    return emitError()
+           << "a ring holds tiles with a layout in shared or tensor memory";
   if (!tile::isValidTile(tile))
     return emitError() << "a ring cannot hold " << tile;
   return success();
@@ -54,6 +56,8 @@ unsigned RingType::getElementBits() const {
   return tile::getStorageBits(getTile());
 }
 
+bool RingType::isInTensorMemory() const { return getLayout().isTensorMemory(); }
+
 bool RingType::isPadded() const {
   return !llvm::equal(getLayout().inputSizes(), getTile().getShape());
 }
@@ -63,10 +67,13 @@ int64_t RingType::getTileBytes() const {
 }
 
 int64_t RingType::getAlignment() const {
-  return sharedAlignment(getLayout(), getElementBits());
+  return isInTensorMemory() ? tensorAlignment
+                            : sharedAlignment(getLayout(), getElementBits());
 }
 
 int64_t RingType::getSlotBytes() const {
-  return llvm::alignTo(sharedBytes(getLayout(), getElementBits()),
+  return llvm::alignTo(isInTensorMemory()
+                           ? tensorBytes(getLayout(), getElementBits())
+                           : sharedBytes(getLayout(), getElementBits()),
                        getAlignment());
 }

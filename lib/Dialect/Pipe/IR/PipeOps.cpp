@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Layout/Distribution.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/IR/Builders.h"
@@ -51,15 +52,32 @@ LogicalResult ChannelOp::verify() {
     auto ring = value.getDefiningOp<RingOp>();
     if (!ring || ring.getDepth() != getDepth())
       return emitOpError("can guard only a 'pipe.ring' of its own depth");
+    if (ring.getType().isInTensorMemory() !=
+        cast<RingType>(getRings().front().getType()).isInTensorMemory())
+      return emitOpError("must have all its rings in one memory");
   }
   return success();
 }
 
-int64_t ChannelOp::getSlotBytes() {
-  int64_t bytes = 2 * kBarrierBytes;
-  for (Type ring : getRings().getTypes())
-    bytes += cast<RingType>(ring).getSlotBytes();
+static int64_t sumSlotBytes(ChannelOp channel, bool inTensorMemory) {
+  int64_t bytes = 0;
+  for (Type type : channel.getRings().getTypes())
+    if (auto ring = cast<RingType>(type);
+        ring.isInTensorMemory() == inTensorMemory)
+      bytes += ring.getSlotBytes();
   return bytes;
+}
+
+int64_t ChannelOp::getSlotBytes() {
+  return 2 * kBarrierBytes + sumSlotBytes(*this, /*inTensorMemory=*/false);
+}
+
+int64_t ChannelOp::getTensorSlotBytes() {
+  return sumSlotBytes(*this, /*inTensorMemory=*/true);
+}
+
+unsigned ChannelOp::getBarrierPairs() {
+  return (*this)->hasAttr(kInTurnAttr) ? std::max(getDepth(), 2U) : getDepth();
 }
 
 void ChannelOp::resize(unsigned depth) {
@@ -83,9 +101,10 @@ LogicalResult pipe::emitSharedMemoryError(tile::LaunchOp launch, int64_t bytes,
                              << " bytes of shared memory, and a CTA has "
                              << limit << "; use smaller tiles";
   for (auto ring : launch.getOps<RingOp>())
-    error.attachNote(ring.getLoc())
-        << ring.getDepth() * ring.getType().getSlotBytes() << " bytes for "
-        << Type(ring.getType().getTile().dropEncoding());
+    if (!ring.getType().isInTensorMemory())
+      error.attachNote(ring.getLoc())
+          << ring.getDepth() * ring.getType().getSlotBytes() << " bytes for "
+          << Type(ring.getType().getTile().dropEncoding());
   return error;
 }
 
@@ -159,5 +178,33 @@ LogicalResult MmaOp::verify() {
     return emitOpError("needs a slot with a ring, and none with registers");
   if (!tile::areTensorCoreTypes(getATile(), getBTile(), getType()))
     return emitOpError("has types that the tensor cores do not take");
+  return success();
+}
+
+LogicalResult AccumulateOp::verify() {
+  if (getB().getType().isInTensorMemory() ||
+      !getAcc().getType().isInTensorMemory())
+    return emitOpError(
+        "needs `b` in shared memory, and its accumulator in tensor memory");
+  if (getScales().empty() &&
+      !tile::areTensorCoreTypes(getA().getType().getTile(),
+                                getB().getType().getTile(),
+                                getAcc().getType().getTile()))
+    return emitOpError("has types that the tensor cores do not take");
+  return success();
+}
+
+LogicalResult RescaleOp::verify() {
+  RingType ring = getRing().getType();
+  if (!ring.isInTensorMemory() || !ring.getTile().getElementType().isF32() ||
+      !tile::isInRegisters(getRows()) || ring.getTile().getRank() != 2)
+    return emitOpError("needs a matrix of f32 in tensor memory");
+  auto rows = cast<RankedTensorType>(getRows());
+  if (failed(verifySameTile(*this, ring, rows)))
+    return failure();
+  if (!getFactors().getType().getElementType().isF32() ||
+      *tile::getLayout(getFactors().getType()) !=
+          dropAxes(*tile::getLayout(rows), {1}))
+    return emitOpError("needs each row's factor in the thread of that row");
   return success();
 }

@@ -76,7 +76,8 @@ private:
 
 } // namespace
 
-Expansion::Expansion(scf::ForOp loop) : loop(loop) {
+Expansion::Expansion(scf::ForOp loop)
+    : loop(loop), ops(getIssueOrder(*loop.getBody())) {
   // A role starts with its own first stage, which its scalar code joins.
   unsigned first = UINT_MAX;
   for (Operation &op : *loop.getBody())
@@ -86,13 +87,7 @@ Expansion::Expansion(scf::ForOp loop) : loop(loop) {
         std::min(getMark(&op, kStageAttr).value_or(first) - first, kMaxStages);
     stages[&op] = stage;
     lastStage = std::max(lastStage, stage);
-    ops.push_back(&op);
   }
-  llvm::sort(ops, [](Operation *a, Operation *b) {
-    std::optional<unsigned> x = getMark(a, kOrderAttr),
-                            y = getMark(b, kOrderAttr);
-    return x != y ? x < y : a->isBeforeInBlock(b);
-  });
   for (Operation *op : ops) {
     op->removeAttr(kStageAttr);
     op->removeAttr(kOrderAttr);

@@ -1,6 +1,8 @@
 //===- Slice.cpp - The part of a program that some ops need ---------------===//
 
 #include "gpuc/Dialect/Pipe/Slice.h"
+
+#include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -13,6 +15,17 @@ SetVector<Value> pipe::getInputs(Operation *op) {
   SetVector<Value> inputs(op->operand_begin(), op->operand_end());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);
   return inputs;
+}
+
+SmallVector<Operation *> pipe::getIssueOrder(Block &body) {
+  auto ops =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  llvm::sort(ops, [](Operation *a, Operation *b) {
+    std::optional<unsigned> x = getMark(a, kOrderAttr),
+                            y = getMark(b, kOrderAttr);
+    return x != y ? x < y : a->isBeforeInBlock(b);
+  });
+  return ops;
 }
 
 static SetVector<Operation *>

@@ -1,9 +1,11 @@
 //===- Splits.cpp - How warpgroups can share MMAs -------------------------===//
 
 #include "gpuc/Dialect/Tile/Splits.h"
+#include "gpuc/Dialect/Tile/Chains.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/Registers.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -17,34 +19,54 @@ using namespace gpuc::tile;
 static constexpr Split splits[] = {{2, 1}, {3, 1}, {1, 1}, {4, 1},
                                    {1, 2}, {2, 2}, {1, 3}, {1, 4}};
 
+/// The same where accumulators are in tensor memory. There, splitting columns
+/// costs nothing unless rows are reduced.
+static constexpr Split rowSplits[] = {{2, 1}, {1, 1}, {3, 1}, {1, 2},
+                                      {2, 2}, {4, 1}, {1, 3}, {1, 4}};
+static constexpr Split elementSplits[] = {{2, 1}, {1, 2}, {1, 1}, {3, 1},
+                                          {2, 2}, {1, 3}, {4, 1}, {1, 4}};
+
 /// What a loop is taken to repeat its body.
 static constexpr double nominalTrips = 16;
 
-PaddedShape::PaddedShape(MmaOp mma, Split split) {
+PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {
+  bool isWgmma = machine.tensorMemoryColumns == 0;
   ArrayRef<int64_t> a = mma.getA().getType().getShape();
-  m = llvm::alignTo(a[0], int64_t{64} * split.rows);
+  m = llvm::alignTo(a[0], (isWgmma ? 64 : tensorLanes) * split.rows);
   k = llvm::alignTo(a[1], 256 / getStorageBits(mma.getA().getType()));
   // Beyond the widest instruction, a warpgroup's columns must halve evenly.
   int64_t columns =
       llvm::divideCeil(mma.getType().getDimSize(1), split.columns);
-  n = llvm::alignTo(columns, columns > 256 ? 16 : 8) * split.columns;
+  n = llvm::alignTo(columns, isWgmma && columns <= 256 ? 8 : 16) *
+      split.columns;
   registers = m * n / (int64_t{split.groups()} * threadsPerGroup);
 }
 
 namespace {
 /// What a launch asks of the registers.
 struct Demand {
-  explicit Demand(LaunchOp launch);
+  Demand(LaunchOp launch, const Machine &machine);
 
   SmallVector<std::pair<MmaOp, double>> mmas;
   /// The most that a loop carries, and that one of its MMAs adds to that.
   int64_t carriedBytes = 0;
-  bool hasAssistant = false;
+  bool hasAssistant = false, combines = false;
 };
 } // namespace
 
-Demand::Demand(LaunchOp launch) {
+Demand::Demand(LaunchOp launch, const Machine &machine) {
+  // In tensor memory, only the end of a chain takes registers.
+  DenseSet<Value> passed, ends;
+  if (machine.tensorMemoryColumns > 0) {
+    for (const Chain &chain : findChains(launch, suitsTensorCores)) {
+      chain.walk(
+          [&](const Chain::Step &step) { passed.insert(step.getResult()); });
+      ends.insert(chain.getResult());
+    }
+  }
+
   launch.walk([&](Operation *op) {
+    combines |= isa<ReduceOp, ScanOp>(op);
     if (auto role = op->getAttrOfType<IntegerAttr>(kRoleAttr))
       hasAssistant |= !role.getValue().isZero();
     if (auto mma = dyn_cast<MmaOp>(op); mma && suitsTensorCores(mma)) {
@@ -54,10 +76,12 @@ Demand::Demand(LaunchOp launch) {
       mmas.emplace_back(mma, weight);
     } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       int64_t carried = 0, fresh = 0;
-      for (Type type : llvm::make_filter_range(loop.getResultTypes(), isTile))
-        carried += countBytes(type);
+      for (Value value : loop.getResults())
+        if (isTile(value.getType()) && !passed.contains(value))
+          carried += countBytes(value.getType());
       for (auto inner : loop.getOps<MmaOp>())
-        if (isSplat(inner.getAcc().getDefiningOp()))
+        if (passed.contains(inner) ? ends.contains(inner)
+                                   : isSplat(inner.getAcc().getDefiningOp()))
           fresh = std::max(fresh, countBytes(inner.getType()));
       carriedBytes = std::max(carriedBytes, carried + fresh);
     }
@@ -66,18 +90,21 @@ Demand::Demand(LaunchOp launch) {
 
 SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
                                           const Machine &machine) {
-  Demand demand(launch);
+  Demand demand(launch, machine);
+  bool isWgmma = machine.tensorMemoryColumns == 0;
   std::optional<Overlap> overlap = getPinnedOverlap(launch);
   SmallVector<SplitOption> options;
   if (std::optional<Split> pinned = getPinnedSplit(launch)) {
-    options.push_back({*pinned, overlap == Overlap::Interleaved});
+    options.push_back({*pinned, isWgmma && overlap == Overlap::Interleaved});
   } else {
     // Interleaved points cannot be handed out on demand.
     if ((overlap ? overlap == Overlap::Interleaved
                  : !launch->hasAttr(kUnevenAttr)) &&
-        !demand.hasAssistant)
+        !demand.hasAssistant && isWgmma)
       options.push_back({Split(), /*isInterleaved=*/true});
-    for (Split split : splits)
+    for (Split split : isWgmma           ? splits
+                       : demand.combines ? rowSplits
+                                         : elementSplits)
       if (!demand.hasAssistant || split.groups() <= 2)
         options.push_back({split});
   }
@@ -90,7 +117,7 @@ SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
                      (demand.hasAssistant && groups <= 2);
     option.registers = splitRegisters(machine, groups << isDoubled).tiles;
     for (auto [mma, weight] : demand.mmas) {
-      PaddedShape shape(mma, option.split);
+      PaddedShape shape(mma, option.split, machine);
       misfits += shape.registers > option.registers;
       option.work += weight * static_cast<double>(shape.m * shape.n * shape.k);
     }

@@ -18,11 +18,7 @@ Timeline::Timeline(LaunchOp launch) {
 
 int64_t tile::countPeakBytes(const Timeline &timeline,
                              ArrayRef<SharedUse> uses) {
-  struct Copy {
-    Timeline::Span span;
-    int64_t bytes = 0;
-  };
-  DenseMap<std::pair<Value, Type>, Copy> copies;
+  DenseMap<std::pair<Value, Type>, Occupancy> copies;
   for (SharedUse use : uses) {
     // Leaving a region, or a trip of a loop, ends what was defined in it.
     Operation *last = use.user, *first = use.tile.getDefiningOp();
@@ -32,12 +28,16 @@ int64_t tile::countPeakBytes(const Timeline &timeline,
         timeline.getSpan(first ? first : last->getParentOp(), last);
     if (first)
       span.begin = timeline.getSpan(first, first).end;
-    Copy &copy = copies[{use.tile, use.type}];
+    Occupancy &copy = copies[{use.tile, use.type}];
     copy = {{span.begin, std::max(span.end, copy.span.end)}, use.bytes};
   }
 
+  return countPeakBytes(llvm::to_vector(llvm::make_second_range(copies)));
+}
+
+int64_t tile::countPeakBytes(ArrayRef<Occupancy> occupancies) {
   SmallVector<std::pair<unsigned, int64_t>> changes;
-  for (const Copy &copy : llvm::make_second_range(copies))
+  for (const Occupancy &copy : occupancies)
     changes.append(
         {{copy.span.begin, copy.bytes}, {copy.span.end + 1, -copy.bytes}});
   llvm::sort(changes);

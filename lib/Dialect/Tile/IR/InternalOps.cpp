@@ -12,7 +12,8 @@ OpFoldResult ConvertOp::fold(FoldAdaptor) {
 
 LogicalResult ConvertOp::verify() {
   Type source = getSource().getType();
-  if ((isInRegisters(source) && isInSharedMemory(getType())) ||
+  if ((isInRegisters(source) &&
+       (isInSharedMemory(getType()) || isInTensorMemory(getType()))) ||
       (isInRegisters(getType()) &&
        (isInRegisters(source) || isInSharedMemory(source))))
     return success();

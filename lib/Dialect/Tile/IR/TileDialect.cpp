@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Tile/Assumptions.h"
 #include "gpuc/Dialect/Tile/Pins.h"
+#include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 #include "gpuc/Target/Machine.h"
 
@@ -72,7 +73,8 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attr) {
-  if (attr.getName() == kIndependentAttr || attr.getName() == kAssumptionAttr)
+  if (attr.getName() == kIndependentAttr || attr.getName() == kAssumptionAttr ||
+      attr.getName() == kMostlyIdentityAttr)
     return success();
   if (std::optional<LogicalResult> result = verifyPin(op, attr))
     return *result;

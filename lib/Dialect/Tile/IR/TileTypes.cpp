@@ -61,15 +61,24 @@ const Layout *tile::getLayout(Type type) {
 
 bool tile::isInRegisters(Type type) {
   const Layout *layout = getLayout(type);
-  return layout && !layout->isShared() &&
+  return layout && !layout->isShared() && !layout->isTensorMemory() &&
          layout->shape() == cast<ShapedType>(type).getShape();
+}
+
+/// A layout in memory may be padded.
+static bool hasRoomFor(const Layout &layout, Type type) {
+  return llvm::equal(layout.inputSizes(), cast<ShapedType>(type).getShape(),
+                     std::greater_equal());
 }
 
 bool tile::isInSharedMemory(Type type) {
   const Layout *layout = getLayout(type);
-  return layout && layout->isShared() &&
-         llvm::equal(layout->inputSizes(), cast<ShapedType>(type).getShape(),
-                     std::greater_equal());
+  return layout && layout->isShared() && hasRoomFor(*layout, type);
+}
+
+bool tile::isInTensorMemory(Type type) {
+  const Layout *layout = getLayout(type);
+  return layout && layout->isTensorMemory() && hasRoomFor(*layout, type);
 }
 
 RankedTensorType tile::withLayout(Type type, const Layout &layout) {

@@ -1,12 +1,16 @@
 //===- TensorCores.cpp - Placing MMAs and their operands ------------------===//
 
 #include "TensorCores.h"
+#include "ColumnBudget.h"
 
+#include "gpuc/Dialect/Tile/Chains.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Splits.h"
 #include "gpuc/Dialect/Tile/Timeline.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
+#include "gpuc/Target/Tcgen05.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
@@ -34,17 +38,23 @@ class Placement {
 public:
   Placement(LaunchOp launch, const Machine &machine, int64_t sharedBytes)
       : launch(launch), machine(machine), analysis(launch), timeline(launch),
-        sharedBytes(sharedBytes) {}
+        columns(timeline, machine), sharedBytes(sharedBytes) {}
 
   MmaPlacement run();
 
 private:
+  bool hasTensorMemory() const { return machine.tensorMemoryColumns > 0; }
+  void placeChains(const SplitOption &option);
   /// Returns why it cannot, if so.
   std::optional<StringRef> plan(MmaOp mma, const SplitOption &option);
   /// The type of the left operand in registers, or null if it is better not
   /// there.
   RankedTensorType getHeldType(MmaOp mma, const SplitOption &option);
   void hold(OpOperand &operand, RankedTensorType type);
+  /// The same for tensor memory, in which it then has room.
+  RankedTensorType getTensorMemoryType(MmaOp mma, Split split);
+  void moveToTensorMemory(OpOperand &operand, RankedTensorType type,
+                          Split split);
   LoadOp getStreamedLoad(Value tile);
   /// The operand's type in shared memory, or null if it has none.
   RankedTensorType getOperandType(Value operand, ArrayRef<int64_t> padded,
@@ -59,11 +69,12 @@ private:
   const Machine &machine;
   LaunchAnalysis analysis;
   Timeline timeline;
+  ColumnBudget columns;
   int64_t sharedBytes;
   SmallVector<SharedUse> uses;
   SmallVector<std::pair<OpOperand *, RankedTensorType>> operands;
   llvm::MapVector<Value, Layout> accumulators;
-  /// The copies in shared memory of a tile, by their type.
+  /// The copies in memory of a tile, by their type.
   DenseMap<std::pair<Value, Type>, Value> buffers;
   MmaPlacement result;
 };
@@ -72,16 +83,20 @@ private:
 
 LoadOp Placement::getStreamedLoad(Value tile) {
   auto load = tile.getDefiningOp<LoadOp>();
-  return load && analysis.canStream(load) ? load : nullptr;
+  // The role that stores does not see a load end that only the MMAs wait for.
+  return load && analysis.canStream(load) &&
+                 !(hasTensorMemory() && analysis.precedesWrite(load))
+             ? load
+             : nullptr;
 }
 
 RankedTensorType Placement::getOperandType(Value operand,
                                            ArrayRef<int64_t> padded,
                                            unsigned kAxis,
                                            unsigned maxSwizzle) {
-  // Only 16-bit operands can lie either way round, and so keep their source's.
+  // Some operands can lie either way round, and so keep their source's.
   unsigned bits = getStorageBits(operand.getType()), axis = kAxis;
-  if (bits == 16) {
+  if (bits == 16 || (bits == 8 && hasTensorMemory())) {
     Source source(operand);
     auto access = source.tile.getDefiningOp<AccessOpInterface>();
     axis = (access ? getContiguousAxis(access).value_or(1) : 1) ^
@@ -116,7 +131,7 @@ void Placement::moveToShared(OpOperand &operand, RankedTensorType type) {
 /// With 16 bits, it has the layout of an accumulator.
 RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
   RankedTensorType type = mma.getA().getType();
-  PaddedShape shape(mma, option.split);
+  PaddedShape shape(mma, option.split, machine);
   Source source(mma.getA());
   Operation *maker = source.tile.getDefiningOp();
   if (auto loop = dyn_cast<scf::ForOp>(mma->getParentOp());
@@ -146,22 +161,97 @@ void Placement::hold(OpOperand &operand, RankedTensorType type) {
   operand.set(ConvertOp::create(b, type, suggested));
 }
 
+RankedTensorType Placement::getTensorMemoryType(MmaOp mma, Split split) {
+  Value a = mma.getA();
+  Operation *maker = a.getDefiningOp();
+  PaddedShape shape(mma, split, machine);
+  if (Source(a).tile != a || isa_and_present<AccessOpInterface>(maker) ||
+      shape.k != mma.getA().getType().getDimSize(1) ||
+      !rowLayout(shape.m, shape.k, split.rows, split.columns))
+    return {};
+  Block *block = a.getParentBlock();
+  Layout layout = tensorMemoryLayout(shape.m, shape.k);
+  if (failed(columns.take(maker ? maker : &block->front(),
+                          block->findAncestorOpInBlock(*mma),
+                          tensorBytes(layout, getStorageBits(a.getType())),
+                          /*isOptional=*/true)))
+    return {};
+  return withLayout(a.getType(), layout);
+}
+
+void Placement::moveToTensorMemory(OpOperand &operand, RankedTensorType type,
+                                   Split split) {
+  Value tile = operand.get();
+  Value &buffer = buffers[{tile, type}];
+  if (!buffer) {
+    ImplicitLocOpBuilder b(tile.getLoc(), launch.getContext());
+    b.setInsertionPointAfterValue(tile);
+    auto write = ConvertOp::create(b, type, tile);
+    Coordinates padded = getLayout(type)->inputSizes();
+    hold(write.getSourceMutable(),
+         withLayout(type, withShape(*rowLayout(padded[0], padded[1], split.rows,
+                                               split.columns),
+                                    type.getShape())));
+    buffer = write;
+  }
+  operand.set(buffer);
+}
+
+/// Finds the MMAs that a role of their own cannot run, or whose accumulators
+/// have no room.
+void Placement::placeChains(const SplitOption &option) {
+  auto isEligible = [&](MmaOp mma) {
+    if (!suitsTensorCores(mma))
+      return false;
+    for (Operation *op = mma->getParentOp(); op != launch;
+         op = op->getParentOp())
+      if (analysis.needsComputeRole(op))
+        result.obstacles[mma] = "whether it runs depends on a tile";
+    return !result.obstacles.contains(mma);
+  };
+  for (const Chain &chain : findChains(launch, isEligible)) {
+    SmallVector<MmaOp> mmas;
+    chain.walk([&](const Chain::Step &step) {
+      if (auto mma = dyn_cast<MmaOp>(step.op))
+        mmas.push_back(mma);
+    });
+    PaddedShape shape(mmas.front(), option.split, machine);
+    if (failed(
+            columns.take(chain.steps.front().op, chain.getReader(),
+                         tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32),
+                         /*isOptional=*/false)))
+      for (MmaOp mma : mmas)
+        result.obstacles[mma] =
+            "tensor memory has no room left for its accumulator";
+  }
+}
+
 std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
   Split split = option.split;
-  PaddedShape shape(mma, split);
+  PaddedShape shape(mma, split, machine);
   if (shape.registers > option.registers)
     return "its accumulator does not fit in the registers";
   Layout layout =
-      withShape(*accumulatorLayout(shape.m, shape.n, split.rows, split.columns),
+      withShape(*(hasTensorMemory() ? rowLayout : accumulatorLayout)(
+                    shape.m, shape.n, split.rows, split.columns),
                 mma.getType().getShape());
 
-  RankedTensorType a = getHeldType(mma, option), b;
+  auto hasPlan = [&](RankedTensorType a, RankedTensorType b) {
+    return hasTensorMemory()
+               ? planTcgen05(tensorMemoryLayout(shape.m, shape.n),
+                             *getLayout(a), *getLayout(b), getStorageBits(b))
+                     .has_value()
+               : planMma(withLayout(mma.getType(), layout), a, b).has_value();
+  };
+  RankedTensorType a = hasTensorMemory() ? getTensorMemoryType(mma, split)
+                                         : getHeldType(mma, option),
+                   b;
   if (!a)
     a = getOperandType(mma.getA(), {shape.m, shape.k}, 1, 128);
   // Warpgroups that split the columns need blocks that they can each start on.
   for (unsigned swizzle = 128; a && !b && swizzle >= chunkBytes; swizzle /= 2)
     if (auto type = getOperandType(mma.getB(), {shape.k, shape.n}, 0, swizzle);
-        type && planMma(withLayout(mma.getType(), layout), a, type))
+        type && hasPlan(a, type))
       b = type;
   if (!b)
     return "no instruction has its shape";
@@ -189,14 +279,18 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
 
 MmaPlacement Placement::run() {
   SplitOption option = getUntriedChoice(listSplits(launch, machine));
+  if (hasTensorMemory())
+    placeChains(option);
   launch.walk([&](MmaOp mma) {
-    if (suitsTensorCores(mma))
+    if (suitsTensorCores(mma) && !result.obstacles.contains(mma))
       if (std::optional<StringRef> obstacle = plan(mma, option))
         result.obstacles[mma] = *obstacle;
   });
   for (auto [operand, type] : operands) {
     if (isInSharedMemory(type))
       moveToShared(*operand, type);
+    else if (isInTensorMemory(type))
+      moveToTensorMemory(*operand, type, option.split);
     else
       hold(*operand, type);
   }

@@ -1,0 +1,42 @@
+//===- ColumnBudget.cpp - What fits in tensor memory ----------------------===//
+
+#include "ColumnBudget.h"
+
+#include "gpuc/Target/Machine.h"
+#include "gpuc/Target/TensorMemory.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+
+ColumnBudget::ColumnBudget(const Timeline &timeline, const Machine &machine)
+    : timeline(timeline),
+      capacity(machine.tensorMemoryColumns * tensorColumnBytes) {}
+
+/// The loop around `op`, if it has no other inside.
+static Operation *getInnermostLoop(Operation *op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  return loop && !loop.getBody()
+                      ->walk([](LoopLikeOpInterface) {
+                        return WalkResult::interrupt();
+                      })
+                      .wasInterrupted()
+             ? loop
+             : nullptr;
+}
+
+LogicalResult ColumnBudget::take(Operation *first, Operation *last,
+                                 int64_t bytes, bool isOptional) {
+  bytes = llvm::alignTo(bytes, tensorAlignment);
+  Operation *loop = getInnermostLoop(first);
+  inOrder.push_back({timeline.getSpan(first, last), bytes});
+  pipelined.push_back(
+      {loop ? timeline.getSpan(loop, loop) : inOrder.back().span, bytes});
+  if (countPeakBytes(isOptional ? pipelined : inOrder) <= capacity)
+    return success();
+  inOrder.pop_back();
+  pipelined.pop_back();
+  return failure();
+}
