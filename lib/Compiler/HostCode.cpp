@@ -7,7 +7,9 @@
 
 #include "HostCode.h"
 
+#include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Runtime/Scratch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -263,7 +265,10 @@ std::optional<ValueId> Translation::translateValue(Operation *op) {
         return extend(HostOp::ExtS, add({HostOp::MaxS, {id, negated}}), type);
       })
       .Case([&](ub::PoisonOp) { return getConstant(0); })
-      .Case([&](tile::SmCountOp) { return add({HostOp::SmCount}); })
+      .Case([&](tile::SmCountOp) {
+        return add({op->hasAttr(tile::kLimitOnlyAttr) ? HostOp::SmLimit
+                                                      : HostOp::SmCount});
+      })
       .Case([&](memref::ExtractAlignedPointerAsIndexOp pointer) {
         return query(HostOp::Address, pointer.getSource());
       })
@@ -363,7 +368,9 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
   ValueId one = getConstant(1);
   variant.grid = {ids.at(op.getGrid()), one, one};
   variant.block = {op.getThreads(), 1, 1};
+  variant.cluster = {pipe::isPaired(op) ? 2U : 1U, 1, 1};
   variant.sharedBytes = op.getSharedBytes();
+  variant.awaitsPriorGrid = op->hasAttr("awaits_prior_grid");
   for (Value argument : op.getArgs()) {
     auto map = argument.getDefiningOp<pipe::TensorMapOp>();
     if (!map) {

@@ -70,10 +70,10 @@ struct Choice {
 
 class Launcher {
 public:
-  Launcher(const BoundCall &call, Driver &driver, uint32_t smCount,
+  Launcher(const BoundCall &call, Driver &driver, Sms sms,
            llvm::ArrayRef<uint64_t> scratch)
       : function(*call.function), driver(driver),
-        values(evaluateHostValues(call, smCount, scratch)) {}
+        values(evaluateHostValues(call, sms, scratch)) {}
 
   Error run();
 
@@ -218,13 +218,14 @@ Error Launcher::run() {
   return Error::success();
 }
 
-uint32_t limitSms(uint32_t smCount, uint32_t smLimit) {
-  return smLimit == 0 ? smCount : std::min(smCount, smLimit);
+Sms limitSms(uint32_t smCount, uint32_t smLimit) {
+  bool areLimited = smLimit != 0 && smLimit < smCount;
+  return {areLimited ? smLimit : smCount, areLimited};
 }
 
-Error placeScratch(const BoundCall &call, Driver &driver, uint32_t smCount,
+Error placeScratch(const BoundCall &call, Driver &driver, Sms sms,
                    llvm::SmallVectorImpl<uint64_t> &addresses) {
-  llvm::Expected<WorkspacePlan> plan = planWorkspace(call, smCount);
+  llvm::Expected<WorkspacePlan> plan = planWorkspace(call, sms);
   if (!plan)
     return plan.takeError();
   uint64_t base = 0;
@@ -239,12 +240,12 @@ Error placeScratch(const BoundCall &call, Driver &driver, uint32_t smCount,
 } // namespace
 
 Error runCall(const BoundCall &call, Driver &driver, uint32_t smLimit) {
-  uint32_t smCount = limitSms(driver.getSmCount(), smLimit);
+  Sms sms = limitSms(driver.getSmCount(), smLimit);
   llvm::SmallVector<uint64_t, 4> scratch;
   if (!call.function->scratch.empty())
-    if (Error error = placeScratch(call, driver, smCount, scratch))
+    if (Error error = placeScratch(call, driver, sms, scratch))
       return error;
-  return Launcher(call, driver, smCount, scratch).run();
+  return Launcher(call, driver, sms, scratch).run();
 }
 
 llvm::Expected<uint64_t> getWorkspaceBytes(const BoundCall &call,

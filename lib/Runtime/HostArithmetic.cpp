@@ -84,8 +84,8 @@ HostResult evaluateBinary(HostOp op, uint64_t a, uint64_t b) {
   }
 }
 
-HostResult evaluate(const HostValue &value, const BoundCall &call,
-                    uint32_t smCount, llvm::ArrayRef<uint64_t> scratch,
+HostResult evaluate(const HostValue &value, const BoundCall &call, Sms sms,
+                    llvm::ArrayRef<uint64_t> scratch,
                     const HostResults &earlier) {
   auto operand = [&](size_t i) { return earlier[value.operands[i]]; };
   if (!value.operands.empty() && !operand(0))
@@ -101,7 +101,9 @@ HostResult evaluate(const HostValue &value, const BoundCall &call,
   case HostOp::Stride:
     return call.arguments[value.argument].strides[value.dimension];
   case HostOp::SmCount:
-    return smCount;
+    return sms.count;
+  case HostOp::SmLimit:
+    return sms.areLimited ? sms.count : INT32_MAX;
   case HostOp::Scratch:
     return scratch.empty() ? HostResult() : scratch[value.buffer];
   case HostOp::ExtS:
@@ -118,12 +120,12 @@ HostResult evaluate(const HostValue &value, const BoundCall &call,
 
 } // namespace
 
-HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount,
+HostResults evaluateHostValues(const BoundCall &call, Sms sms,
                                llvm::ArrayRef<uint64_t> scratch) {
   HostResults results;
   results.reserve(call.function->values.size());
   for (const HostValue &value : call.function->values)
-    results.push_back(evaluate(value, call, smCount, scratch, results));
+    results.push_back(evaluate(value, call, sms, scratch, results));
   return results;
 }
 

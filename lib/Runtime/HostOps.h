@@ -9,12 +9,13 @@ namespace gpuc::runtime {
 
 /// Indexed by HostOp.
 inline constexpr auto kHostOpNames = std::to_array<llvm::StringLiteral>(
-    {"constant",  "scalar", "address", "extent", "stride",   "sm_count",
-     "scratch",   "exts",   "extu",    "add",    "sub",      "mul",
-     "divs",      "divu",   "rems",    "remu",   "ceildivs", "ceildivu",
-     "floordivs", "mins",   "minu",    "maxs",   "maxu",     "and",
-     "or",        "xor",    "shl",     "shrs",   "shru",     "eq",
-     "ne",        "lts",    "les",     "ltu",    "leu",      "select"});
+    {"constant", "scalar",    "address", "extent", "stride", "sm_count",
+     "sm_limit", "scratch",   "exts",    "extu",   "add",    "sub",
+     "mul",      "divs",      "divu",    "rems",   "remu",   "ceildivs",
+     "ceildivu", "floordivs", "mins",    "minu",   "maxs",   "maxu",
+     "and",      "or",        "xor",     "shl",    "shrs",   "shru",
+     "eq",       "ne",        "lts",     "les",    "ltu",    "leu",
+     "select"});
 static_assert(kHostOpNames.size() == static_cast<size_t>(HostOp::Select) + 1);
 
 inline llvm::StringRef getName(HostOp op) {
@@ -35,7 +36,7 @@ inline bool hasBits(HostOp op) {
 
 inline unsigned getOperandCount(HostOp op) {
   if (op == HostOp::Constant || op == HostOp::SmCount ||
-      op == HostOp::Scratch || hasArgument(op))
+      op == HostOp::SmLimit || op == HostOp::Scratch || hasArgument(op))
     return 0;
   if (hasBits(op))
     return 1;

@@ -25,10 +25,9 @@ static llvm::Expected<uint64_t> getBytes(const ScratchBuffer &buffer,
   return bytes;
 }
 
-llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call,
-                                            uint32_t smCount) {
+llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call, Sms sms) {
   const Function &function = *call.function;
-  HostResults values = evaluateHostValues(call, smCount);
+  HostResults values = evaluateHostValues(call, sms);
   for (const Check &check : function.checks)
     if (values[check.condition] == 0)
       return failAt(function, check.location, check.message);

@@ -12,9 +12,16 @@ namespace gpuc::runtime {
 using HostResult = std::optional<uint64_t>;
 using HostResults = llvm::SmallVector<HostResult, 128>;
 
+/// The SMs that a call may use.
+struct Sms {
+  uint32_t count = 1;
+  /// Whether the device has more.
+  bool areLimited = false;
+};
+
 /// One result for each of the function's values. `scratch` has the address of
 /// each scratch buffer; if it is empty, what depends on those has no result.
-HostResults evaluateHostValues(const BoundCall &call, uint32_t smCount,
+HostResults evaluateHostValues(const BoundCall &call, Sms sms,
                                llvm::ArrayRef<uint64_t> scratch = {});
 
 /// An error at `location` in the source of `function`, which may be empty.

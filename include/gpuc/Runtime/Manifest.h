@@ -68,6 +68,7 @@ enum class HostOp : uint8_t {
   Extent,   ///< Of `dimension` of memref `argument`.
   Stride,   ///< Likewise, in elements. Agrees with the type wherever it is set.
   SmCount,  ///< The SMs that the call may use; at least 1.
+  SmLimit,  ///< The same if the call has fewer than all; else 2^31 - 1.
   Scratch,  ///< The address of scratch `buffer`.
   // One operand, of which the low `bits` count.
   ExtS,
@@ -174,6 +175,9 @@ struct Variant {
   /// Dynamic shared memory.
   uint32_t sharedBytes = 0;
   std::vector<Parameter> parameters;
+  /// Whether every thread executes `griddepcontrol.wait` before it touches
+  /// global memory, which makes the kernel a programmatic dependent launch.
+  bool awaitsPriorGrid = false;
 };
 
 struct Launch {

@@ -28,8 +28,7 @@ struct WorkspacePlan {
 
 /// Fails on a check that does not hold, since it may be what guards an extent,
 /// and on an extent that is negative or too large.
-llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call,
-                                            uint32_t smCount);
+llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call, Sms sms);
 
 } // namespace gpuc::runtime
 

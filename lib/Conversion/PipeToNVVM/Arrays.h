@@ -11,6 +11,8 @@
 
 namespace gpuc::lowering {
 
+class Channels;
+
 class Array {
 public:
   /// `parts` are what a value of `type` has lowered to.
@@ -70,7 +72,7 @@ void populateAccessPatterns(const mlir::TypeConverter &converter,
 /// Copies between global and shared memory by TMA.
 void populateTensorCopyPatterns(const mlir::TypeConverter &converter,
                                 mlir::RewritePatternSet &patterns,
-                                const Kernel &kernel);
+                                const Kernel &kernel, const Channels &channels);
 /// The same copies, where threads make them.
 void populateThreadCopyPatterns(const mlir::TypeConverter &converter,
                                 mlir::RewritePatternSet &patterns,

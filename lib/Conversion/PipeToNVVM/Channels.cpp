@@ -52,7 +52,11 @@ FailureOr<Channels::Side> Channels::analyzeSide(pipe::ChannelOp channel) {
     side.warps = 1;
 
   SetVector<pipe::RoleOp> takers = findRoles<Takes...>(channel);
-  side.isJoint = llvm::any_of(takers, servesPair) && !sharesAnswers(channel);
+  if (sharesAnswers(channel)) {
+    side.isJoint = std::is_same_v<Give, pipe::ReleaseOp>;
+    return side;
+  }
+  side.isJoint = llvm::any_of(takers, servesPair);
   if (side.isJoint && !llvm::all_of(takers, servesPair))
     return channel.emitOpError("cannot give its slots both to the role that "
                                "issues for a pair and to another");
@@ -138,7 +142,10 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
     });
     if (channel.isMulticast && failed(checkMulticast(op, channel.threadsRead)))
       return failure();
-    channel.isMulticast |= sharesAnswers(op);
+    channel.sharesAnswers = sharesAnswers(op);
+    if (channel.sharesAnswers && commits->warps != 1)
+      return op.emitOpError(
+          "brings answers to a pair, so it must come from one warp");
     if (commits->isJoint &&
         (channel.isFetched || channel.isMulticast ||
          llvm::any_of(findRoles<pipe::CopyInOp>(op),
@@ -210,7 +217,7 @@ Value Channels::getBarrierAddress(Emitter &b, Value channel, Value slot,
 Value Channels::getCopyBarrier(Emitter &b, Value channel, Value address,
                                Value slot) const {
   return getBarrierAddress(
-      b, isJoint(channel, Barrier::Full) ? inEvenCta(b, address) : address,
+      b, isJoint(channel, Barrier::Full) ? inCta(b, 0, address) : address,
       slot, Barrier::Full);
 }
 
@@ -258,8 +265,14 @@ Value Channels::emitTake(Emitter &b, Operation *op, Value address,
     awaited = arith::XOrIOp::create(b, slot, b.i32(1));
     phase = arith::XOrIOp::create(b, phase, slot);
   }
-  emitBarrierWait(b, getBarrierAddress(b, address, awaited, barrier), phase,
-                  waitLimitMs, channel.publishes(barrier));
+  auto wait = [&] {
+    emitBarrierWait(b, getBarrierAddress(b, address, awaited, barrier), phase,
+                    waitLimitMs, channel.publishes(barrier));
+  };
+  if (channel.sharesAnswers && barrier == Barrier::Empty)
+    onlyInEvenCta(b, wait);
+  else
+    wait();
   if (needsTensorFence(op))
     fenceAfterSync(b);
   if (barrier == Barrier::Full && channel.isFetched && channel.enginesRead)
@@ -359,7 +372,7 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
   }
   bool threadsTouched = commits ? channel.threadsWrite : channel.threadsRead;
   bool enginesFollow = commits ? channel.enginesRead : channel.enginesWrite;
-  Value target = getBarrierAddress(b, isJoint ? inEvenCta(b, address) : address,
+  Value target = getBarrierAddress(b, isJoint ? inCta(b, 0, address) : address,
                                    slot, barrier);
   // Each thread holds the phase open until its copies end, and goes on to the
   // next slot. That leaves the proxy fence to the consumer.
@@ -376,6 +389,12 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
   if (channel.isMulticast && !commits) {
     arriveInCluster(b, role, getBarrierAddress(b, address, b.i32(0), barrier),
                     b.mul(slot, 2 * pipe::ChannelOp::kBarrierBytes));
+  } else if (channel.sharesAnswers && commits) {
+    onlyInEvenCta(b, [&] {
+      for (unsigned rank : {0, 1})
+        arriveForPair(b, role, inCta(b, rank, target),
+                      pipe::CancelOp::kAnswerBytes, /*publishes=*/false);
+    });
   } else if (isJoint) {
     arriveForPair(b, role, target, bytes, channel.publishes(barrier));
   } else if (role.threads > 1) {

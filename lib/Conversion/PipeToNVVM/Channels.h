@@ -83,6 +83,9 @@ private:
     /// Whether any CTA of the cluster may fill the rings, once all have
     /// released.
     bool isMulticast = false;
+    /// Whether the even CTA of a pair alone asks for more points, and so is the
+    /// producer for both.
+    bool sharesAnswers = false;
     Side commits, releases;
     /// How the rings are touched: by threads, or by the copy engine and the
     /// tensor cores, which go through another proxy.

@@ -4,6 +4,8 @@
 
 #include "Channels.h"
 #include "InlinePtx.h"
+#include "gpuc/Dialect/Pipe/Issuers.h"
+#include "gpuc/Dialect/Pipe/Pairs.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -20,7 +22,7 @@ Value lowering::getClusterSize(Emitter &b) {
   return NVVM::ClusterDim::create(b, b.getI32Type());
 }
 
-Value lowering::getClusterRank(Emitter &b) {
+static Value getClusterRank(Emitter &b) {
   return NVVM::ClusterId::create(b, b.getI32Type());
 }
 
@@ -35,9 +37,13 @@ static Value mapToCta(Emitter &b, Value address, Value rank) {
       NVVM::MapaOp::create(b, getClusterPointerType(b), address, rank));
 }
 
-Value lowering::inEvenCta(Emitter &b, Value address) {
+void lowering::onlyInEvenCta(Emitter &b, function_ref<void()> body) {
+  b.when(b.equals(getClusterRank(b), 0), body);
+}
+
+Value lowering::inCta(Emitter &b, unsigned rank, Value address) {
   return LLVM::IntToPtrOp::create(b, address.getType(),
-                                  mapToCta(b, address, b.i32(0)));
+                                  mapToCta(b, address, b.i32(rank)));
 }
 
 void lowering::arriveForPair(Emitter &b, const Role &role, Value barrier,
@@ -61,16 +67,11 @@ Value lowering::inCluster(Emitter &b, Value address) {
 
 void lowering::arriveInCluster(Emitter &b, const Role &role, Value base,
                                Value offset) {
-  // The mapping is the same for all slots, and so leaves the loop.
+  // Lane n serves CTA n. The mapping is the same for all slots, and so leaves
+  // the loop.
   Value size = getClusterSize(b);
-  auto serve = [&](Value cta) {
-    Value rank = arith::AndIOp::create(b, cta, b.add(size, -1));
-    emitRemoteArrive(b, b.add(mapToCta(b, base, rank), offset), cta, size);
-  };
-  if (role.threads > 1)
-    return serve(role.lane);
-  serve(b.i32(0));
-  serve(b.i32(1));
+  Value rank = arith::AndIOp::create(b, role.lane, b.add(size, -1));
+  emitRemoteArrive(b, b.add(mapToCta(b, base, rank), offset), role.lane, size);
 }
 
 void lowering::syncCluster(Emitter &b) {
@@ -79,12 +80,19 @@ void lowering::syncCluster(Emitter &b) {
   NVVM::ClusterWaitOp::create(b, /*aligned=*/UnitAttr());
 }
 
+/// Whether this use of a channel makes its releases reach the other CTA.
+static bool multicasts(Operation *user) {
+  return user->hasAttr(pipe::kMulticastAttr) ||
+         (isa<pipe::ReleaseOp>(user) && pipe::isPaired(user) &&
+          pipe::issuesMmas(user->getParentOfType<pipe::RoleOp>()));
+}
+
 void lowering::drainMulticastChannels(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
     SetVector<pipe::ChannelOp> channels;
-    role.walk([&](pipe::CopyInOp copy) {
-      if (copy->hasAttr(pipe::kMulticastAttr))
-        channels.insert(copy.getChannel().getDefiningOp<pipe::ChannelOp>());
+    role.walk([&](pipe::AcquireOp acquire) {
+      if (llvm::any_of(acquire.getChannel().getUsers(), multicasts))
+        channels.insert(acquire.getChannel().getDefiningOp<pipe::ChannelOp>());
     });
     auto b = OpBuilder::atBlockEnd(role.getBody());
     for (pipe::ChannelOp channel : channels)
@@ -175,20 +183,21 @@ struct LowerCancel : KernelPattern<pipe::CancelOp> {
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
     const Role &role = kernel.getRole(op);
+    Value barrier = Channels::getBarrierAddress(
+        b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+    auto ask = [&] {
+      NVVM::ClusterLaunchControlTryCancelOp::create(
+          b, /*multicast=*/kernel.isPaired,
+          b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()),
+          barrier);
+    };
     inDriver(b, role, [&] {
-      Value barrier = Channels::getBarrierAddress(
-          b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+      if (kernel.isPaired)
+        return onlyInEvenCta(b, ask);
       if (role.threads > 1)
         NVVM::MBarrierExpectTxOp::create(b, barrier,
                                          b.i32(pipe::CancelOp::kAnswerBytes));
-      b.when(kernel.isPaired ? b.equals(getClusterRank(b), 0) : b.boolean(true),
-             [&] {
-               NVVM::ClusterLaunchControlTryCancelOp::create(
-                   b, /*multicast=*/kernel.isPaired,
-                   b.getSlotAddress(op.getRing(), adaptor.getRing(),
-                                    adaptor.getSlot()),
-                   barrier);
-             });
+      ask();
     });
     rewriter.eraseOp(op);
     return success();

@@ -175,7 +175,7 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
       channels.emitDrain(b, role, kernel);
     };
     if (kernel.isPaired && pipe::issuesMmas(role))
-      b.when(b.equals(getClusterRank(b), 0), [&] { b.inElectedThread(place); });
+      onlyInEvenCta(b, [&] { b.inElectedThread(place); });
     else if (role.getThreads() == 1)
       b.inElectedThread(place);
     else

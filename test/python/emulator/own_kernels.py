@@ -82,6 +82,8 @@ def _evaluate(value, earlier, arguments, sm_count):
             return value["value"]
         case "sm_count":
             return sm_count
+        case "sm_limit":
+            return 2**31 - 1
         case "scalar":
             return int.from_bytes(argument.tobytes(), "little")
         case "address":

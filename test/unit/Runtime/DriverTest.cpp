@@ -23,7 +23,7 @@ HostResult evaluate(HostValue last, std::initializer_list<int64_t> operands) {
   for (int64_t operand : operands)
     last.operands.push_back(constant(function, operand));
   append(function, last);
-  return evaluateHostValues({.function = &function}, 1).back();
+  return evaluateHostValues({.function = &function}, Sms()).back();
 }
 
 std::optional<APInt> reference(HostOp op, const APInt &a, const APInt &b) {

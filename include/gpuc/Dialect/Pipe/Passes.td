@@ -15,6 +15,16 @@ def Verify : Pass<"pipe-verify", "::mlir::func::FuncOp"> {
   }];
 }
 
+def PairMmas : Pass<"pipe-pair-mmas", "::mlir::func::FuncOp"> {
+  let summary = "Share each MMA between the two CTAs of a pair";
+  let description = [{
+    Afterwards a launch whose points `tile-pair-points` has paired is
+    `pipe.paired`, unless one of its channels cannot span two CTAs. Its rings of
+    right operands, and the copies into them, then have half the columns.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def SplitRoles : Pass<"pipe-split-roles", "::mlir::func::FuncOp"> {
   let summary = "Give each role its own copy of the control flow";
   let description = [{
@@ -37,8 +47,10 @@ def MulticastLoads : Pass<"pipe-multicast-loads", "::mlir::func::FuncOp"> {
 def HandOutPoints : Pass<"pipe-hand-out-points", "::mlir::func::FuncOp"> {
   let summary = "Give the next point to whichever CTA is free";
   let description = [{
-    Afterwards the roles of a launch whose points differ in length no longer
-    take every n-th point, but follow a counter in the call's scratch memory.
+    Afterwards the roles of a launch no longer take every n-th point. They take
+    over the work of clusters that have yet to start, if the machine can cancel
+    those and the host knows the grid. Otherwise, if points differ in length,
+    they follow a counter in the call's scratch memory.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::memref::MemRefDialect",

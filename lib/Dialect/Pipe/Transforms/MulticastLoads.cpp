@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Boxes.h"
 #include "Reporting.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Storage.h"
@@ -35,7 +36,8 @@ class Multicast {
 public:
   explicit Multicast(tile::LaunchOp launch)
       : launch(launch),
-        differences(launch, launch.getCoordinates(), tile::kSameInPairAttr) {}
+        differences(launch, launch.getCoordinates(), tile::kSameInPairAttr),
+        maps(launch) {}
 
   void run(Value pairedExtent);
 
@@ -49,8 +51,7 @@ private:
   tile::LaunchOp launch;
   /// Of what may differ within a pair.
   tile::Dependences differences;
-  /// The map with half the box, by the map.
-  DenseMap<Value, Value> halves;
+  BoxMaps maps;
 };
 
 } // namespace
@@ -94,8 +95,7 @@ bool Multicast::canCouple(ChannelOp channel) {
 /// Cuts the box of `copy` across its outermost dimension. Returns the second
 /// half, or null if that would start where no box can.
 CopyInOp Multicast::halve(CopyInOp copy) {
-  Value host = launch.getHostValue(copy.getMap());
-  auto map = host ? host.getDefiningOp<TensorMapOp>() : nullptr;
+  TensorMapOp map = maps.getMap(copy);
   if (!map)
     return nullptr;
   auto box = llvm::to_vector(map.getBox());
@@ -108,17 +108,10 @@ CopyInOp Multicast::halve(CopyInOp copy) {
     return nullptr;
 
   box[dim] /= 2;
-  Value &half = halves[host];
-  ImplicitLocOpBuilder b(copy.getLoc(), map);
-  if (!half) {
-    auto smaller = cast<TensorMapOp>(b.clone(*map));
-    smaller.setBox(box);
-    half = launch.capture(smaller);
-  }
-  copy.getMapMutable().assign(half);
+  copy.getMapMutable().assign(maps.get(copy, box, map.getSwizzle()));
   copy.setBytes(bytes);
 
-  b.setInsertionPointAfter(copy);
+  ImplicitLocOpBuilder b(copy.getLoc(), copy->getNextNode());
   Value start = arith::AddIOp::create(
       b, copy.getCoordinates()[dim],
       arith::ConstantIntOp::create(b, b.getI32Type(), box[dim]));
@@ -194,11 +187,13 @@ struct MulticastLoads : pipe::impl::MulticastLoadsBase<MulticastLoads> {
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<tile::LaunchOp>()) {
       if (!launch.getFallback() && launch.getPersistent() &&
+          !launch->hasAttr(tile::kUnevenAttr) &&
           !launch.getOps<RoleOp>().empty())
         if (Value extent = getPairedExtent(launch))
           Multicast(launch).run(extent);
       launch.walk([](Operation *op) {
         op->removeAttr(tile::kPairedExtentAttr);
+        op->removeAttr(tile::kPairedCoordinateAttr);
         op->removeAttr(tile::kSameInPairAttr);
       });
     }

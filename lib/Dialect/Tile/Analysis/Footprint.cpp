@@ -2,6 +2,8 @@
 
 #include "Footprint.h"
 
+#include "gpuc/Dialect/Tile/PointOrder.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -47,6 +49,10 @@ Footprint::Footprint(AccessOpInterface access) : memref(access.getMemref()) {
     if (!isTile(index.getType())) {
       range = Range();
       range->extent = axis < 0 ? 1 : shape[axis];
+      // An access that goes nowhere touches nothing.
+      if (auto choice = index.getDefiningOp<arith::SelectOp>();
+          choice && getConstantIntValue(choice.getTrueValue()) == kNowhere)
+        index = choice.getFalseValue();
       range->add(index, 1);
     }
     ++axis;

@@ -10,6 +10,7 @@
 
 #include "gpuc/Dialect/Tile/Dependences.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -139,7 +140,25 @@ static void balance(PointOrder &order, Operation *grid, ValueRange coordinates,
 // Shared loads
 //===----------------------------------------------------------------------===//
 
-static PointOrder findNeighbours(Operation *grid, unsigned rank,
+bool gpuc::tile::pairsMmas(const Machine &machine) {
+  return machine.tensorMemoryColumns > 0;
+}
+
+/// The dimensions along which neighbours could share their MMAs.
+static Mask findPairableDims(Operation *grid, ArrayRef<OpFoldResult> extents,
+                             const Dependences &dependences) {
+  Mask dims = 0;
+  for (auto [dim, extent] : llvm::enumerate(extents))
+    if (suitsPairs(getConstantIntValue(extent).value_or(2)))
+      dims |= Dependences::getBit(dim);
+  grid->walk([&](MmaOp mma) { dims &= ~dependences.get(mma.getB()); });
+  for (Operation *op : findWork(grid))
+    dims &= ~dependences.getPath(op);
+  return dims;
+}
+
+/// The fastest dimension is one of `preferred`, if there are any.
+static PointOrder findNeighbours(Operation *grid, unsigned rank, Mask preferred,
                                  const Dependences &dependences) {
   SmallVector<std::pair<Mask, double>> loads;
   grid->walk([&](AccessOpInterface access) {
@@ -151,22 +170,23 @@ static PointOrder findNeighbours(Operation *grid, unsigned rank,
       bytes *= isa<LoopLikeOpInterface>(op) ? typicalTrips : 1;
     loads.emplace_back(dependences.get(access->getOperands()), bytes);
   });
-  // The dimension along which most stays the same, of what `changes` changes.
-  auto findBest = [&](Mask changes) {
+  // The one of `dims` along which most stays the same, of what `changes`
+  // changes.
+  auto findBest = [&](Mask dims, Mask changes) {
     std::pair<unsigned, double> best = {rank - 1, 0};
     for (unsigned dim : llvm::reverse(llvm::seq(rank))) {
       double shared = 0;
       for (auto [mask, bytes] : loads)
         if (!(mask & Dependences::getBit(dim)) && (mask & changes) == changes)
           shared += bytes;
-      if (shared > best.second)
+      if (shared > best.second && (dims & Dependences::getBit(dim)))
         best = {dim, shared};
     }
     return best;
   };
 
-  unsigned dim = findBest(0).first;
-  auto [across, acrossBytes] = findBest(Dependences::getBit(dim));
+  unsigned dim = findBest(preferred ? preferred : ~Mask{0}, 0).first;
+  auto [across, acrossBytes] = findBest(~Mask{0}, Dependences::getBit(dim));
   double alongBytes = 0;
   for (auto [mask, bytes] : loads)
     if (!(mask & Dependences::getBit(dim)) &&
@@ -180,9 +200,14 @@ static PointOrder findNeighbours(Operation *grid, unsigned rank,
           int64_t{1} << std::max(std::lround(std::log2(height)), 1L)};
 }
 
-PointOrder gpuc::tile::chooseOrder(Operation *grid, ValueRange coordinates) {
+PointOrder gpuc::tile::chooseOrder(Operation *grid, ValueRange coordinates,
+                                   ArrayRef<OpFoldResult> extents,
+                                   const Machine &machine) {
   Dependences dependences(grid, coordinates);
-  PointOrder order = findNeighbours(grid, coordinates.size(), dependences);
+  Mask pairable =
+      pairsMmas(machine) ? findPairableDims(grid, extents, dependences) : 0;
+  PointOrder order =
+      findNeighbours(grid, coordinates.size(), pairable, dependences);
   balance(order, grid, coordinates, dependences);
   return order;
 }

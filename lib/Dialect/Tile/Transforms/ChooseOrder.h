@@ -30,9 +30,17 @@ struct PointOrder {
 /// About how many points run at once. It steers the order, and nothing else.
 inline constexpr int64_t kPointsInFlight = 132;
 
+/// Whether two CTAs can share an MMA, and each hold half of its right operand.
+bool pairsMmas(const Machine &machine);
+
+/// Whether little is lost by rounding `extent` up to an even number.
+inline bool suitsPairs(int64_t extent) { return extent % 2 == 0 || extent > 8; }
+
 /// `grid` runs its body for each value of `coordinates`, of which there is at
-/// least one.
-PointOrder chooseOrder(mlir::Operation *grid, mlir::ValueRange coordinates);
+/// least one. `extents` has how many values each takes.
+PointOrder chooseOrder(mlir::Operation *grid, mlir::ValueRange coordinates,
+                       llvm::ArrayRef<mlir::OpFoldResult> extents,
+                       const Machine &machine);
 
 } // namespace gpuc::tile
 

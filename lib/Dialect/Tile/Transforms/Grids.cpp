@@ -3,6 +3,7 @@
 #include "Grids.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -16,6 +17,16 @@ Value tile::countPoints(ImplicitLocOpBuilder &b, ValueRange grid) {
   Value points = arith::ConstantIndexOp::create(b, 1);
   for (Value extent : grid)
     points = saturate(b.createOrFold<arith::MulIOp>(points, saturate(extent)));
+  return points;
+}
+
+Value tile::countAndCheckPoints(ImplicitLocOpBuilder &b, ValueRange grid) {
+  Value points = countPoints(b, grid);
+  cf::AssertOp::create(
+      b,
+      arith::CmpIOp::create(b, arith::CmpIPredicate::ult, points,
+                            arith::ConstantIndexOp::create(b, kPointLimit)),
+      "an 'scf.forall' must have fewer than 2^31 iterations");
   return points;
 }
 

@@ -14,6 +14,10 @@ inline constexpr int64_t kPointLimit = int64_t{1} << 31;
 /// The product of `grid`, or `kPointLimit` if that is less.
 mlir::Value countPoints(mlir::ImplicitLocOpBuilder &b, mlir::ValueRange grid);
 
+/// The same on the host, where it fails a call that reaches the limit.
+mlir::Value countAndCheckPoints(mlir::ImplicitLocOpBuilder &b,
+                                mlir::ValueRange grid);
+
 /// Returns the remainder of `number`, which keeps the quotient.
 mlir::Value splitOff(mlir::ImplicitLocOpBuilder &b, mlir::Value &number,
                      mlir::Value divisor);

@@ -15,16 +15,6 @@ using namespace gpuc::tile;
 /// Without the tensor cores, about this many CTAs fit on an SM.
 static constexpr int64_t lightCtasPerSm = 8;
 
-static Value countAndCheckPoints(ImplicitLocOpBuilder &b, ValueRange grid) {
-  Value points = countPoints(b, grid);
-  cf::AssertOp::create(
-      b,
-      arith::CmpIOp::create(b, arith::CmpIPredicate::ult, points,
-                            arith::ConstantIndexOp::create(b, kPointLimit)),
-      "an 'scf.forall' must have fewer than 2^31 iterations");
-  return points;
-}
-
 /// Starts a loop over every `ctas`-th point, and moves `b` into it.
 static Value loopOverPoints(ImplicitLocOpBuilder &b, Value cta, Value points,
                             Value ctas) {

@@ -13,6 +13,7 @@ namespace gpuc::tile {
 } // namespace gpuc::tile
 
 using namespace mlir;
+using namespace gpuc;
 using namespace gpuc::tile;
 using Kind = PointOrder::Kind;
 
@@ -90,6 +91,18 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
   return coordinates;
 }
 
+/// `extent` and `coordinates` are results of ops that do nothing else.
+static void markPairs(const PointOrder &order, Value extent,
+                      ArrayRef<Value> coordinates) {
+  if (order.kind != Kind::Along && order.kind != Kind::Banded)
+    return;
+  auto unit = UnitAttr::get(extent.getContext());
+  extent.getDefiningOp()->setAttr(kPairedExtentAttr, unit);
+  for (auto [dim, coordinate] : llvm::enumerate(coordinates))
+    coordinate.getDefiningOp()->setAttr(
+        dim == order.dim ? kPairedCoordinateAttr : kSameInPairAttr, unit);
+}
+
 static void orderOnHost(LaunchOp launch, const PointOrder &order) {
   ImplicitLocOpBuilder b(launch.getLoc(), launch);
   SmallVector<Value> hostGrid = launch.getGrid();
@@ -102,21 +115,16 @@ static void orderOnHost(LaunchOp launch, const PointOrder &order) {
   auto grid = llvm::map_to_vector(hostGrid, [&](Value extent) {
     return narrow(captureIndex(b, launch, extent));
   });
-  bool hasPairs = !order.isUneven;
-  if (hasPairs)
-    grid[order.dim].getDefiningOp()->setAttr(kPairedExtentAttr,
-                                             b.getUnitAttr());
 
   auto old = llvm::to_vector(launch.getCoordinates());
   Value point =
       launch.getBody()->insertArgument(0U, b.getIndexType(), b.getLoc());
-  for (auto [dim, coordinate] :
-       llvm::enumerate(locate(b, narrow(point), grid, order))) {
-    auto wide = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
-    if (hasPairs && dim != order.dim)
-      wide->setAttr(kSameInPairAttr, b.getUnitAttr());
-    old[dim].replaceAllUsesWith(wide);
+  SmallVector<Value> coordinates = locate(b, narrow(point), grid, order);
+  for (auto [argument, coordinate] : llvm::zip(old, coordinates)) {
+    coordinate = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
+    argument.replaceAllUsesWith(coordinate);
   }
+  markPairs(order, grid[order.dim], coordinates);
   launch.getBody()->eraseArguments(1, old.size());
   launch.getGridMutable().assign(points);
 }
@@ -125,15 +133,20 @@ static void orderOnDevice(scf::ForallOp old, const PointOrder &order) {
   ImplicitLocOpBuilder b(old.getLoc(), old);
   SmallVector<Value> grid = old.getUpperBound(b);
   Value zero = arith::ConstantIndexOp::create(b, 0);
+  // The maxima change nothing, and tell later passes so.
+  grid[order.dim] = arith::MaxSIOp::create(b, grid[order.dim], zero);
   auto forall = scf::ForallOp::create(
       b, OpFoldResult(multiply(b, getConstant(b, zero, 1), grid)), ValueRange(),
       std::nullopt);
   b.setInsertionPointToStart(forall.getBody());
-  // The maximum changes nothing, and tells later passes so.
+  SmallVector<Value> coordinates =
+      locate(b, forall.getInductionVar(0), grid, order);
   for (auto [index, coordinate] :
-       llvm::zip(old.getInductionVars(),
-                 locate(b, forall.getInductionVar(0), grid, order)))
-    index.replaceAllUsesWith(arith::MaxSIOp::create(b, coordinate, zero));
+       llvm::zip(old.getInductionVars(), coordinates)) {
+    coordinate = arith::MaxSIOp::create(b, coordinate, zero);
+    index.replaceAllUsesWith(coordinate);
+  }
+  markPairs(order, grid[order.dim], coordinates);
   old.getTerminator().erase();
   forall.getBody()->getOperations().splice(b.getInsertionPoint(),
                                            old.getBody()->getOperations());
@@ -157,7 +170,7 @@ static std::string describe(const PointOrder &order) {
   llvm_unreachable("unknown order");
 }
 
-static void orderPoints(LaunchOp launch) {
+static void orderPoints(LaunchOp launch, const Machine &machine) {
   // A grid that only the device knows is a forall in a launch of one point.
   auto foralls = launch.getOps<scf::ForallOp>();
   scf::ForallOp forall = foralls.empty() ? nullptr : *foralls.begin();
@@ -171,7 +184,10 @@ static void orderPoints(LaunchOp launch) {
     return;
 
   PointOrder order =
-      chooseOrder(forall ? forall.getOperation() : launch, coordinates);
+      forall ? chooseOrder(forall, coordinates, forall.getMixedUpperBound(),
+                           machine)
+             : chooseOrder(launch, coordinates,
+                           getAsOpFoldResult(launch.getGrid()), machine);
   Builder b(launch);
   launch->setAttr(kPointOrderAttr, b.getStringAttr(describe(order)));
   if (order.isUneven)
@@ -185,9 +201,14 @@ static void orderPoints(LaunchOp launch) {
 namespace {
 struct OrderPoints : gpuc::tile::impl::OrderPointsBase<OrderPoints> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<LaunchOp>())
-      if (!launch.getPersistent() && !launch->hasAttr(kPointOrderAttr))
-        orderPoints(launch);
+    for (auto launch : getOperation().getOps<LaunchOp>()) {
+      if (launch.getPersistent() || launch->hasAttr(kPointOrderAttr))
+        continue;
+      const Machine *machine = getMachine(launch);
+      if (!machine)
+        return signalPassFailure();
+      orderPoints(launch, *machine);
+    }
   }
 };
 } // namespace
