@@ -75,6 +75,14 @@ static std::optional<Location> findLibdeviceUser(ModuleOp kernels) {
 FailureOr<std::string>
 gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
                    function_ref<llvm::Expected<std::string>()> findLibdevice) {
+  // The line table names where an op is written, not who called that. The pass
+  // below also takes every op with a call site to be inside a function.
+  kernels.walk([](Operation *op) {
+    if (op->getLoc()->findInstanceOf<CallSiteLoc>()) {
+      LocationAttr place = op->getLoc()->findInstanceOf<FileLineColLoc>();
+      op->setLoc(place ? place : UnknownLoc::get(op->getContext()));
+    }
+  });
   PassManager pm(kernels.getContext());
   pm.enableVerifier(false);
   pm.addPass(LLVM::createDIScopeForLLVMFuncOpPass(
