@@ -1,0 +1,75 @@
+"""Finds the syntax of Python functions."""
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterable, Sequence
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+Node = ast.FunctionDef | ast.Lambda
+
+
+class Source(NamedTuple):
+    file: str
+    lines: list[str]
+
+
+def read(function: FunctionType) -> Source:
+    """The file of a function, as it is now. It has no lines if Python cannot find them."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    return Source(file, linecache.getlines(file, function.__globals__))
+
+
+def find(code: CodeType, source: Source) -> Node | None:
+    candidates = _index("".join(source.lines)).get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) > 1:
+        # Lambdas on one line: take the innermost whose body spans all the instructions.
+        spans = [span for span in code.co_positions() if None not in span and any(span[2:])]
+        candidates = [node for node in candidates if spans and _spans(node, spans)]
+    return candidates[-1] if candidates else None
+
+
+def _spans(node: Node, spans: Sequence[tuple[int | None, ...]]) -> bool:
+    body = node.body[0] if isinstance(node.body, list) else node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return all(start <= (line, low) and (last, high) <= end for line, last, low, high in spans)
+
+
+@functools.lru_cache(maxsize=32)
+def _index(text: str) -> dict[tuple[str, int], list[Node]]:
+    """The functions of a file by name and first line, outer ones first."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return {}
+    index: dict[tuple[str, int], list[Node]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            index.setdefault((node.name, first), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            index.setdefault(("<lambda>", node.lineno), []).append(node)
+    return index
+
+
+def assigned(nodes: Iterable[ast.AST]) -> list[str]:
+    """The variables of their scope that the nodes bind, in order."""
+    return list(dict.fromkeys(name for node in nodes for name in _assigned(node, False)))
+
+
+def subscripted(nodes: Iterable[ast.AST]) -> list[str]:
+    """The variables that the nodes assign a part of."""
+    return list(dict.fromkeys(name for node in nodes for name in _assigned(node, True)))
+
+
+def _assigned(node: ast.AST, parts: bool) -> Iterable[str]:
+    match node:
+        case ast.Subscript(ast.Name(name), _, ast.Store()) if parts:
+            yield name
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.FunctionDef(name) if not parts:
+            yield name
+    if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.comprehension):
+        for child in ast.iter_child_nodes(node):
+            yield from _assigned(child, parts)
