@@ -42,17 +42,16 @@ static Value getConstant(Emitter &b, Type type, float value) {
   return arith::ConstantOp::create(b, attr);
 }
 
-static Value addRoundingDown(Emitter &b, Value x, Value y) {
+/// A sum or product with a rounding of its own, which nothing fuses or
+/// regroups.
+static Value emitRounded(Emitter &b, StringRef name, Value x, Value y) {
   if (!isa<VectorType>(x.getType()))
-    return callIntrinsic(b, "nvvm.add.rm.f", x.getType(), {x, y});
-  Type bits = b.getI64Type();
+    return callIntrinsic(b, "nvvm." + name + ".f", x.getType(), {x, y});
   // Poison in a dead slot must not spread to its neighbour.
-  Value first = LLVM::BitcastOp::create(b, bits, LLVM::FreezeOp::create(b, x));
-  Value second = LLVM::BitcastOp::create(b, bits, y);
-  return LLVM::BitcastOp::create(
-      b, x.getType(),
-      emitPureText(b, "add.rm.f32x2 $0, $1, $2;", bits, {first, second})
-          .front());
+  return emitPureText(
+             b, (name + ".f32x2 $0, $1, $2;").str(), x.getType(),
+             {LLVM::FreezeOp::create(b, x), LLVM::FreezeOp::create(b, y)})
+      .front();
 }
 
 static Value join(Emitter &b, ValueRange scalars) {
@@ -71,7 +70,7 @@ static Value emitPolynomial(Emitter &b, Value x, ArrayRef<float> coefficients) {
   });
 
   Value offset = getConstant(b, type, rounder);
-  Value sum = addRoundingDown(b, x, offset);
+  Value sum = emitRounded(b, "add.rm", x, offset);
   Value fraction =
       arith::SubFOp::create(b, x, arith::SubFOp::create(b, sum, offset));
   Value value = getConstant(b, type, coefficients.front());
@@ -82,7 +81,8 @@ static Value emitPolynomial(Emitter &b, Value x, ArrayRef<float> coefficients) {
     return b.fromBits(
         arith::ShLIOp::create(b, b.toBits(own), b.i32(fractionBits)), f32);
   });
-  return arith::MulFOp::create(b, value, scale);
+  // Fused into a sum, the product would keep both factors for its other uses.
+  return emitRounded(b, "mul.rn", value, scale);
 }
 
 Scalars lowering::emitExponentials(Emitter &b, Operation *op,

@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 import pytest
-from kernels import Guarded, aligned, build, gemm, small_integers, wide
+from kernels import BLACKWELL, Guarded, aligned, build, gemm, small_integers, wide
 
 WIDTH = 1024
 TILE, MASK = "tensor<8x256xi32>", "tensor<8x256xi1>"
@@ -71,8 +71,8 @@ def count_copies(run_tool, tmp_path):
     return count
 
 
-def agree(source, cases):
-    function = build(source)
+def agree(source, cases, target=None):
+    function = build(source, target)
     values = aligned(np.random.default_rng(0).integers(-99, 99, (16, WIDTH)), np.int32)
     for case in cases:
         emulated, interpreted = Guarded((16, 256), np.int32), Guarded((16, 256), np.int32)
@@ -148,6 +148,28 @@ def test_narrow_induction_variable(name, count_copies):
     assert count_copies(source) == 2
     loops = [*LOOPS[:2], (-32000, 20001, 10000), (0, 32001, 8100)]
     agree(source, [(*loop, *pair) for loop in loops for pair in [(256, 768), (-20000, 32700)]])
+
+
+@pytest.mark.parametrize("name", ["end", "start", "band", "with data"])
+def test_masks_beside_mmas_in_tensor_memory_are_under_a_branch(name, run_tool, tmp_path):
+    wider, narrow, sums = (f"tensor<{x}>" for x in ("128x32xi32", "128x32xi8", "128x128xi32"))
+    use = f"""{SELECT.replace("%seen", "%passed")}
+      %block = tile.load %in[%c0, %j] : memref<?x?xi32> -> {wider}
+      %bytes = arith.trunci %block : {wider} to {narrow}
+      %turned = tile.transpose %bytes [1, 0] : {narrow} -> tensor<32x128xi8>
+      %zero = arith.constant dense<0> : {sums}
+      %dots = tile.mma %bytes, %turned, %zero : {narrow}, tensor<32x128xi8> -> {sums}
+      %all = tile.reduce add %dots [0, 1] : {sums} -> tensor<i32>
+      %total = tensor.extract %all[] : tensor<i32>
+      %totals = tensor.splat %total : {TILE}
+      %seen = arith.addi %passed, %totals : {TILE}"""
+    source = hashing(MASKS[name], use=use)
+    (tmp_path / "in.mlir").write_text(source)
+    placed = run_tool("gpuc-opt", tmp_path / "in.mlir", f"--gpuc-layouts=target={BLACKWELL}").stdout
+    assert (placed.count("gpuc.split"), placed.count("gpuc.seldom")) == (1, 1)
+    # The last limits are too large for a range to be computed.
+    limits = [*LIMITS, (2**50, -(2**50)), (-(2**50), 2**50)]
+    agree(source, [(*loop, *pair) for loop in LOOPS[:2] for pair in limits], BLACKWELL)
 
 
 def test_mask_of_a_gather(count_copies):

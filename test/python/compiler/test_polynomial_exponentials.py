@@ -139,13 +139,15 @@ def choose(target, *args, **options):
 def test_the_share_follows_the_figures():
     slow, slower = (choose("sm_90a", 64, f"sfuPerCycle = {rate}")[0] for rate in (8, 2))
     assert 0 < slow < slower
-    assert choose("sm_90a", 64)[0] == 0
+    assert choose("sm_90a", 64)[0] == 0 < choose("sm_100a", 64)[0]
+    # These MMAs take longer than the exponentials do.
+    assert choose("sm_100a", 256)[0] == 0
     assert choose("sm_90a", 64, "sfuPerCycle = 8, mmaFlopsPerCycle16 = 1024")[0] == 0
     assert choose("sm_90a", 64, "sfuPerCycle = 2", flags="reassoc")[0] == 0
 
 
 @pytest.mark.parametrize(("summed", "degree"), [(False, 3), (True, 4)])
-@pytest.mark.parametrize(("target", "machine"), [("sm_90a", "sfuPerCycle = 4")])
+@pytest.mark.parametrize(("target", "machine"), [("sm_90a", "sfuPerCycle = 4"), ("sm_100a", "")])
 def test_the_degree_follows_the_uses(target, machine, summed, degree):
     module = gpuc.compile(kernel_sums(32, machine, summed=summed), target=target)
     assert choice(module)[1] == degree

@@ -183,6 +183,19 @@ def copy_and_accumulate(swizzle):
     return Case(launch, c, c + wide(a) @ wide(b))
 
 
+def placed_gemm(a_type, a_place, b_type, b_place, n=128, k=64):
+    """A place is "tensor", or a major axis and a swizzle, as a form names them."""
+
+    def parse(text):
+        major, _, swizzle = text.partition(",")
+        return (int(swizzle.replace("none", "0").rstrip("B")) if swizzle else None), major == "MN"
+
+    a, b = integers((128, k), a_type, 0), integers((k, n), b_type, 1)
+    c = place(np.zeros((128, n), np.int32 if a.dtype.kind in "iu" else np.float32))
+    launch = triton(kernels.placed_gemm, 1, a, b, c, n, k, *parse(a_place), *parse(b_place))
+    return Case(launch, c, wide(a) @ wide(b))
+
+
 def pair_gemm(m):
     a, b = integers((m, 64), np.float16, 0), integers((64, 128), np.float16, 1)
     c = place(np.zeros((m, 128), np.float32))
@@ -302,7 +315,7 @@ CASES = {
         cute, "pair_nvfp4", (256, 128, 128), e2m1, e2m1, block=16, forms=["m=256 a=e2m1"]
     ),
     "gluon-pairs": _case(packed_floats, False, forms=["add.f32x2", "sub.f32x2", "mul.f32x2"]),
-    "cuda-pairs": _case(packed_floats, True, forms=["add.rm.f32x2", "fma.rn.f32x2"]),
+    "cuda-pairs": _case(packed_floats, True, forms=["add.rm.f32x2", "mul.rn.f32x2"]),
     "steal-ctas": _case(steal, "steal_ctas", 1, forms=["get_first_ctaid::z"]),
     "steal-clusters": _case(steal, "steal_clusters", (2, 2), forms=["get_first_ctaid.v4"]),
 }  # fmt: skip

@@ -176,6 +176,41 @@ def copy_and_accumulate(a, b, c, N: gl.constexpr, K: gl.constexpr, SWIZZLE: gl.c
 
 
 @gluon.jit
+def stage(values, SWIZZLE: gl.constexpr, TRANSPOSED: gl.constexpr):
+    layout: gl.constexpr = gl.NVMMASharedLayout(
+        SWIZZLE, values.dtype.primitive_bitwidth, transposed=TRANSPOSED
+    )
+    return gl.allocate_shared_memory(values.dtype, values.shape, layout, values)
+
+
+@gluon.jit
+def placed_gemm(
+    a, b, c, N: gl.constexpr, K: gl.constexpr, A_SWIZZLE: gl.constexpr, A_MN: gl.constexpr,
+    B_SWIZZLE: gl.constexpr, B_MN: gl.constexpr,
+):  # fmt: skip
+    """c = a @ b with operands in the given layouts. A is in tensor memory if it has none."""
+    blocked: gl.constexpr = gl.BlockedLayout((1, 4), (8, 4), (4, 1), (1, 0))
+    cells: gl.constexpr = blackwell.TensorMemoryLayout((128, N), 1)
+    rows: gl.constexpr = blackwell.get_tmem_reg_layout(c.dtype.element_ty, (128, N), cells, 4)
+    y = stage(gl.load(b + get_offsets(K, N, blocked)), B_SWIZZLE, not B_MN)
+    if A_SWIZZLE is None:
+        a_cells: gl.constexpr = blackwell.TensorMemoryLayout((128, K), 1)
+        own: gl.constexpr = blackwell.get_tmem_reg_layout(a.dtype.element_ty, (128, K), a_cells, 4)
+        x = gl.load(a + get_offsets(128, K, own))
+        x = blackwell.allocate_tensor_memory(a.dtype.element_ty, (128, K), a_cells, x)
+    else:
+        x = stage(gl.load(a + get_offsets(128, K, blocked)), A_SWIZZLE, A_MN)
+    done = gl.allocate_shared_memory(gl.int64, (1,), mbarrier.MBarrierLayout())
+    mbarrier.init(done, count=1)
+    total = blackwell.allocate_tensor_memory(c.dtype.element_ty, (128, N), cells)
+    blackwell.fence_async_shared()
+    blackwell.tcgen05_mma(x, y, total, use_acc=False, mbarriers=[done])
+    mbarrier.wait(done, phase=0, deps=[y] if A_SWIZZLE is None else [x, y])
+    mbarrier.invalidate(done)
+    gl.store(c + get_offsets(128, N, rows), total.load(rows))
+
+
+@gluon.jit
 def pair_gemm(a, b, c, M: gl.constexpr, N: gl.constexpr, K: gl.constexpr):
     """Each of two CTAs holds half of the rows of A and C, and half of the columns of B."""
     by_rows: gl.constexpr = gl.BlockedLayout((1, 8), (4, 8), (4, 1), (1, 0), [[1, 0]])

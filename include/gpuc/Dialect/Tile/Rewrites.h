@@ -19,6 +19,9 @@ void recordRewrite(mlir::Operation *op, llvm::StringRef effect);
 inline constexpr llvm::StringLiteral kMostlyIdentityAttr =
     "tile.mostly_identity";
 
+/// On an `scf.if` in a loop: few trips take its first side.
+inline constexpr llvm::StringLiteral kSeldomAttr = "gpuc.seldom";
+
 /// Whether `op` is an `exp` or `exp2` of f32 that has `afn`.
 bool isApproximatePower(mlir::Operation *op);
 

@@ -5,9 +5,11 @@
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Dialect/Tile/Pins.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gpuc::tile {
@@ -183,6 +185,63 @@ static void split(scf::ForOp loop, Unmasking &unmasking) {
   loop.erase();
 }
 
+/// Copies the integer ops on tiles that make `mask`, as far as they keep to
+/// the thread's own registers.
+static void copyMask(OpBuilder &b, Value mask, IRMapping &copies,
+                     unsigned depth = 0) {
+  Operation *op = mask.getDefiningOp();
+  if (!op || copies.contains(mask) || depth > maxMaskDepth ||
+      !isInRegisters(mask.getType()) || !isPure(op) ||
+      llvm::any_of(op->getOperandTypes(),
+                   [](Type type) {
+                     return !getElementTypeOrSelf(type).isIntOrIndex();
+                   }) ||
+      !(isSplat(op) || isa<IotaOp, BroadcastOp>(op) ||
+        op->hasTrait<OpTrait::Elementwise>()))
+    return;
+  for (Value operand : op->getOperands())
+    copyMask(b, operand, copies, depth + 1);
+  b.clone(*op, copies);
+}
+
+/// Leaves one loop, in which only the trips outside the range apply the masks
+/// of `selects`.
+static void branch(scf::ForOp loop, Unmasking &unmasking,
+                   ArrayRef<arith::SelectOp> selects) {
+  using enum arith::CmpIPredicate;
+  recordRewrite(loop, "iterations that hide nothing run without masks");
+  loop->setAttr(kWasSplitAttr, UnitAttr::get(loop.getContext()));
+  auto [before, inside, after] = unmasking.ranges.emitIntervals();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), loop.getBody());
+  Value i = loop.getInductionVar(), isOutside;
+  if (unmasking.ranges.limitsStart())
+    isOutside = arith::CmpIOp::create(b, slt, i, before.upper);
+  if (unmasking.ranges.limitsEnd()) {
+    Value isAfter = arith::CmpIOp::create(b, sge, i, after.lower);
+    isOutside =
+        isOutside ? arith::OrIOp::create(b, isOutside, isAfter) : isAfter;
+  }
+
+  for (arith::SelectOp select : selects) {
+    b.setLoc(select.getLoc());
+    b.setInsertionPoint(select);
+    auto choice =
+        scf::IfOp::create(b, select.getType(), isOutside,
+                          /*addThenBlock=*/true, /*addElseBlock=*/true);
+    choice->setAttr(kSeldomAttr, b.getUnitAttr());
+    for (Block *side : {choice.thenBlock(), choice.elseBlock()}) {
+      IRMapping copies;
+      b.setInsertionPointToStart(side);
+      copyMask(b, select.getCondition(), copies);
+      scf::YieldOp::create(b, b.clone(*select, copies)->getResult(0));
+      if (side == choice.elseBlock())
+        for (Operation *op : copies.getOperationMap().keys())
+          unmasking.simplify(op, copies);
+    }
+    select.replaceAllUsesWith(choice.getResult(0));
+  }
+}
+
 static bool hasOp(Region &region, function_ref<bool(Operation *)> predicate) {
   return region
       .walk([&](Operation *op) {
@@ -191,27 +250,33 @@ static bool hasOp(Region &region, function_ref<bool(Operation *)> predicate) {
       .wasInterrupted();
 }
 
-static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
+static void splitIfMasked(LaunchOp launch, scf::ForOp loop,
+                          const Machine &machine) {
   if (loop->hasAttr(kIndependentAttr) || loop->hasAttr(kWasSplitAttr) ||
       loop.getUnsignedCmp() ||
       hasOp(loop.getRegion(), llvm::IsaPred<LoopLikeOpInterface>))
     return;
-  SmallVector<std::pair<Value, bool>> masks;
+  // Where another role issues the MMAs, a second loop would drain their
+  // pipeline, and a branch does not keep them from running beside the masks.
+  bool branches = machine.tensorMemoryColumns > 0 &&
+                  hasOp(loop.getRegion(), runsOnTensorCores);
+  SmallVector<std::tuple<Operation *, Value, bool>> masks;
   loop.walk([&](Operation *op) {
+    auto add = [&](Value mask, bool wanted) {
+      if (mask && isInRegisters(mask.getType()))
+        masks.emplace_back(op, mask, wanted);
+    };
     if (auto select = dyn_cast<arith::SelectOp>(op))
-      masks.emplace_back(select.getCondition(), getPassingCondition(select));
-    else if (auto access = dyn_cast<AccessOpInterface>(op))
-      masks.emplace_back(access.getMask(), true);
-  });
-  llvm::erase_if(masks, [](const auto &mask) {
-    return !mask.first || !isInRegisters(mask.first.getType());
+      add(select.getCondition(), getPassingCondition(select));
+    else if (auto access = dyn_cast<AccessOpInterface>(op); access && !branches)
+      add(access.getMask(), true);
   });
   if (masks.empty())
     return;
 
   // A store is made behind the MMAs only if no other writes the same memory.
   LaunchAnalysis analysis(launch);
-  if (hasOp(launch.getRegion(), runsOnTensorCores) &&
+  if (!branches && hasOp(launch.getRegion(), runsOnTensorCores) &&
       hasOp(loop.getRegion(), [&](Operation *op) {
         return isa<StoreOp>(op) &&
                analysis.canStream(cast<AccessOpInterface>(op));
@@ -220,11 +285,20 @@ static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
 
   Unmasking unmasking(loop, analysis);
   int64_t spared = 0;
-  for (auto [mask, wanted] : masks)
-    if (unmasking.settle(mask, wanted))
-      spared += getLayout(mask.getType())->size(Input::Register);
-  if (spared >= minSparedElements &&
-      (unmasking.ranges.limitsStart() || unmasking.ranges.limitsEnd()))
+  SmallVector<arith::SelectOp> selects;
+  for (auto [op, mask, wanted] : masks) {
+    if (!unmasking.settle(mask, wanted))
+      continue;
+    int64_t elements = getLayout(mask.getType())->size(Input::Register);
+    spared += elements;
+    if (branches && elements >= minSparedElements)
+      selects.push_back(cast<arith::SelectOp>(op));
+  }
+  if (!unmasking.ranges.limitsStart() && !unmasking.ranges.limitsEnd())
+    return;
+  if (!selects.empty())
+    branch(loop, unmasking, selects);
+  else if (!branches && spared >= minSparedElements)
     split(loop, unmasking);
 }
 
@@ -234,7 +308,11 @@ struct SplitMaskedLoops : tile::impl::SplitMaskedLoopsBase<SplitMaskedLoops> {
     for (LaunchOp launch : getUnscheduledLaunches(getOperation())) {
       if (launch.getFallback())
         continue;
-      launch.walk([&](scf::ForOp loop) { splitIfMasked(launch, loop); });
+      const Machine *machine = getMachine(launch);
+      if (!machine)
+        return signalPassFailure();
+      launch.walk(
+          [&](scf::ForOp loop) { splitIfMasked(launch, loop, *machine); });
       eraseDeadOps(launch);
     }
   }
