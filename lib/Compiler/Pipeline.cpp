@@ -76,6 +76,14 @@ static void addRoleCheck(OpPassManager &pm, const CompileOptions &) {
   pm.addNestedPass<func::FuncOp>(pipe::createVerify());
 }
 
+void gpuc::addFusionStage(OpPassManager &pm, const CompileOptions &options,
+                          bool report) {
+  pm.addPass(tile::createSetTarget({options.target}));
+  pm.addPass(createNormalizeLinalg());
+  pm.addNestedPass<func::FuncOp>(createConvertLinalgToTile(
+      {options.target, options.dependentReductions, report}));
+}
+
 void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   pm.addPass(tile::createSetTarget({options.target}));
   pm.addPass(tile::createInlineCalls());
@@ -136,6 +144,10 @@ struct PipelineFlags : PassPipelineOptions<PipelineFlags> {
       *this, "pdl",
       llvm::cl::desc(
           "Let each kernel start before the previous one has ended")};
+  Option<bool> dependentReductions{
+      *this, "dependent-reductions",
+      llvm::cl::desc("Fuse reductions that depend on each other"),
+      llvm::cl::init(CompileOptions().dependentReductions)};
 };
 } // namespace
 
@@ -146,7 +158,8 @@ static void registerStages(StringRef flag, StringRef summary,
   PassPipelineRegistration<PipelineFlags>(
       flag, summary, [stages](OpPassManager &pm, const PipelineFlags &flags) {
         for (Stage add : stages)
-          add(pm, {flags.target, flags.waitLimitMs, flags.pdl});
+          add(pm, {flags.target, flags.waitLimitMs, flags.pdl,
+                   flags.dependentReductions});
       });
 }
 
@@ -158,12 +171,18 @@ void gpuc::registerPasses() {
   registerCSE();
   registerSymbolDCE();
 
+  Stage addFusion = [](OpPassManager &pm, const CompileOptions &options) {
+    addFusionStage(pm, options);
+  };
+  registerStages("gpuc-fusion", "Fuse and tile functions on tensors",
+                 {addFusion});
   registerStages("gpuc-layouts", "Outline launches and assign layouts",
                  {addLayoutStage});
   registerStages("gpuc-scheduling", "Choose roles and pipeline loops",
                  {addScheduleStage});
   registerStages("gpuc-lowering", "Allocate memory and lower to NVVM",
                  {addRoleCheck, addLoweringStage});
-  registerStages("gpuc-pipeline", "Compile from source to NVVM",
-                 {addLayoutStage, addScheduleStage, addLoweringStage});
+  registerStages(
+      "gpuc-pipeline", "Compile from source to NVVM",
+      {addFusion, addLayoutStage, addScheduleStage, addLoweringStage});
 }

@@ -3,6 +3,7 @@
 #include "Report.h"
 
 #include "HostCode.h"
+#include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -52,7 +53,13 @@ json::Value gpuc::makeReport(ModuleOp module, const Assembly &assembly) {
     }
     kernels.push_back(std::move(kernel));
   });
-  return json::Object{{"kernels", std::move(kernels)}};
+  json::Object report{{"kernels", std::move(kernels)}}, fusion;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (Attribute groups = function->getAttr(kFusionReportAttr))
+      fusion[json::fixUTF8(function.getName())] = toJSON(groups);
+  if (!fusion.empty())
+    report["fusion"] = std::move(fusion);
+  return report;
 }
 
 LogicalResult gpuc::checkAssembly(ModuleOp module, const Assembly &assembly) {

@@ -5,8 +5,10 @@
 #include "HostCode.h"
 #include "gpuc/Compiler/Pipeline.h"
 #include "gpuc/Compiler/Source.h"
+#include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
+#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -103,7 +105,11 @@ llvm::Expected<SourceProgram> SourceProgram::parse(StringRef source,
   state->sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
   state->module = parseSource(state->sources, state->context);
-  if (!state->module)
+  // A function on tensors means what its launches do.
+  PassManager pm(&state->context);
+  pm.addPass(createNormalizeLinalg());
+  pm.addNestedPass<func::FuncOp>(createConvertLinalgToTile());
+  if (!state->module || failed(pm.run(*state->module)))
     return llvm::createStringError(state->takeDiagnostics());
   for (auto function : state->module->getOps<func::FuncOp>()) {
     if (!function.isPublic())

@@ -1,3 +1,5 @@
 add_subdirectory(Collectives)
+add_subdirectory(LinalgToTile)
+add_subdirectory(NormalizeLinalg)
 add_subdirectory(PipeToNVVM)
 add_subdirectory(TileToPipe)

@@ -33,7 +33,9 @@ cl::opt<std::string> outputPath(
     cl::sub(getCompileCommand()));
 cl::opt<Emit> emitLevel(
     "emit", cl::desc("Where to stop"), cl::init(Emit::Cubin),
-    cl::values(clEnumValN(Emit::Pipe, "pipe", "Warp roles and channels"),
+    cl::values(clEnumValN(Emit::Tile, "tile",
+                          "Launches of tile ops, after fusion"),
+               clEnumValN(Emit::Pipe, "pipe", "Warp roles and channels"),
                clEnumValN(Emit::LLVM, "llvm", "The level of LLVM"),
                clEnumValN(Emit::PTX, "ptx", "PTX"),
                clEnumValN(Emit::Cubin, "cubin",
@@ -53,6 +55,15 @@ cl::opt<std::string>
 cl::opt<unsigned> waitLimitMs(
     "wait-limit-ms", cl::value_desc("n"),
     cl::desc("Make a barrier wait trap after this long (default: never)"),
+    cl::sub(compilingCommands));
+cl::opt<bool>
+    pdl("pdl",
+        cl::desc("Let each kernel start before the previous one has ended"),
+        cl::sub(compilingCommands));
+
+cl::opt<bool> noDependentReductions(
+    "no-dependent-reductions",
+    cl::desc("Keep a pass of its own for each reduction that uses another"),
     cl::sub(compilingCommands));
 
 /// The ptxas of the package nvidia-cuda-nvcc in a virtual environment, or "".
@@ -96,7 +107,7 @@ Expected<std::string> chooseOutputPath() {
 
 Error refuseCompilerOptions() {
   return refuseOptions(
-      {&target, &ptxas, &waitLimitMs},
+      {&target, &ptxas, &waitLimitMs, &pdl, &noDependentReductions},
       "applies only to a program that is still to be compiled");
 }
 
@@ -108,7 +119,10 @@ Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
   Expected<CompileResult> result =
       compile({.source = (*source)->getBuffer(),
                .sourceName = path == "-" ? "<stdin>" : path,
-               .options = {.target = target, .waitLimitMs = waitLimitMs},
+               .options = {.target = target,
+                           .waitLimitMs = waitLimitMs,
+                           .pdl = pdl,
+                           .dependentReductions = !noDependentReductions},
                .emit = emit,
                .ptxas = ptxas,
                .fallbackPtxas = findPackagedPtxas(),

@@ -17,7 +17,7 @@
 namespace gpuc {
 
 /// The level at which compilation stops.
-enum class Emit : uint8_t { Pipe, LLVM, PTX, Cubin };
+enum class Emit : uint8_t { Tile, Pipe, LLVM, PTX, Cubin };
 
 struct CompileRequest {
   llvm::StringRef source;

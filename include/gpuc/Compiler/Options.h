@@ -14,6 +14,12 @@ struct CompileOptions {
   /// If not zero, a barrier wait that lasts this many milliseconds traps, so
   /// that a deadlock on hardware ends in an error and not in a hung device.
   uint32_t waitLimitMs = 0;
+  /// Whether kernels are programmatic dependent launches, whose prologue may
+  /// overlap the previous kernel of their stream.
+  bool pdl = false;
+  /// Whether a sum in a function on tensors may share one pass with the
+  /// reductions that its terms use, which changes rounding.
+  bool dependentReductions = true;
 };
 
 } // namespace gpuc

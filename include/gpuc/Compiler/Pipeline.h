@@ -19,7 +19,11 @@ namespace gpuc {
 
 void registerDialects(mlir::DialectRegistry &registry);
 
-/// From source to persistent launches whose tiles have layouts.
+/// From source to launches of tile ops. With `report`, functions that were on
+/// tensors get an attribute that says what was fused.
+void addFusionStage(mlir::OpPassManager &pm, const CompileOptions &options,
+                    bool report = false);
+/// From there to persistent launches whose tiles have layouts.
 void addLayoutStage(mlir::OpPassManager &pm, const CompileOptions &options);
 /// From there to `pipe`, with roles and pipelined loops.
 void addScheduleStage(mlir::OpPassManager &pm, const CompileOptions &options);

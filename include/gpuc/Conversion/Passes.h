@@ -12,6 +12,9 @@ namespace gpuc {
 /// The nested module that holds the lowered kernels.
 inline constexpr llvm::StringLiteral kKernelModuleName = "gpuc.kernels";
 
+/// On a function that was on tensors: what each launch fuses, for the report.
+inline constexpr llvm::StringLiteral kFusionReportAttr = "gpuc.fusion";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "gpuc/Conversion/Passes.h.inc"

@@ -1,0 +1,21 @@
+gpuc_add_mlir_library(GpucLinalgToTile
+  Accesses.cpp
+  Cost.cpp
+  DependentReductions.cpp
+  Expr.cpp
+  Formulas.cpp
+  Graph.cpp
+  Grouping.cpp
+  Host.cpp
+  Indices.cpp
+  LinalgToTile.cpp
+  Loops.cpp
+  MmaTiles.cpp
+  Padding.cpp
+  Plan.cpp
+  Points.cpp
+  Recurrence.cpp
+  Tiles.cpp
+  Tiling.cpp
+  HEADERS Core
+  LINK GpucTile MLIRLinalgDialect)

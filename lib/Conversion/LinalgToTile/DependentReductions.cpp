@@ -1,0 +1,342 @@
+//===- DependentReductions.cpp - Two passes in one ------------------------===//
+//
+// A sum whose terms g(r, x) use another reduction r over the same axes needs no
+// pass of its own if g factors as f(r) * h(x). There are two ways to use that:
+//
+// - f(r) moves behind the sum, which then adds up h(x) alone.
+// - Where h(x) alone would overflow, as exp(x) does, the terms use the r of the
+//   trips so far, and each trip first repairs the total by f(new r) / f(old r).
+//
+//===----------------------------------------------------------------------===//
+
+#include "Indices.h"
+#include "Plan.h"
+#include "Recurrence.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::fusion;
+using arith::FastMathFlags;
+using tile::CombiningKind;
+
+namespace {
+
+/// An exponent as `x`, scaled by each op of `scales` in turn, plus a rest that
+/// is the same for all terms.
+struct Slope {
+  SmallVector<Expr> scales;
+  bool isNegated = false;
+  /// Whether the rest does more than to subtract the extremum of `x`.
+  bool hasRest = true;
+};
+
+class Factoring {
+public:
+  Factoring(Plan &plan, Expr sum) : plan(plan), pool(plan.pool), sum(sum) {}
+
+  /// The same sum with fewer passes before it, or null.
+  Expr run();
+
+  /// What the exponentials are of.
+  SmallVector<Expr> exponents;
+
+private:
+  bool isInvariant(Expr expr) const { return !(expr->axes & sum->bound); }
+  bool isDependent(Expr expr) const { return expr->reduced & sum->bound; }
+  bool isOutside(Expr expr) const {
+    return isInvariant(expr) && isDependent(expr);
+  }
+  SmallVector<Expr> findExtrema(Expr expr) const;
+  std::optional<Slope> matchSlope(Expr expr, Expr extremum) const;
+  Expr exponentiate(Expr like, const Slope &slope, Expr difference);
+  Expr peelExponential(Expr exponential);
+  Expr peelProduct(Expr product);
+  Expr peel(Expr term);
+
+  Plan &plan;
+  Pool &pool;
+  Expr sum, repair = nullptr;
+  /// Ops that apply to the total, where they had a term as operand `second`.
+  SmallVector<std::pair<Expr, unsigned>> outside;
+  /// Bounds the work on terms that use one value many times.
+  unsigned fuel = 64;
+};
+
+} // namespace
+
+static bool isExtremum(Expr expr) {
+  return expr->kind == Kind::Reduce && isa<FloatType>(expr->type) &&
+         (isMaximum(expr->getCombiningKind()) ||
+          isMinimum(expr->getCombiningKind()));
+}
+
+static Expr skipCasts(Expr expr) {
+  while (expr->is<arith::ExtFOp, arith::TruncFOp>())
+    expr = expr->operands[0];
+  return expr;
+}
+
+/// Those that `expr` uses other than through a sum.
+SmallVector<Expr> Factoring::findExtrema(Expr expr) const {
+  llvm::SetVector<Expr> parts;
+  parts.insert(expr);
+  for (size_t next = 0; next < parts.size(); ++next)
+    if (parts[next]->kind == Kind::Apply && isDependent(parts[next]))
+      parts.insert_range(parts[next]->operands);
+  return llvm::filter_to_vector(parts, [&](Expr part) {
+    return isExtremum(part) && part->bound == sum->bound;
+  });
+}
+
+std::optional<Slope> Factoring::matchSlope(Expr expr, Expr extremum) const {
+  Expr x = skipExtensions(extremum->operands[0]);
+  if (skipExtensions(expr) == x)
+    return Slope();
+  if (expr->is<arith::ExtFOp, arith::TruncFOp, arith::NegFOp>()) {
+    std::optional<Slope> slope = matchSlope(expr->operands[0], extremum);
+    if (slope)
+      slope->isNegated ^= expr->is<arith::NegFOp>();
+    return slope;
+  }
+  if (!expr->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp>())
+    return std::nullopt;
+  bool isRight = isInvariant(expr->operands[0]);
+  Expr varying = expr->operands[isRight], other = expr->operands[!isRight];
+  if (!isInvariant(other) || (isRight && expr->is<arith::DivFOp>()))
+    return std::nullopt;
+  std::optional<Slope> slope = matchSlope(varying, extremum);
+  if (slope && expr->is<arith::MulFOp, arith::DivFOp>()) {
+    slope->scales.push_back(expr);
+  } else if (slope) {
+    slope->hasRest = !expr->is<arith::SubFOp>() ||
+                     skipExtensions(varying) != x ||
+                     skipCasts(other) != extremum;
+    slope->isNegated ^= isRight && expr->is<arith::SubFOp>();
+  }
+  return slope;
+}
+
+/// Where the result feeds the tensor cores, it may be approximate as well.
+Expr Factoring::exponentiate(Expr like, const Slope &slope, Expr difference) {
+  auto relax = [&](Expr op, FastMathFlags flags) {
+    return plan.tiling.usesTensorCores ? pool.addFlags(op, flags) : op;
+  };
+  Expr exponent = relax(difference, FastMathFlags::reassoc);
+  if (slope.isNegated)
+    exponent = pool.make<arith::NegFOp>(exponent);
+  for (Expr scale : slope.scales) {
+    Expr factor = pool.convert(
+        scale->operands[!isInvariant(scale->operands[0])], exponent->type);
+    exponent = relax(pool.apply(*scale->name, scale->attribute, exponent->type,
+                                {exponent, factor}),
+                     FastMathFlags::reassoc | FastMathFlags::arcp);
+  }
+  return relax(
+      pool.apply(*like->name, like->attribute, exponent->type, exponent),
+      FastMathFlags::afn);
+}
+
+/// With s for the slope, exp(s * x + rest) is exp(s * (x - r)) * exp(s * r +
+/// rest).
+Expr Factoring::peelExponential(Expr exponential) {
+  for (Expr extremum : findExtrema(exponential)) {
+    std::optional<Slope> slope = matchSlope(exponential->operands[0], extremum);
+    if (!slope)
+      continue;
+    bool isLargest = isMaximum(extremum->getCombiningKind());
+    bool decays = isLargest != slope->isNegated, isSignKnown = true;
+    for (Expr scale : slope->scales) {
+      std::optional<APFloat> factor =
+          getFloat(scale->operands[!isInvariant(scale->operands[0])]);
+      isSignKnown &= factor && factor->isNormal();
+      decays ^= factor && factor->isNegative();
+    }
+    if (isSignKnown && !decays)
+      continue;
+
+    // The running value passes over NaN, which reaches the sum by its own term.
+    Type type = extremum->type;
+    CombiningKind kind =
+        isLargest ? CombiningKind::MaxNumF : CombiningKind::MinNumF;
+    Expr x = extremum->operands[0];
+    Expr masked = maskTerm(plan, x, sum->bound, getIdentity(pool, kind, type));
+    Expr running = pool.get({.kind = Kind::Running,
+                             .type = type,
+                             .operands = masked,
+                             .number = int64_t(kind),
+                             .bound = sum->bound});
+    Expr factor = exponentiate(
+        exponential, *slope,
+        pool.make<arith::SubFOp>({pool.result(running, 1, type), running}));
+    // The first trip multiplies zero by this, which must not be infinite.
+    if (!isSignKnown)
+      factor = pool.make<arith::MinNumFOp>(
+          {factor, pool.constant(FloatAttr::get(
+                       type, APFloat::getLargest(
+                                 cast<FloatType>(type).getFloatSemantics())))});
+    factor = pool.convert(factor, sum->type);
+    repair = repair ? pool.make<arith::MulFOp>({repair, factor}) : factor;
+
+    if (slope->hasRest) {
+      std::function<Expr(Expr)> atExtremum = [&](Expr expr) {
+        if (expr == skipExtensions(x))
+          return pool.convert(extremum, expr->type);
+        return isInvariant(expr)
+                   ? expr
+                   : pool.with(expr,
+                               llvm::map_to_vector(expr->operands, atExtremum));
+      };
+      outside.emplace_back(
+          pool.make<arith::MulFOp>({exponential, atExtremum(exponential)}), 0);
+    }
+    exponents.push_back(x);
+    return pool.convert(
+        exponentiate(exponential, *slope,
+                     pool.make<arith::SubFOp>({masked, running})),
+        exponential->type);
+  }
+  return exponential;
+}
+
+Expr Factoring::peelProduct(Expr product) {
+  bool isQuotient = product->is<arith::DivFOp>();
+  unsigned kept = !isQuotient && isOutside(product->operands[0]);
+  Expr other = product->operands[1 - kept];
+  // A program that scales by an extremum does so to keep its terms in range.
+  if (isOutside(other) && findExtrema(other).empty()) {
+    Expr term = peel(product->operands[kept]);
+    outside.emplace_back(product, kept);
+    return term;
+  }
+  Expr left = peel(product->operands[0]);
+  return pool.with(product, {left, isQuotient ? product->operands[1]
+                                              : peel(product->operands[1])});
+}
+
+/// `term` without the factors that have gone to `outside`.
+Expr Factoring::peel(Expr term) {
+  if (!isDependent(term) || isInvariant(term) || fuel == 0)
+    return term;
+  --fuel;
+  if (term->is<math::ExpOp, math::Exp2Op>())
+    return peelExponential(term);
+  if (term->is<arith::MulFOp, arith::DivFOp>())
+    return peelProduct(term);
+  if (term->is<arith::NegFOp, arith::ExtFOp, arith::TruncFOp>()) {
+    // Without its factors, only a weight of at most 1 suits a narrow range.
+    size_t weights = exponents.size(), moved = outside.size();
+    Expr operand = peel(term->operands[0]);
+    bool keepsRange = !term->is<arith::TruncFOp>() || term->type.isBF16() ||
+                      term->type.isTF32();
+    if (keepsRange || exponents.size() > weights)
+      return pool.with(term, operand);
+    outside.truncate(moved);
+    return term;
+  }
+  if (!term->is<arith::SelectOp>())
+    return term;
+  for (unsigned kept : {1, 2}) {
+    std::optional<APFloat> other = getFloat(term->operands[3 - kept]);
+    if (!other || !other->isZero())
+      continue;
+    SmallVector<Expr> operands(term->operands);
+    operands[kept] = peel(operands[kept]);
+    if (!isOutside(operands[0]))
+      return pool.with(term, operands);
+    outside.emplace_back(term, kept);
+    return operands[kept];
+  }
+  return term;
+}
+
+Expr Factoring::run() {
+  SmallVector<Expr> operands;
+  for (Expr term : sum->getTerms())
+    operands.push_back(peel(term));
+  if (repair)
+    operands.push_back(repair);
+  Expr total = pool.with(sum, operands);
+  if (total->depth >= sum->depth)
+    return nullptr;
+
+  // A sum of no terms stays zero, whatever the factors come to.
+  Expr count = pool.index(1);
+  for (unsigned axis : listAxes(sum->bound))
+    count = multiply(pool, count, plan.formulas.extents[axis]);
+  for (auto [op, kept] : outside) {
+    Expr other = pool.convert(
+        op->operands[op->is<arith::SelectOp>() ? 3 - kept : 1 - kept],
+        sum->type);
+    if (op->is<arith::SelectOp>()) {
+      total = kept == 1 ? pool.select(op->operands[0], total, other)
+                        : pool.select(op->operands[0], other, total);
+      continue;
+    }
+    if (getInteger(count).value_or(0) == 0)
+      other = pool.select(
+          pool.compare(arith::CmpIPredicate::eq, count, pool.index(0)),
+          pool.real(sum->type, 1), other);
+    total = pool.apply(*op->name, op->attribute, sum->type, {total, other});
+    if (op->is<arith::DivFOp>() && plan.tiling.usesTensorCores)
+      total = pool.addFlags(total, FastMathFlags::arcp | FastMathFlags::afn);
+  }
+  return total;
+}
+
+/// The steps from a product to an exponent, such as scales and masks.
+static void collectSteps(Expr exponent, DenseSet<Expr> &steps) {
+  if (exponent->depth &&
+      exponent->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                   arith::SelectOp, arith::ExtFOp, arith::TruncFOp>() &&
+      steps.insert(exponent).second)
+    for (Expr operand : exponent->operands)
+      collectSteps(operand, steps);
+}
+
+/// Lets the rewrites fold a scale into the exponential, and see a mask that is
+/// written as a sum.
+static Expr relaxStep(Pool &pool, Expr step) {
+  if (step->is<arith::MulFOp, arith::DivFOp>() &&
+      (step->operands[0]->isHost || step->operands[1]->isHost))
+    return pool.addFlags(step, FastMathFlags::reassoc | FastMathFlags::arcp);
+  for (unsigned side = 0; side < 2 && step->is<arith::AddFOp>(); ++side) {
+    Expr mask = skipCasts(step->operands[side]);
+    if (!mask->is<arith::SelectOp>())
+      continue;
+    SmallVector<Expr> arms;
+    for (Expr arm : mask->operands.drop_front())
+      if (std::optional<APFloat> value = getFloat(arm);
+          value && (value->isZero() || value->isInfinity()))
+        arms.push_back(value->isZero() ? step->operands[1 - side]
+                                       : pool.convert(arm, step->type));
+    if (arms.size() == 2)
+      return pool.select(mask->operands[0], arms[0], arms[1]);
+  }
+  return step;
+}
+
+void fusion::fuseDependentReductions(Plan &plan) {
+  DenseSet<Expr> steps;
+  plan.formulas.rewrite(plan.pool, [&](Expr, Expr expr) {
+    bool isSum = expr->kind == Kind::Dot ||
+                 (expr->kind == Kind::Reduce &&
+                  expr->getCombiningKind() == CombiningKind::Add);
+    if (!isSum || !isa<FloatType>(expr->type) ||
+        !(expr->bound & plan.tiling.looped))
+      return expr;
+    Factoring factoring(plan, expr);
+    Expr fused = factoring.run();
+    if (!fused)
+      return expr;
+    plan.fusedReductions.push_back(expr->source);
+    for (Expr exponent : factoring.exponents)
+      collectSteps(exponent, steps);
+    return fused;
+  });
+  if (plan.tiling.usesTensorCores && !steps.empty())
+    plan.formulas.rewrite(plan.pool, [&](Expr old, Expr expr) {
+      return steps.contains(old) ? relaxStep(plan.pool, expr) : expr;
+    });
+}

@@ -1,0 +1,329 @@
+//===- Grouping.cpp - Which tensors go through memory ---------------------===//
+//
+// At first each tensor is stored by a launch of its own. Then, in three steps:
+//
+// 1. A tensor stops being stored if its readers can compute it for less.
+// 2. Tensors that remain share a launch, and its tiles, where that costs less.
+// 3. Launches that are independent share a grid.
+//
+// A launch has a bounded size and each tensor is tried a few times, so the time
+// is linear in the graph.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Grouping.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::fusion;
+
+/// The scalar ops of a launch, and the tensors that it stores.
+static constexpr size_t maxOps = 1024, maxRoots = 8;
+/// A tensor made from no array in at most this many ops is never stored.
+static constexpr size_t cheapOps = 32;
+
+namespace {
+
+class Grouper {
+public:
+  Grouper(Graph &graph, const Settings &settings)
+      : graph(graph), settings(settings), stored(graph.getIds().size()),
+        plans(stored.size()), readers(stored.size()),
+        isStale(stored.size(), true) {}
+
+  FailureOr<Grouping> run();
+
+private:
+  void inlineCheapTensors();
+  void inlineChains();
+  LogicalResult planEach();
+  void setPlan(TensorId id, std::unique_ptr<Plan> plan);
+  void tryToInline(TensorId id);
+  void inlineByCost();
+
+  std::vector<std::unique_ptr<Plan>> shareTiles();
+  std::unique_ptr<Plan> tryToMerge(const Plan &group, TensorId id);
+  void shareGrids(std::vector<std::unique_ptr<Plan>> groups);
+
+  Graph &graph;
+  const Settings &settings;
+  llvm::BitVector stored;
+  /// For each stored tensor, its own launch and the tensors that read it.
+  std::vector<std::unique_ptr<Plan>> plans;
+  std::vector<llvm::SmallSetVector<TensorId, 4>> readers;
+  /// Whether one of those has changed since the tensor was last tried.
+  llvm::BitVector isStale;
+  Grouping result;
+};
+
+} // namespace
+
+static size_t countOps(const Tensor &tensor) {
+  return 1 + tensor.inputs.size() +
+         (tensor.loops
+              ? llvm::range_size(
+                    tensor.loops->op->getRegion(0).front().without_terminator())
+              : 0);
+}
+
+static SmallVector<TensorId> getRoots(const Plan &plan) {
+  return llvm::map_to_vector(plan.formulas.stores, [](const Store &store) {
+    return TensorId(store.place->number);
+  });
+}
+
+/// Views, and tensors such as fills and masks that come from no array.
+void Grouper::inlineCheapTensors() {
+  SmallVector<size_t> ops(stored.size());
+  llvm::BitVector readsMemory(stored.size());
+  for (TensorId id : graph.getIds()) {
+    const Tensor &tensor = graph[id];
+    size_t count = countOps(tensor);
+    readsMemory[id] = tensor.role <= Tensor::Constant;
+    for (TensorId input : tensor.inputs) {
+      count += ops[input];
+      readsMemory[id] = readsMemory[id] || readsMemory[input];
+    }
+    bool isCheap = tensor.role <= Tensor::View ||
+                   (!readsMemory[id] && tensor.role != Tensor::Reduction);
+    stored[id] = tensor.result || !isCheap || count > cheapOps;
+    readsMemory[id] = readsMemory[id] || stored[id];
+    ops[id] = stored[id] ? 0 : count;
+  }
+}
+
+/// A pointwise tensor that all its users need at the same point of one launch
+/// is computed there once, which no alternative beats.
+void Grouper::inlineChains() {
+  SmallVector<std::optional<TensorId>> owners(stored.size());
+  SmallVector<size_t> ops(stored.size());
+  for (TensorId id : llvm::reverse(graph.getIds())) {
+    const Tensor &tensor = graph[id];
+    if (!stored[id] || tensor.role < Tensor::Pointwise)
+      continue;
+    ops[id] = countOps(tensor);
+    std::optional<TensorId> owner =
+        tensor.uses.empty() ? std::nullopt : owners[tensor.uses.front().user];
+    if (tensor.role == Tensor::Pointwise && !tensor.result && owner &&
+        ops[*owner] + ops[id] <= maxOps / 2 &&
+        llvm::all_of(tensor.uses, [&](Tensor::Use use) {
+          return use.isAligned && owners[use.user] == owner;
+        })) {
+      stored[id] = false;
+      ops[*owner] += ops[id];
+    }
+    owners[id] = stored[id] ? id : owner;
+  }
+}
+
+void Grouper::setPlan(TensorId id, std::unique_ptr<Plan> plan) {
+  if (plans[id])
+    for (TensorId read : plans[id]->reads)
+      readers[read].remove(id);
+  plans[id] = std::move(plan);
+  if (!plans[id])
+    return;
+  isStale.set(id);
+  for (TensorId read : plans[id]->reads) {
+    isStale.set(read);
+    if (stored[read])
+      readers[read].insert(id);
+  }
+}
+
+LogicalResult Grouper::planEach() {
+  for (TensorId id : llvm::reverse(graph.getIds())) {
+    if (!stored[id] || (!graph[id].result && readers[id].empty()))
+      continue;
+    setPlan(id, makePlan(graph, settings, stored, id, SIZE_MAX));
+    if (!plans[id]->obstacle.empty())
+      return emitError(graph[id].value.getLoc())
+             << "this op cannot be compiled: " << plans[id]->obstacle;
+  }
+  return success();
+}
+
+void Grouper::tryToInline(TensorId id) {
+  if (!plans[id] || graph[id].result || !isStale[id])
+    return;
+  isStale.reset(id);
+  stored.reset(id);
+  double before = plans[id]->cost.cycles, after = 0;
+  SmallVector<std::pair<TensorId, std::unique_ptr<Plan>>> changed;
+  StringRef obstacle;
+  for (TensorId reader : readers[id]) {
+    std::unique_ptr<Plan> plan =
+        makePlan(graph, settings, stored, reader, maxOps);
+    obstacle = plan->obstacle;
+    if (!obstacle.empty())
+      break;
+    before += plans[reader]->cost.cycles;
+    after += plan->cost.cycles;
+    changed.emplace_back(reader, std::move(plan));
+  }
+  if (!obstacle.empty() || after > before) {
+    stored.set(id);
+    result.reasons[id] =
+        !obstacle.empty()
+            ? ("if it were computed where it is read, " + obstacle).str()
+            : llvm::formatv("to compute it where it is read would repeat work "
+                            "or leave SMs "
+                            "idle: {0:f0} modelled cycles against {1:f0}",
+                            after, before)
+                  .str();
+    return;
+  }
+  for (auto &[reader, plan] : changed)
+    setPlan(reader, std::move(plan));
+  setPlan(id, nullptr);
+}
+
+/// Operands of contractions wait until the work before them has been gathered.
+/// Otherwise an activation would join the next product, which repeats it, and
+/// not the last one.
+void Grouper::inlineByCost() {
+  llvm::BitVector isOperand(stored.size());
+  for (TensorId id : llvm::reverse(graph.getIds())) {
+    const Tensor &tensor = graph[id];
+    bool isView = tensor.role <= Tensor::Reshape;
+    if (isView ? isOperand[id] : tensor.loops->isContraction)
+      for (TensorId input : tensor.inputs)
+        isOperand.set(input);
+    if (tensor.role == Tensor::Reshape)
+      tryToInline(id);
+  }
+  for (TensorId id : graph.getIds())
+    if (!isOperand[id])
+      tryToInline(id);
+  for (unsigned round = 0; round < 3; ++round)
+    for (TensorId id : llvm::reverse(graph.getIds()))
+      tryToInline(id);
+
+  // A tensor may have been read only for a part that no result needs.
+  for (TensorId id : llvm::reverse(graph.getIds()))
+    if (!graph[id].result && readers[id].empty())
+      setPlan(id, nullptr);
+}
+
+std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, TensorId id) {
+  SmallVector<TensorId> roots = getRoots(group);
+  if (roots.size() == maxRoots)
+    return nullptr;
+  const Plan &own = *plans[id];
+  bool isDependent = llvm::any_of(
+      roots, [&](TensorId root) { return own.reads.contains(root); });
+  roots.push_back(id);
+  std::unique_ptr<Plan> merged =
+      makePlan(graph, settings, stored, roots, maxOps);
+  // Independent launches can save the start of one by sharing only a grid.
+  double apart = group.cost.cycles + own.cost.cycles -
+                 (isDependent ? 0 : settings.machine.launchLatency.value);
+  bool isAsParallel =
+      merged->tiling.grid || !group.tiling.grid || !own.tiling.grid;
+  if (merged->obstacle.empty() && merged->cost.cycles < apart &&
+      (isDependent || isAsParallel))
+    return merged;
+  return nullptr;
+}
+
+/// A tensor may join the launch that stores the last of its inputs, or a later
+/// one that reads one of them.
+std::vector<std::unique_ptr<Plan>> Grouper::shareTiles() {
+  SmallVector<unsigned> levels(stored.size());
+  SmallVector<std::pair<unsigned, TensorId>> order;
+  for (TensorId id : graph.getIds()) {
+    if (!plans[id])
+      continue;
+    for (TensorId read : plans[id]->reads)
+      levels[id] = std::max(levels[id], levels[read] + 1);
+    order.emplace_back(levels[id], id);
+  }
+  llvm::sort(order);
+
+  std::vector<std::unique_ptr<Plan>> groups;
+  DenseMap<TensorId, size_t> writer, lastUser;
+  for (TensorId id : llvm::make_second_range(order)) {
+    size_t earliest = 0;
+    for (TensorId read : plans[id]->reads)
+      earliest = std::max(earliest, writer.lookup(read));
+    llvm::SmallSetVector<size_t, 4> candidates;
+    for (TensorId read : plans[id]->reads)
+      for (const auto *known : {&writer, &lastUser})
+        if (known->contains(read) && known->at(read) >= earliest &&
+            candidates.size() < 3)
+          candidates.insert(known->at(read));
+
+    size_t chosen = groups.size();
+    for (size_t candidate : candidates) {
+      if (std::unique_ptr<Plan> merged = tryToMerge(*groups[candidate], id)) {
+        groups[chosen = candidate] = std::move(merged);
+        break;
+      }
+    }
+    if (chosen == groups.size())
+      groups.push_back(std::move(plans[id]));
+    writer[id] = chosen;
+    for (TensorId read : groups[chosen]->reads)
+      lastUser[read] = chosen;
+  }
+  return groups;
+}
+
+/// The parts of a launch have its warps and its shared memory in common, so
+/// matrix products go together only if their tiles are alike.
+static bool mayShareGrid(const Launch &launch, const Plan &plan) {
+  auto describe = [](const Plan &part) {
+    SmallVector<std::tuple<int64_t, int64_t, Type, Type>> tiles;
+    for (Expr expr : part.formulas.listAll())
+      if (auto axes = expr->kind == Kind::Dot ? part.tiling.getMmaAxes(expr)
+                                              : std::nullopt)
+        tiles.emplace_back(part.tiling.sizes[axes->m],
+                           part.tiling.sizes[axes->k], expr->operands[0]->type,
+                           expr->operands[1]->type);
+    return tiles;
+  };
+  size_t ops = plan.formulas.listAll().size();
+  for (const std::unique_ptr<Plan> &part : launch)
+    ops += part->formulas.listAll().size();
+  auto tiles = describe(plan), others = describe(*launch.front());
+  tiles.erase(llvm::unique(tiles), tiles.end());
+  others.erase(llvm::unique(others), others.end());
+  return launch.size() < (tiles.empty() ? maxRoots : maxRoots / 2) &&
+         ops <= maxOps && llvm::popcount(plan.tiling.depths) <= 1 &&
+         llvm::popcount(launch.front()->tiling.depths) <= 1 && tiles == others;
+}
+
+void Grouper::shareGrids(std::vector<std::unique_ptr<Plan>> groups) {
+  // How many launches after the earliest possible one are tried.
+  constexpr size_t window = 4;
+  std::vector<Launch> &launches = result.launches;
+  DenseMap<TensorId, size_t> readyAt;
+  for (std::unique_ptr<Plan> &plan : groups) {
+    size_t chosen = launches.size() - std::min(window, launches.size());
+    for (TensorId read : plan->reads)
+      chosen = std::max(chosen, readyAt.lookup(read));
+    while (chosen < launches.size() && !mayShareGrid(launches[chosen], *plan))
+      ++chosen;
+    if (chosen == launches.size())
+      launches.emplace_back();
+    for (TensorId root : getRoots(*plan))
+      readyAt[root] = chosen + 1;
+    launches[chosen].push_back(std::move(plan));
+  }
+}
+
+FailureOr<Grouping> Grouper::run() {
+  inlineCheapTensors();
+  inlineChains();
+  if (failed(planEach()))
+    return failure();
+  inlineByCost();
+  shareGrids(shareTiles());
+  return std::move(result);
+}
+
+FailureOr<Grouping> fusion::group(Graph &graph, const Settings &settings) {
+  return Grouper(graph, settings).run();
+}

@@ -1,0 +1,192 @@
+//===- Loops.cpp - The order and the nesting of the work ------------------===//
+//
+// Each formula goes into the outermost loop that has all its axes. Reductions
+// over the same axes share a loop unless one needs the other's result.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Indices.h"
+#include "Plan.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::fusion;
+
+namespace {
+
+/// A loop that is being filled.
+struct Scope {
+  Loop &loop;
+  Scope *parent = nullptr;
+  DenseSet<Expr> defined;
+};
+
+class Nesting {
+public:
+  explicit Nesting(Plan &plan)
+      : plan(plan), pool(plan.pool), looped(plan.tiling.looped) {}
+  void run();
+
+private:
+  auto getLoopKey(Expr reduction) const {
+    return std::tuple(reduction->bound & looped, reduction->scope & looped,
+                      reduction->depth);
+  }
+  void place(Expr expr, Scope &inner);
+  void placeAll(ArrayRef<Expr> exprs, Scope &scope);
+  void placeLoop(Expr reduction, Scope &scope);
+  void placeStore(unsigned number, Scope &scope);
+  void narrow(Loop &loop, Scope &scope);
+  Expr getLargest(Expr index);
+
+  Plan &plan;
+  Pool &pool;
+  AxisSet looped;
+  std::map<std::tuple<AxisSet, AxisSet, unsigned>, SmallVector<Expr>> siblings;
+};
+
+} // namespace
+
+/// The longest computations come first, so that the rest is not kept meanwhile.
+void Nesting::placeAll(ArrayRef<Expr> exprs, Scope &scope) {
+  SmallVector<Expr> sorted(exprs);
+  llvm::sort(sorted, [](Expr a, Expr b) {
+    return std::tuple(b->depth, b->height, a->id) <
+           std::tuple(a->depth, a->height, b->id);
+  });
+  for (Expr expr : sorted)
+    place(expr, scope);
+}
+
+void Nesting::place(Expr expr, Scope &inner) {
+  if (expr->isHost || expr->kind == Kind::Carried)
+    return;
+  Scope *scope = &inner;
+  while (scope->parent && !(scope->loop.axes & expr->scope))
+    scope = scope->parent;
+  if (!scope->defined.insert(expr).second)
+    return;
+  if (expr->isReduction() && (expr->bound & looped))
+    return placeLoop(expr, *scope);
+
+  if (expr->kind == Kind::Load) {
+    plan.reads.insert(expr->number);
+    if (!plan.accesses.contains(expr))
+      plan.accesses[expr] = analyzeAccess(plan, expr, /*isStore=*/false);
+    placeAll(plan.getAccess(expr).getOperands(), *scope);
+  } else {
+    placeAll(expr->operands, *scope);
+  }
+  bool isState = expr->kind == Kind::Running;
+  if (isState)
+    scope->loop.states.push_back(expr);
+  scope->loop.steps.push_back(
+      {isState ? Loop::Step::Update : Loop::Step::Compute, expr});
+}
+
+void Nesting::placeLoop(Expr reduction, Scope &scope) {
+  auto loop = std::make_unique<Loop>();
+  loop->axes = reduction->bound & looped;
+  Scope inner{*loop, &scope};
+  for (Expr member : siblings.at(getLoopKey(reduction))) {
+    scope.defined.insert(member);
+    placeAll(member->operands, inner);
+    loop->states.push_back(member);
+    loop->steps.push_back({Loop::Step::Update, member});
+  }
+  narrow(*loop, scope);
+  scope.loop.steps.push_back(
+      {.kind = Loop::Step::Run, .loop = std::move(loop)});
+}
+
+/// The most that `index` comes to in the current tile, or null.
+Expr Nesting::getLargest(Expr index) {
+  SmallVector<Expr> terms;
+  for (Expr term : listTerms(index)) {
+    if (!(term->axes & plan.tiling.tiled)) {
+      terms.push_back(term);
+      continue;
+    }
+    std::optional<LinearTerm> linear = matchLinearTerm(pool, term);
+    if (!linear || !getInteger(linear->stride))
+      return nullptr;
+    int64_t last = getInteger(linear->stride) > 0
+                       ? plan.tiling.sizes[linear->axis] - 1
+                       : 0;
+    terms.push_back(
+        multiply(pool, linear->stride,
+                 sum(pool, {pool.origin(linear->axis), pool.index(last)})));
+  }
+  return sum(pool, terms);
+}
+
+/// Leaves out the trips at either end in which every term is masked.
+void Nesting::narrow(Loop &loop, Scope &scope) {
+  if (!llvm::has_single_bit(loop.axes))
+    return;
+  unsigned axis = llvm::countr_zero(loop.axes);
+  Expr extent = plan.formulas.extents[axis], position = pool.axis(axis, extent);
+  SmallVector<Expr> support = findSupport(plan, loop.states.front());
+  AxisSet bound = 0;
+  for (Expr state : loop.states) {
+    SmallVector<Expr> own = findSupport(plan, state);
+    llvm::erase_if(support,
+                   [&](Expr index) { return !llvm::is_contained(own, index); });
+    bound |= state->bound;
+  }
+  for (Expr index : support) {
+    Expr above = sum(pool, {index, position}),
+         below = subtract(pool, index, position);
+    if (Expr last = above->scope & bound ? nullptr : getLargest(above)) {
+      Expr end = sum(pool, {last, pool.index(1)});
+      if (end != extent)
+        loop.end =
+            pool.make<arith::MinSIOp>({end, loop.end ? loop.end : extent});
+    } else if (Expr lead = below->scope & bound ? nullptr : getLargest(below)) {
+      loop.begin =
+          pool.make<arith::MaxSIOp>({subtract(pool, pool.index(0), lead),
+                                     loop.begin ? loop.begin : pool.index(0)});
+    }
+  }
+  if (loop.begin) {
+    Expr size = pool.index(plan.tiling.sizes[axis]);
+    loop.begin =
+        multiply(pool, pool.make<arith::DivUIOp>({loop.begin, size}), size);
+    place(loop.begin, scope);
+  }
+  if (loop.end)
+    place(loop.end, scope);
+}
+
+void Nesting::placeStore(unsigned number, Scope &scope) {
+  const Store &store = plan.formulas.stores[number];
+  plan.accesses[store.place] =
+      analyzeAccess(plan, store.place, /*isStore=*/true);
+  place(store.value, scope);
+  placeAll(plan.getAccess(store.place).getOperands(), scope);
+  scope.loop.steps.push_back({.kind = Loop::Step::Write, .store = number});
+}
+
+void Nesting::run() {
+  for (Expr expr : plan.formulas.listAll())
+    if (expr->isReduction())
+      siblings[getLoopKey(expr)].push_back(expr);
+  llvm::MapVector<AxisSet, SmallVector<unsigned>> stores;
+  for (auto [number, store] : llvm::enumerate(plan.formulas.stores))
+    stores[store.place->axes & looped].push_back(number);
+
+  Scope body{plan.body};
+  for (auto &[axes, numbers] : stores) {
+    auto loop = std::make_unique<Loop>(Loop{axes});
+    Scope inner{*loop, &body};
+    for (unsigned number : numbers)
+      placeStore(number, axes ? inner : body);
+    if (axes)
+      plan.body.steps.push_back(
+          {.kind = Loop::Step::Run, .loop = std::move(loop)});
+  }
+}
+
+void fusion::nestLoops(Plan &plan) { Nesting(plan).run(); }
