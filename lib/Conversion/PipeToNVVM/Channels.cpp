@@ -217,8 +217,8 @@ Value Channels::getBarrierAddress(Emitter &b, Value channel, Value slot,
 Value Channels::getCopyBarrier(Emitter &b, Value channel, Value address,
                                Value slot) const {
   return getBarrierAddress(
-      b, isJoint(channel, Barrier::Full) ? inCta(b, 0, address) : address,
-      slot, Barrier::Full);
+      b, isJoint(channel, Barrier::Full) ? inCta(b, 0, address) : address, slot,
+      Barrier::Full);
 }
 
 void Channels::declareCursors(Emitter &b) {
@@ -254,11 +254,11 @@ void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
   b.fenceSharedProxy();
 }
 
-Value Channels::emitTake(Emitter &b, Operation *op, Value address,
-                         Barrier barrier) const {
-  auto [slot, phase] =
-      emitStep(b, getCursorKey(op, barrier), !isa<pipe::PeekOp>(op));
-  const Channel &channel = channels.find(op->getOperand(0))->second;
+Value Channels::awaitSlot(Emitter &b, const CursorKey &key, Value address,
+                          bool moves) const {
+  auto [slot, phase] = emitStep(b, key, moves);
+  const Channel &channel = channels.find(std::get<Value>(key))->second;
+  Barrier barrier = std::get<Barrier>(key);
   Value awaited = slot;
   // The slot before has the other pair, which is in this lap if it is pair 0.
   if (barrier == Barrier::Empty && channel.pairs != channel.depth) {
@@ -273,6 +273,14 @@ Value Channels::emitTake(Emitter &b, Operation *op, Value address,
     onlyInEvenCta(b, wait);
   else
     wait();
+  return slot;
+}
+
+Value Channels::emitTake(Emitter &b, Operation *op, Value address,
+                         Barrier barrier) const {
+  Value slot =
+      awaitSlot(b, getCursorKey(op, barrier), address, !isa<pipe::PeekOp>(op));
+  const Channel &channel = channels.find(op->getOperand(0))->second;
   if (needsTensorFence(op))
     fenceAfterSync(b);
   if (barrier == Barrier::Full && channel.isFetched && channel.enginesRead)
@@ -310,6 +318,18 @@ void Channels::emitDrain(Emitter &b, pipe::RoleOp role,
   }
   if (hasWaited)
     fenceAfterSync(b);
+}
+
+void Channels::awaitPairReleases(Emitter &b, pipe::RoleOp role,
+                                 const Kernel &kernel) const {
+  for (const CursorKey &key : cursors.keys()) {
+    auto [owner, value, taken] = key;
+    const Channel &channel = channels.find(value)->second;
+    if (owner == role && taken == Barrier::Empty &&
+        channel.releases.issuers > 0 && !channel.releases.isJoint)
+      for (unsigned slot = 0; slot < channel.depth; ++slot)
+        awaitSlot(b, key, b.advance(kernel.shared, channel.offset));
+  }
 }
 
 std::pair<Value, Value> Channels::emitStep(Emitter &b, const CursorKey &key,

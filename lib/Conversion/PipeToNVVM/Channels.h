@@ -58,6 +58,11 @@ public:
   /// then.
   void emitDrain(Emitter &b, pipe::RoleOp role, const Kernel &kernel) const;
 
+  /// Blocks a producer until the releases that are multicast to it have all
+  /// arrived. It must follow a barrier of the pair, so that no phase is missed.
+  void awaitPairReleases(Emitter &b, pipe::RoleOp role,
+                         const Kernel &kernel) const;
+
   static mlir::Value getBarrierAddress(Emitter &b, mlir::Value channel,
                                        mlir::Value slot, Barrier barrier);
   /// The barrier on which a copy into `slot` of `channel` counts its bytes.
@@ -115,6 +120,10 @@ private:
   /// A cursor's slot and phase. If it `moves`, it goes on to the next.
   std::pair<mlir::Value, mlir::Value> emitStep(Emitter &b, const CursorKey &key,
                                                bool moves = true) const;
+  /// Blocks until the cursor's slot is free or filled, and returns it.
+  mlir::Value awaitSlot(Emitter &b, const CursorKey &key, mlir::Value address,
+                        bool moves = true) const;
+
   /// Whether the handshake `op` orders accesses of its role to tensor memory.
   bool needsTensorFence(mlir::Operation *op) const;
 

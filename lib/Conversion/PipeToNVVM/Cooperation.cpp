@@ -4,8 +4,6 @@
 
 #include "Channels.h"
 #include "InlinePtx.h"
-#include "gpuc/Dialect/Pipe/Issuers.h"
-#include "gpuc/Dialect/Pipe/Pairs.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -80,19 +78,12 @@ void lowering::syncCluster(Emitter &b) {
   NVVM::ClusterWaitOp::create(b, /*aligned=*/UnitAttr());
 }
 
-/// Whether this use of a channel makes its releases reach the other CTA.
-static bool multicasts(Operation *user) {
-  return user->hasAttr(pipe::kMulticastAttr) ||
-         (isa<pipe::ReleaseOp>(user) && pipe::isPaired(user) &&
-          pipe::issuesMmas(user->getParentOfType<pipe::RoleOp>()));
-}
-
 void lowering::drainMulticastChannels(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
     SetVector<pipe::ChannelOp> channels;
-    role.walk([&](pipe::AcquireOp acquire) {
-      if (llvm::any_of(acquire.getChannel().getUsers(), multicasts))
-        channels.insert(acquire.getChannel().getDefiningOp<pipe::ChannelOp>());
+    role.walk([&](pipe::CopyInOp copy) {
+      if (copy->hasAttr(pipe::kMulticastAttr))
+        channels.insert(copy.getChannel().getDefiningOp<pipe::ChannelOp>());
     });
     auto b = OpBuilder::atBlockEnd(role.getBody());
     for (pipe::ChannelOp channel : channels)

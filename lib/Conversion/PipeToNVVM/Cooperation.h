@@ -45,8 +45,7 @@ void arriveInCluster(Emitter &b, const Role &role, mlir::Value base,
 void syncCluster(Emitter &b);
 
 /// A CTA must not end while another may still arrive on its barriers. So the
-/// producer of a channel whose releases are multicast ends by acquiring every
-/// slot.
+/// producer of a multicast channel ends by acquiring every slot.
 void drainMulticastChannels(tile::LaunchOp launch);
 
 /// For multicast copies, and for requests for more points.

@@ -181,6 +181,9 @@ static void enterTeam(Emitter &b, const Team &team, unsigned entry, Value lane,
     else
       place();
     allocation.leave(b, role, kernel);
+    auto linger = [&] { channels.awaitPairReleases(b, role, kernel); };
+    if (kernel.isPaired)
+      role.getThreads() == 1 ? b.inElectedThread(linger) : linger();
   });
 }
 

@@ -1,9 +1,25 @@
 """Blackwell's MMAs of two CTAs, and handing out points by cluster launch control."""
 
+import json
+import re
+
+import attending
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import BLACKWELL, Guarded, build, compiled, gemm, rounded, small_integers, wide
+from kernels import (
+    BLACKWELL,
+    Guarded,
+    aligned,
+    build,
+    compiled,
+    gemm,
+    rounded,
+    small_integers,
+    wide,
+)
+
+import gpuc
 
 MATRIX, STACK, RESULT = "memref<?x?xf16>", "memref<?x?x?xf16>", "memref<?x?x?xf32>"
 LEFT, RIGHT, ACC = "tensor<128x64xf16>", "tensor<64x128xf16>", "tensor<128x128xf32>"
@@ -15,7 +31,9 @@ ACCUMULATE = f"""%old = tile.load %c[%s, %i, %j] : {RESULT} -> {ACC}
 def batched(grid="sij", high="%k", prepare="", rows="%m", operands="", finish=ACCUMULATE):
     """C[s] += A[s] B[s]. `operands` is text that makes %left and %right from %x and %y."""
     bounds = {"s": ("%count", "1"), "i": (rows, "128"), "j": ("%n", "128")}
-    left, right = (new if new in operands else old for new, old in [("%left", "%x"), ("%right", "%y")])
+    left, right = (
+        new if new in operands else old for new, old in [("%left", "%x"), ("%right", "%y")]
+    )
     return f"""
     func.func @f(%a: {STACK}, %b: {STACK}, %c: {RESULT}, %extra: memref<?xindex>) {{
       %c0 = arith.constant 0 : index
@@ -45,6 +63,10 @@ def batched(grid="sij", high="%k", prepare="", rows="%m", operands="", finish=AC
     }}"""
 
 
+def unpaired(source):
+    return re.sub(r"}(\s+return)", r"} {tile.pairs = false}\1", source)
+
+
 def report(source, variant=0):
     return compiled(source, BLACKWELL).report["kernels"][variant]
 
@@ -56,7 +78,8 @@ def run(source, size, extra=(0,), **options):
     a, b = (small_integers(rng, (count, *shape), np.float16) for shape in [(m, k), (k, n)])
     c, extra = Guarded((count, m, n), np.float32), np.array(extra, np.int64)
     c.array[...] = 1
-    build(source, BLACKWELL).emulate(a, b, c.array, extra, **options)
+    function = build(source, BLACKWELL) if isinstance(source, str) else source
+    function.emulate(a, b, c.array, extra, **options)
     return wide(a), wide(b), c.result() - 1, extra
 
 
@@ -66,7 +89,9 @@ def check(source, size, **options):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("size", [(1, 8, 8), (256, 256, 0), (380, 520, 200), (1160, 264, 456)], ids=str)
+@pytest.mark.parametrize(
+    "size", [(1, 8, 8), (256, 256, 0), (380, 520, 200), (1160, 264, 456)], ids=str
+)
 def test_the_gemm_example(examples, size, seed):
     source = examples / "gemm.mlir"
     assert report(source)["two_cta_mmas"] == "yes"
@@ -77,3 +102,207 @@ def test_the_gemm_example(examples, size, seed):
     c = Guarded((m, n), ml_dtypes.bfloat16)
     build(source, BLACKWELL).emulate(a, b, c.array, seed=seed, sm_count=[2, 5, 148][seed])
     np.testing.assert_array_equal(c.result(), rounded(wide(a) @ wide(b), ml_dtypes.bfloat16))
+
+
+def test_the_gemm_example_spends_the_saved_memory_on_depth(examples):
+    paired = report(examples / "gemm.mlir")
+    alone = report(unpaired((examples / "gemm.mlir").read_text()))
+    assert alone["two_cta_mmas"] == "no: the launch is pinned"
+    assert 2 * paired["rings"][1]["slot_bytes"] == alone["rings"][1]["slot_bytes"]
+    assert paired["rings"][1]["depth"] > alone["rings"][1]["depth"]
+
+
+@pytest.mark.parametrize(
+    ("tile", "order", "paired"),
+    [
+        ((128, 128, 64), "tn", True),
+        ((128, 72, 32), "nt", True),
+        ((128, 16, 16), "nt", True),
+        ((128, 192, 48), "nn", True),
+        ((64, 64, 64), "nn", True),
+        ((256, 128, 24), "tt", True),
+        ((128, 32, 64), "nn", False),
+        ((128, 320, 32), "nt", False),
+    ],
+    ids=str,
+)
+def test_halves_of_any_tile(tile, order, paired):
+    source = gemm(tile, "f16", order, out="f32")
+    assert (report(source)["two_cta_mmas"] == "yes") == paired
+    m, n, k = 3 * tile[0] - 8, 2 * tile[1] - 8, 9 * tile[2] + 8
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape) for shape in [(m, k), (k, n)])
+    stored = (
+        aligned(x.T if way == "t" else x, np.float16) for x, way in zip((a, b), order, strict=True)
+    )
+    c = Guarded((m, n), np.float32)
+    build(source, BLACKWELL).emulate(*stored, c.array, sm_count=2)
+    np.testing.assert_array_equal(c.result(), a @ b)
+
+
+@pytest.mark.parametrize("grid", ["sij", "jsi"])
+@pytest.mark.parametrize("rows", [1, 2, 19])
+def test_a_phantom_neither_reads_nor_writes_the_result(grid, rows):
+    assert report(batched(grid))["two_cta_mmas"] == "yes"
+    check(batched(grid), (2, rows * 128 - 8, 136, 72), sm_count=4, seed=rows)
+
+
+@pytest.mark.parametrize(("rows", "paired"), [(1, False), (3, False), (4, True), (9, True)])
+def test_static_grids(rows, paired):
+    source = batched(rows=str(rows * 128))
+    assert (report(source)["two_cta_mmas"] == "yes") == paired
+    check(source, (2, rows * 128, 256, 200), sm_count=2)
+
+
+def test_launches_without_pairs_still_multicast():
+    source = batched(rows="128")
+    assert len(report(source)["multicast_loads"]) == 1
+    for seed, (n, sm_count) in enumerate([(512, 2), (768, 4), (384, 2)]):
+        check(source, (3, 128, n, 1160), sm_count=sm_count, seed=seed)
+    assert "multicast_loads" not in report(unpaired(source))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 380, 512])
+def test_a_grid_from_memory(rows):
+    source = batched(rows="%loaded")
+    assert report(source)["two_cta_mmas"] == "yes"
+    for sm_count in (1, 5):
+        a, b, c, _ = run(source, (2, 512, 136, 136), [rows], sm_count=sm_count)
+        a[:, -(-rows // 128) * 128 :] = 0
+        np.testing.assert_array_equal(c, a @ b)
+
+
+BY_BATCH = {"high": "%end", "prepare": "%end = tile.load %extra[%s] : memref<?xindex> -> index"}
+BY_ROW = {"high": "%end", "prepare": "%end = arith.addi %i, %c64 : index"}
+
+
+def test_uneven_points_pair_along_another_dimension():
+    source = batched(**BY_BATCH)
+    assert report(source)["two_cta_mmas"] == "yes"
+    lengths = np.array([320, 0, 64, 0, 192])
+    for seed in range(3):
+        a, b, c, _ = run(source, (5, 264, 72, 320), lengths, sm_count=2 + 2 * seed, seed=seed)
+        np.testing.assert_array_equal(c, a * (np.arange(320) < lengths[:, None, None]) @ b)
+
+
+@pytest.mark.parametrize("k", [392, 387], ids=["fast", "general"])
+@pytest.mark.parametrize("rows", ["%m", "%loaded"])
+def test_uneven_points_need_a_workspace_only_if_the_grid_is_in_memory(rows, k):
+    source = batched(rows=rows, **BY_ROW)
+    (function,) = compiled(source, BLACKWELL).manifest["functions"]
+    assert bool(function.get("scratch")) == (rows == "%loaded")
+    for seed, options in enumerate([{"sm_count": 1}, {"sm_count": 3}, {"sm_limit": 2}]):
+        a, b, c, _ = run(source, (2, 392, 136, k), [392], seed=seed, **options)
+        i, p = np.indices(a.shape[1:])
+        np.testing.assert_array_equal(c, a * (p // 64 * 64 <= i // 128 * 128) @ b)
+
+
+@pytest.mark.parametrize(
+    ("pin", "limit", "ctas"),
+    [
+        (str, None, 24),
+        (str, 8, 24),
+        (str, 5, 4),
+        (str, 1, 2),
+        (unpaired, None, 18),
+        (unpaired, 1, 1),
+    ],
+)
+def test_a_limit_on_sms_bounds_the_grid(tmp_path, pin, limit, ctas):
+    """The manifest is given a check that passes only for the expected grid."""
+    compiled(pin(batched()), BLACKWELL).save(tmp_path / "f.cubin")
+    manifest = json.loads((tmp_path / "f.json").read_text())
+    (function,) = manifest["functions"]
+    values, grid = function["values"], function["launches"][0]["variants"][0]["grid"][0]
+    values += [{"op": "constant", "value": ctas}, {"op": "eq", "operands": [grid, len(values)]}]
+    function["checks"].append({"condition": len(values) - 1, "message": "grid", "location": ""})
+    (tmp_path / "f.json").write_text(json.dumps(manifest))
+    check(gpuc.load(tmp_path / "f.cubin")["f"], (3, 264, 136, 72), sm_count=8, sm_limit=limit)
+
+
+def test_atomics_and_scatters_count_each_point_once():
+    finish = f"""tile.atomic add %sum, %c[%s, %i, %j] : {ACC}, {RESULT}[index, index, index]
+                 %ones = arith.constant dense<1> : tensor<4xindex>
+                 %places = tile.iota : tensor<4xi32>
+                 tile.atomic add %ones, %extra[%places]
+                     : tensor<4xindex>, memref<?xindex>[tensor<4xi32>]"""
+    source = batched(finish=finish).replace("xindex", "xi64")
+    assert report(source)["two_cta_mmas"] == "yes"
+    a, b, c, counts = run(source, (2, 264, 136, 72), [0] * 4, sm_count=4)
+    np.testing.assert_array_equal(c, a @ b)
+    assert counts.tolist() == [2 * 3 * 2] * 4
+
+
+def test_a_branch_on_an_atomic_is_left_out_by_phantoms():
+    # Only the first point to arrive stores, and a phantom's atomic gives 0.
+    finish = f"""{ACCUMULATE}
+                 %one = arith.constant 1 : i64
+                 %turn = tile.atomic add %one, %extra[%c0] : i64, memref<?xi64>[index] -> i64
+                 %is_first = arith.cmpi slt, %turn, %one : i64
+                 scf.if %is_first {{
+                   tile.atomic add %one, %extra[%c1] : i64, memref<?xi64>[index]
+                 }}"""
+    source = batched(finish=finish).replace("xindex", "xi64")
+    assert report(source)["two_cta_mmas"] == "yes"
+    a, b, c, counts = run(source, (1, 264, 136, 72), [0, 0], sm_count=4)
+    np.testing.assert_array_equal(c, a @ b)
+    assert counts.tolist() == [6, 1]
+
+
+def test_the_epilogue_may_differ_within_a_pair():
+    finish = f"""%c256 = arith.constant 256 : index
+                 %phase = arith.remui %i, %c256 : index
+                 %is_odd = arith.cmpi ne, %phase, %c0 : index
+                 scf.if %is_odd {{ {ACCUMULATE} }}"""
+    source = batched(finish=finish)
+    assert report(source)["two_cta_mmas"] == "yes"
+    a, b, c, _ = run(source, (2, 640, 136, 136), sm_count=2)
+    np.testing.assert_array_equal(c, a @ b * (np.arange(640) // 128 % 2)[:, None])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_computed_left_operand(seed):
+    source = batched(operands=f"%left = arith.negf %x : {LEFT}")
+    assert report(source)["two_cta_mmas"] == "yes"
+    a, b, c, _ = run(source, (2, 264, 136, 456), sm_count=2, seed=seed)
+    np.testing.assert_array_equal(c, -a @ b)
+
+
+def test_a_computed_left_operand_in_shared_memory():
+    transposed = f"""%u = tile.load %a[%s, %p, %i] : {STACK} -> {RIGHT}
+                     %v = arith.negf %u : {RIGHT}
+                     %left = tile.transpose %v [1, 0] : {RIGHT} -> {LEFT}"""
+    source = batched(operands=transposed)
+    assert "mbarrier.arrive.release.cluster" in compiled(source, BLACKWELL).ptx
+    a, b, c, _ = run(source, (2, 328, 136, 328), sm_count=2)
+    np.testing.assert_array_equal(c, -a.swapaxes(1, 2) @ b)
+
+
+PRINT = 'tile.print "row {}", %i : index'
+PADDED = "%seven = arith.constant 7.0 : f16"
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (batched(operands=f"%right = arith.negf %y : {RIGHT}"), "is not loaded directly"),
+        (batched(**BY_ROW), "differ in length"),
+        (batched().replace("%b[%s, %p, %j]", "%b[%i, %s, %j]"), "different right operands"),
+        (batched(prepare=PADDED).replace("%i, %p]", "%i, %p] pad %seven"), "threads copy"),
+        (batched(prepare=PRINT), "cannot be repeated"),
+        (batched(rows="%loaded", **BY_BATCH), "drawn from a counter"),
+    ],
+    ids=["computed", "uneven", "different", "padded", "print", "counter"],
+)
+def test_the_report_says_why_not(source, reason):
+    assert reason in report(source)["two_cta_mmas"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_attention_without_a_mask(examples, seed):
+    module = compiled(examples / "attention.mlir", BLACKWELL)
+    assert module.report["kernels"][0]["two_cta_mmas"] == "yes"
+    rng = np.random.default_rng(seed)
+    q = attending.normal(rng, (1, 2, 300, 128))
+    k, v = (attending.normal(rng, (1, 1, 400 + 128 * seed, 128)) for _ in range(2))
+    attending.forward(module["attention"], q, k, v, 0.1, causal=False, sm_count=2, seed=seed)

@@ -15,6 +15,7 @@ namespace gpuc::tile {
 /// On an `scf.forall`, and then on its launch.
 inline constexpr llvm::StringLiteral kSplitAttr = "tile.split";
 inline constexpr llvm::StringLiteral kOverlapAttr = "tile.overlap";
+inline constexpr llvm::StringLiteral kPairsAttr = "tile.pairs";
 /// On a `tile.load`.
 inline constexpr llvm::StringLiteral kDepthAttr = "tile.depth";
 /// On an op that computes a tile.
@@ -51,6 +52,8 @@ llvm::StringRef getName(Overlap overlap);
 
 std::optional<Split> getPinnedSplit(mlir::Operation *launch);
 std::optional<Overlap> getPinnedOverlap(mlir::Operation *launch);
+/// Whether the CTAs of `launch` may work in clusters.
+bool mayPair(mlir::Operation *launch);
 void pin(mlir::Operation *launch, Split split);
 void pin(mlir::Operation *launch, Overlap overlap);
 

@@ -3,8 +3,7 @@
 #ifndef GPUC_DIALECT_TILE_POINTORDER_H
 #define GPUC_DIALECT_TILE_POINTORDER_H
 
-#include "mlir/IR/Builders.h"
-#include "mlir/IR/BuiltinTypes.h"
+#include "gpuc/Dialect/Tile/Dependences.h"
 
 namespace gpuc::tile {
 
@@ -34,6 +33,16 @@ inline constexpr llvm::StringLiteral kSameInPairAttr = "gpuc.same_in_pair";
 /// can, and CTAs 2n and 2n + 1 always have the two points of a pair.
 inline constexpr llvm::StringLiteral kPairingObstacleAttr =
     "gpuc.pairing_obstacle";
+
+/// What may differ between the two CTAs of a pair.
+class PairDifferences : public Dependences {
+public:
+  /// The values in `others` differ too, though their operands may not.
+  explicit PairDifferences(LaunchOp launch, mlir::ValueRange others = {});
+
+  /// Whether `op` is in a point, and both CTAs get there equally often.
+  bool runsAlike(mlir::Operation *op) const;
+};
 
 /// How many CTAs run in pairs on `sms` SMs. It is at least one pair.
 mlir::Value countPairedCtas(mlir::ImplicitLocOpBuilder &b, mlir::Value sms);

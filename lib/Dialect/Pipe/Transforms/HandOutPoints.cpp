@@ -209,6 +209,14 @@ static StringRef handOut(tile::LaunchOp launch, const Machine &machine) {
   // A launch of one role has several CTAs on an SM, which even each other out.
   if (loops.size() < 2 || llvm::is_contained(loops, nullptr))
     return {};
+  // The size of its clusters is not known, and its points are even.
+  if (launch
+          .walk([](CopyInOp copy) {
+            return copy->hasAttr(kMulticastAttr) ? WalkResult::interrupt()
+                                                 : WalkResult::advance();
+          })
+          .wasInterrupted())
+    return {};
   if (Value points = machine.cancelsClusters
                          ? getHostBound(launch, loops.front())
                          : Value()) {

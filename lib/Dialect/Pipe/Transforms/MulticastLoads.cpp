@@ -13,9 +13,10 @@
 
 #include "Boxes.h"
 #include "Reporting.h"
+#include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Storage.h"
-#include "gpuc/Dialect/Tile/Dependences.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 
 namespace gpuc::pipe {
@@ -35,38 +36,22 @@ namespace {
 class Multicast {
 public:
   explicit Multicast(tile::LaunchOp launch)
-      : launch(launch),
-        differences(launch, launch.getCoordinates(), tile::kSameInPairAttr),
-        maps(launch) {}
+      : launch(launch), differences(launch), maps(launch) {}
 
   void run(Value pairedExtent);
 
 private:
-  bool runsAlike(Operation *op);
   bool hasOwnMemory(RingOp ring);
   bool canCouple(ChannelOp channel);
   CopyInOp halve(CopyInOp copy);
   void deal(SmallVector<CopyInOp> copies);
 
   tile::LaunchOp launch;
-  /// Of what may differ within a pair.
-  tile::Dependences differences;
+  tile::PairDifferences differences;
   BoxMaps maps;
 };
 
 } // namespace
-
-/// Both CTAs of a pair make equally many trips through the loop over points.
-bool Multicast::runsAlike(Operation *op) {
-  bool isInPoint = false;
-  for (op = op->getParentOp(); op != launch; op = op->getParentOp()) {
-    if (op->hasAttr(tile::kIndependentAttr))
-      isInPoint = true;
-    else if (differences.getPath(op))
-      return false;
-  }
-  return isInPoint;
-}
 
 /// A token says nothing of the other CTA.
 bool Multicast::hasOwnMemory(RingOp ring) {
@@ -79,8 +64,9 @@ bool Multicast::hasOwnMemory(RingOp ring) {
 /// fence across the cluster before it is overwritten.
 static bool feedsMmas(Value ring) {
   return llvm::all_of(ring.getUsers(), [](Operation *user) {
-    return isa<ViewOp>(user) ? feedsMmas(user->getResult(0))
-                             : isa<ChannelOp, CopyInOp, MmaOp>(user);
+    return isa<ViewOp>(user)
+               ? feedsMmas(user->getResult(0))
+               : isa<AccumulateOp, ChannelOp, CopyInOp, MmaOp>(user);
   });
 }
 
@@ -88,7 +74,7 @@ bool Multicast::canCouple(ChannelOp channel) {
   return llvm::all_of(channel->getUsers(), [&](Operation *user) {
     return !isa<AcquireOp>(user) ||
            (user->getParentOfType<RoleOp>().getThreads() == 1 &&
-            runsAlike(user));
+            differences.runsAlike(user));
   });
 }
 
@@ -145,7 +131,8 @@ void Multicast::run(Value pairedExtent) {
     if (!ring || !channel || ring.getType().getTileBytes() < minSharedBytes ||
         !feedsMmas(ring) || !hasOwnMemory(ring) || !canCouple(channel) ||
         !llvm::all_of(copies, [&](CopyInOp copy) {
-          return !differences.get(copy.getCoordinates()) && runsAlike(copy);
+          return !differences.get(copy.getCoordinates()) &&
+                 differences.runsAlike(copy);
         }))
       continue;
     loads.insert(LocationAttr(first.getLoc()));
@@ -187,8 +174,8 @@ struct MulticastLoads : pipe::impl::MulticastLoadsBase<MulticastLoads> {
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<tile::LaunchOp>()) {
       if (!launch.getFallback() && launch.getPersistent() &&
-          !launch->hasAttr(tile::kUnevenAttr) &&
-          !launch.getOps<RoleOp>().empty())
+          !launch->hasAttr(tile::kUnevenAttr) && tile::mayPair(launch) &&
+          !isPaired(launch) && !launch.getOps<RoleOp>().empty())
         if (Value extent = getPairedExtent(launch))
           Multicast(launch).run(extent);
       launch.walk([](Operation *op) {

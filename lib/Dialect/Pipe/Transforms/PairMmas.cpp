@@ -129,6 +129,16 @@ static void copyHalf(CopyInOp first, const Halving &plan, BoxMaps &maps) {
 
 /// Returns the obstacle, and changes nothing, if there is one.
 static StringRef pairMmas(tile::LaunchOp launch) {
+  // Every other role takes the slots that these do, whichever path it is on.
+  tile::PairDifferences differences(launch);
+  WalkResult walk = launch.walk([&](Operation *op) {
+    return isIn(op, Stream::Mma) && (!differences.runsAlike(op) ||
+                                     differences.get(op->getOperands()))
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return "neighbouring points take different paths";
   for (auto channel : launch.getOps<ChannelOp>())
     if (StringRef obstacle = findObstacle(channel); !obstacle.empty())
       return obstacle;

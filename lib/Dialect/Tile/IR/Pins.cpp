@@ -53,6 +53,11 @@ std::optional<Overlap> tile::getPinnedOverlap(Operation *launch) {
   return parseOverlap(launch->getAttr(kOverlapAttr));
 }
 
+bool tile::mayPair(Operation *launch) {
+  auto pinned = launch->getAttrOfType<BoolAttr>(kPairsAttr);
+  return !pinned || pinned.getValue();
+}
+
 void tile::pin(Operation *launch, Split split) {
   launch->setAttr(kSplitAttr,
                   Builder(launch).getI64ArrayAttr({split.rows, split.columns}));
@@ -80,6 +85,9 @@ std::optional<LogicalResult> tile::verifyPin(Operation *op,
     return check(isLaunch && parseOverlap(value),
                  "an 'scf.forall', and takes \"serial\", \"pipelined\", "
                  "\"alternating\" or \"interleaved\"");
+  if (attr.getName() == kPairsAttr)
+    return check(isLaunch && isa<BoolAttr>(value),
+                 "an 'scf.forall', and takes true or false");
   if (attr.getName() == kDepthAttr)
     return check(isa<LoadOp>(op) && parseNumber(value, 1, maxDepth),
                  "a 'tile.load', and takes a number from 1 to 32");

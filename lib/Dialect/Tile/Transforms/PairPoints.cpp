@@ -9,13 +9,12 @@
 
 #include "ChooseOrder.h"
 #include "Grids.h"
-#include "gpuc/Dialect/Tile/Dependences.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/Machine.h"
-#include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -32,41 +31,6 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::tile;
 
-/// A CTA holds half of each instruction's columns, so one has to span them all.
-static constexpr int64_t maxColumns = 256;
-/// The copy engine loses speed on shorter rows.
-static constexpr unsigned leastRowBytes = 64;
-
-Value tile::countPairedCtas(ImplicitLocOpBuilder &b, Value sms) {
-  Value two = arith::ConstantIndexOp::create(b, 2);
-  return arith::MulIOp::create(
-      b, arith::DivUIOp::create(b, arith::MaxUIOp::create(b, sms, two), two),
-      two);
-}
-
-unsigned tile::getContiguousDim(RankedTensorType matrix) {
-  ArrayRef<Mode> columns = getLayout(matrix)->modes(Input::dim(1));
-  return !columns.empty() && columns.front().stride == 1;
-}
-
-RankedTensorType tile::halveColumns(RankedTensorType operand) {
-  const Layout &layout = *getLayout(operand);
-  unsigned bits = getStorageBits(operand);
-  int64_t columns = layout.size(Input::dim(1));
-  std::optional<unsigned> swizzle = matchSwizzleBytes(layout, bits);
-  if (!swizzle || columns > maxColumns || columns % (bits == 8 ? 32 : 16) != 0)
-    return {};
-  std::optional<Layout> half = swizzledLayout(
-      {layout.size(Input::dim(0)), columns / 2}, getContiguousDim(operand),
-      bits, std::max(*swizzle, chunkBytes));
-  if (!half ||
-      matchSwizzleBytes(*half, bits) < std::min(*swizzle, leastRowBytes))
-    return {};
-  return withLayout(RankedTensorType::get({operand.getDimSize(0), columns / 2},
-                                          operand.getElementType()),
-                    *half);
-}
-
 namespace {
 
 class Pairing {
@@ -78,7 +42,7 @@ public:
   void apply();
 
 private:
-  StringRef checkOperand(MmaOp mma, const Dependences &differences);
+  StringRef checkMma(MmaOp mma, const PairDifferences &differences);
   StringRef checkPhantoms();
   void addPhantoms();
   void pairCtas();
@@ -91,6 +55,8 @@ private:
   /// The accesses to what the launch writes, and what they read.
   SmallVector<AccessOpInterface> variant;
   SmallVector<Value> variantValues;
+  /// The branches that a phantom never takes.
+  SmallVector<scf::IfOp> skipped;
 };
 
 } // namespace
@@ -102,14 +68,6 @@ static Operation *findOnly(LaunchOp launch, StringRef mark) {
       found.push_back(op);
   });
   return found.size() == 1 ? found.front() : nullptr;
-}
-
-static bool holdsAny(Region &region, function_ref<bool(Operation *)> test) {
-  return region
-      .walk([&](Operation *op) {
-        return test(op) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
 }
 
 Pairing::Pairing(LaunchOp launch)
@@ -143,7 +101,9 @@ static bool isOnlyRightOperand(Value tile, Type type) {
   });
 }
 
-StringRef Pairing::checkOperand(MmaOp mma, const Dependences &differences) {
+StringRef Pairing::checkMma(MmaOp mma, const PairDifferences &differences) {
+  if (!differences.runsAlike(mma))
+    return "neighbouring points take different paths";
   RankedTensorType type = mma.getB().getType();
   Value source = mma.getB();
   while (auto transpose = source.getDefiningOp<TransposeOp>())
@@ -162,15 +122,26 @@ StringRef Pairing::checkOperand(MmaOp mma, const Dependences &differences) {
 }
 
 /// A phantom reads padding where its peer reads what the launch writes, and so
-/// may compute values that the program never would.
+/// may compute values that the program never would. They must decide nothing,
+/// but for branches that it can simply leave out.
 StringRef Pairing::checkPhantoms() {
   Dependences invented(launch, variantValues);
-  auto isUnsafe = [&](Operation *op) {
-    return isa<PrintOp>(op) || invented.getPath(op) ||
-           (isa<AssertOp, cf::AssertOp, memref::SubViewOp>(op) &&
-            invented.get(op->getOperands()));
-  };
-  if (holdsAny(points.getRegion(), isUnsafe) ||
+  WalkResult walk = points.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto branch = dyn_cast<scf::IfOp>(op);
+        branch && invented.getPath(op) && !branch.elseBlock()) {
+      skipped.push_back(branch);
+      return WalkResult::skip();
+    }
+    bool isUnsafe = isa<PrintOp>(op) || invented.getPath(op) ||
+                    (isa<AssertOp, cf::AssertOp, memref::SubViewOp>(op) &&
+                     invented.get(op->getOperands()));
+    return isUnsafe ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  llvm::erase_if(variant, [&](Operation *access) {
+    return llvm::any_of(
+        skipped, [&](Operation *branch) { return branch->isAncestor(access); });
+  });
+  if (walk.wasInterrupted() ||
       llvm::any_of(variant, [](AccessOpInterface access) {
         return access.getIndices().empty();
       }))
@@ -179,6 +150,8 @@ StringRef Pairing::checkPhantoms() {
 }
 
 StringRef Pairing::findObstacle() {
+  if (!mayPair(launch))
+    return "the launch is pinned";
   if (launch.getFallback())
     return "the general variant has none";
   if (!points || !extent || !coordinate)
@@ -189,26 +162,11 @@ StringRef Pairing::findObstacle() {
   if (launch->hasAttr(kUnevenAttr) && !isa<CastOpInterface>(extent))
     return "the points are drawn from a counter, one at a time";
 
-  SmallVector<Value> sources = variantValues;
-  sources.push_back(points.getInductionVar());
-  Dependences differences(launch, sources, kSameInPairAttr);
-  // Any tile may come to pass through a channel, and the MMAs may wait for it.
-  auto touchesTiles = [](Operation *op) {
-    return llvm::any_of(op->getOperandTypes(), isTile) ||
-           llvm::any_of(op->getResultTypes(), isTile);
-  };
-  if (holdsAny(launch.getRegion(), [&](Operation *op) {
-        return differences.getPath(op) &&
-               llvm::any_of(op->getRegions(), [&](Region &region) {
-                 return holdsAny(region, touchesTiles);
-               });
-      }))
-    return "neighbouring points take different paths";
-
+  PairDifferences differences(launch, variantValues);
   StringRef obstacle;
   launch.walk([&](MmaOp mma) {
     if (obstacle.empty() && runsOnTensorCores(mma))
-      obstacle = checkOperand(mma, differences);
+      obstacle = checkMma(mma, differences);
   });
   return obstacle.empty() && staticExtent.value_or(1) % 2 != 0 ? checkPhantoms()
                                                                : obstacle;
@@ -259,6 +217,13 @@ void Pairing::addPhantoms() {
       arith::CmpIOp::create(b, arith::CmpIPredicate::eq, along, real);
   for (AccessOpInterface access : variant)
     sendNowhere(access, isPhantom);
+  for (scf::IfOp branch : skipped) {
+    b.setInsertionPoint(branch);
+    Value isReal =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::ne, along, real);
+    branch.getConditionMutable().assign(
+        arith::AndIOp::create(b, branch.getCondition(), isReal));
+  }
 }
 
 /// Makes the number of CTAs even, and counts the phantoms of a grid that the
@@ -297,8 +262,11 @@ namespace {
 struct PairPoints : gpuc::tile::impl::PairPointsBase<PairPoints> {
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<LaunchOp>()) {
-      if (launch->hasAttr(kPairingObstacleAttr) ||
-          !holdsAny(launch.getRegion(), runsOnTensorCores))
+      WalkResult walk = launch.walk([](MmaOp mma) {
+        return runsOnTensorCores(mma) ? WalkResult::interrupt()
+                                      : WalkResult::advance();
+      });
+      if (launch->hasAttr(kPairingObstacleAttr) || !walk.wasInterrupted())
         continue;
       const Machine *machine = getMachine(launch);
       if (!machine)
