@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import isolation, latency, rows, runner, static
 from .backends import Emulator, Gpu
-from .kernel import Row
+from .kernel import HOPPER, Row
 from .report import Report, write_json
 from .worker import Settings, precompile
 
@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     mode("--emulate", action="store_true", help="run the small cases in the emulator")
     mode("--static", action="store_true", help="report compile time and SASS; needs no GPU")
     mode("--compile-to", type=Path, metavar="FOLDER", help="only save both builds of each kernel")
+    add("--target", choices=[*rows.TARGETS], default=HOPPER, help="default: %(default)s")
     add("--only", choices=["latencies", "tests", "benchmarks"], help="default: all")
     add("-k", "--match", default="", metavar="TEXT", help="only rows whose name contains this")
     add("--without", action="append", default=[], metavar="PEER", help="such as Triton")
@@ -48,7 +49,7 @@ def run_suites(
 ) -> Report:
     """Shares the budget between suites, so that hangs in one leave time for the next."""
     deadline = time.monotonic() + budget_s
-    report = Report(settings, runner.describe_device(settings), rows.TARGETS)
+    report = Report(settings, runner.describe_device(settings), rows.TARGETS[settings.target])
     if with_latencies:
         measure = functools.partial(latency.measure, settings.backend, settings.kernels)
         limit_s = EMULATED_ROW_LIMIT_S if report.emulated else LATENCY_LIMIT_S
@@ -74,9 +75,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"{args.json.parent} is not a folder")
 
     with_latencies = args.only in (None, "latencies") and args.match in "latencies"
+    # The probes are written for wgmma.
+    with_latencies &= args.target == HOPPER
     if args.compile_to:
         args.compile_to.mkdir(parents=True, exist_ok=True)
-        precompile([k for k in rows.KERNELS if args.match in k.name], args.compile_to)
+        precompile([k for k in rows.KERNELS if args.match in k.name], args.compile_to, args.target)
         if with_latencies:
             latency.build(args.compile_to)
         return 0
@@ -85,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         kernels = [kernel for kernel in rows.BENCHMARKED if args.match in kernel.name]
         if not kernels or not static.GPUC.exists():
             parser.error("--static needs a built checkout" if kernels else "no kernel matches")
-        document = static.measure(kernels, args.repeats)
+        document = static.measure(kernels, args.repeats, args.target)
         write_json(document, args.json)
         print(static.to_text(document))
         return 0
@@ -100,7 +103,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not suites and not with_latencies:
         parser.error("no row matches" + " that is small enough to emulate" * args.emulate)
 
-    settings = Settings(Emulator if args.emulate else Gpu, args.kernels, args.without, args.seed)
+    settings = Settings(
+        Emulator if args.emulate else Gpu, args.kernels, args.without, args.seed, args.target
+    )
     budget_s = args.budget or (math.inf if args.emulate else BUDGET_S)
     isolation.preload(["numpy"] if args.emulate else ["numpy", "torch"])
     try:

@@ -135,10 +135,10 @@ class Attention(Kernel):
         ]
         return [Peer("cuDNN", "scaled_dot_product_attention", self._cudnn), *triton]
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         from . import triton_attention
 
-        return triton_attention.compile_offline(self, TRITON_CONFIGURATIONS[self.width][0])
+        return triton_attention.compile_offline(self, TRITON_CONFIGURATIONS[self.width][0], target)
 
     def _attend_with_cudnn(self, q: Any, k: Any, v: Any) -> Any:
         from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -212,7 +212,7 @@ class VarlenAttention(Attention):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return ()
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         return None
 
 
@@ -272,7 +272,7 @@ class AttentionBackward(Attention):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return () if emulated else [Peer("cuDNN", "autograd", self._cudnn)]
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         return None
 
     def _cudnn(self, *tensors: Any) -> Launch:

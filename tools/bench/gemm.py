@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
+from .kernel import BLACKWELL, EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, Element, Operand, spread
 
 # Above this many operations, only a sample of the result is compared.
@@ -166,14 +166,17 @@ class Gemm(Kernel):
         ]
         return [Peer("cuBLAS", "torch.mm", self._cublas), *triton]
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         from . import triton_gemm
 
         if any(extent.bit_count() > 1 for extent in self.tile):
             return None
-        # Not flattened: that would count the epilogue as part of the main loop.
+        # Flattened, the epilogue counts as part of the main loop, unless other warps run it.
+        flatten = target == BLACKWELL and self.tile[0] >= 128
         warps = 8 if self.tile[0] * self.tile[1] > 128 * 128 else 4
-        return triton_gemm.compile_offline(self, TritonConfiguration(self.tile, 3, warps))
+        return triton_gemm.compile_offline(
+            self, TritonConfiguration(self.tile, 3, warps, flatten), target
+        )
 
     def _cublas(self, a: Any, b: Any, c: Any) -> Launch:
         import torch

@@ -16,7 +16,7 @@ H100_SMS = 132
 class _BesideCublas(Gemm):
     """It has no Triton peer."""
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         return None
 
 

@@ -13,9 +13,19 @@ from .operands import Operand
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "docs/examples"
 OURS = "gpuc"
+HOPPER, BLACKWELL = "sm_90a", "sm_100a"
+CAPABILITIES = {HOPPER: 90, BLACKWELL: 100}
 
 Shape = tuple[int, ...]
 Launch = Callable[[], object]
+
+
+def is_on_blackwell(tensor: Any) -> bool:
+    if not getattr(tensor, "is_cuda", False):
+        return False
+    import torch
+
+    return bool(torch.cuda.get_device_capability(tensor.device)[0] >= 10)
 
 
 @dataclass(frozen=True)
@@ -71,8 +81,8 @@ class Kernel(ABC):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return ()
 
-    def compile_with_triton(self) -> Any | None:
-        """The Triton peer compiled for sm_90, if there is one. Needs no GPU."""
+    def compile_with_triton(self, target: str) -> Any | None:
+        """The Triton peer compiled for `target`, if there is one. Needs no GPU."""
         return None
 
 

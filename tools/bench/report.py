@@ -101,6 +101,7 @@ class Report:
             "emulated": self.emulated,
             "date": datetime.now(UTC).isoformat(timespec="seconds"),
             "device": self.device,
+            "target": self.settings.target,
             "versions": versions(),
             "method": {
                 "data": "standard normal",

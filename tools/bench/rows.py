@@ -7,7 +7,7 @@ from . import streaming
 from .attention import Attention, AttentionBackward, VarlenAttention
 from .gemm import Gemm
 from .gemm_variants import Fp8Gemm, Int8Gemm, SplitKGemm
-from .kernel import Case, Kernel, Row, Shape
+from .kernel import BLACKWELL, HOPPER, Case, Kernel, Row, Shape
 from .operands import BF16, F16
 from .targets import Target
 
@@ -48,7 +48,7 @@ _VARLEN = [_timed(VarlenAttention(128, causal), _heads(4096)) for causal in _MAS
 _BACKWARD = [_timed(AttentionBackward(128, causal), _heads(4096)) for causal in _MASKS]
 _STREAMING = [_timed(kernel, kernel.timed_shape) for kernel in streaming.KERNELS]
 
-TARGETS = [
+_ON_BOTH = [
     Target("GEMM against cuBLAS", _LARGE_GEMMS, ["cuBLAS"], worst=0.95, mean=1.0),
     Target("attention against the faster of cuDNN and Triton", _ATTENTION, ["cuDNN", "Triton"]),
     Target("variable length against dense", _VARLEN, baselines=_ATTENTION[:2], worst=0.9),
@@ -60,6 +60,8 @@ TARGETS = [
         ["Triton"],
     ),
 ]
+# For an H100, and for a B200.
+TARGETS = {HOPPER: _ON_BOTH, BLACKWELL: _ON_BOTH}
 
 # The rows of the targets come first, in case the budget runs out.
 BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING] + [

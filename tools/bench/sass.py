@@ -11,6 +11,8 @@ _INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]+)\*/\s+(.*?)\s*;", re.MULTILINE)
 _BRANCH = re.compile(r"\bBRA\b.*\b0x([0-9a-f]+)$")
 _NO_FALL_THROUGH = re.compile(r"EXIT$|(RET|BRX)\b|BRA\S* 0x")
 _WGMMA = re.compile(r"GMMA\.(\d+)x(\d+)x(\d+)")
+# Its shape is in a register.
+_TCGEN05 = re.compile(r"\bUTC\w*MMA\b")
 _LOCAL_ACCESS = re.compile(r"\b(LDL|STL)\b")
 _INSTRUCTION_BYTES = 16
 
@@ -22,6 +24,7 @@ class Figures:
     # Instructions that load or store local memory, anywhere in the kernel.
     spills: int
     loop_instructions: int | None
+    loop_mmas: int | None
     loop_instructions_per_mflop: float | None
 
 
@@ -29,8 +32,16 @@ def _flop(code: list[str]) -> int:
     return sum(2 * int(m) * int(n) * int(k) for m, n, k in _WGMMA.findall("\n".join(code)))
 
 
+def _count_mmas(code: list[str]) -> int:
+    return sum(bool(_WGMMA.search(text) or _TCGEN05.search(text)) for text in code)
+
+
+def _work(code: list[str]) -> int:
+    return _flop(code) or _count_mmas(code)
+
+
 def main_loop(code: list[str]) -> list[str] | None:
-    """The innermost loop with the most wgmma work, from its head to the branch back to it.
+    """The innermost loop with the most MMA work, from its head to the branch back to it.
 
     Of two with the same work the shorter is taken, since the other serves the masked tiles.
     """
@@ -42,7 +53,7 @@ def main_loop(code: list[str]) -> list[str] | None:
         if branch := _BRANCH.search(text):
             target = int(branch[1], 16) // _INSTRUCTION_BYTES
             predecessors[target].append(index)
-            if target <= index and _flop(code[target : index + 1]):
+            if target <= index and _work(code[target : index + 1]):
                 backward.append(range(target, index + 1))
 
     # ptxas puts the retry of a barrier wait after the kernel's end, and jumps back from there.
@@ -60,7 +71,7 @@ def main_loop(code: list[str]) -> list[str] | None:
         for span in loops
         if not any(other != span and other[0] in span and other[-1] in span for other in loops)
     ]
-    return max(innermost, key=lambda loop: (_flop(loop), -len(loop)), default=None)
+    return max(innermost, key=lambda loop: (_work(loop), -len(loop)), default=None)
 
 
 def _cuobjdump(option: str, cubin: Path) -> str:
@@ -79,16 +90,18 @@ def list_kernels(cubin: Path) -> dict[str, list[str]]:
 
 
 def figures(cubin: Path, names: Sequence[str] = ()) -> Figures:
-    """The figures of the kernel with the most wgmma work, among `names` or else all."""
+    """The figures of the kernel with the most MMA work, among `names` or else all."""
     kernels = list_kernels(cubin)
-    name = max(names or kernels, key=lambda name: _flop(kernels[name]))
+    name = max(names or kernels, key=lambda name: _work(kernels[name]))
     code = kernels[name]
     usage = _cuobjdump("--dump-resource-usage", cubin)
     registers = re.findall(rf"Function {re.escape(name)}:\s+REG:(\d+)", usage)[0]
-    loop = main_loop(code)
+    loop = main_loop(code) or []
+    flop = _flop(loop)
     return Figures(
         registers=int(registers),
         spills=sum(bool(_LOCAL_ACCESS.search(text)) for text in code),
-        loop_instructions=len(loop) if loop else None,
-        loop_instructions_per_mflop=round(len(loop) * 1e6 / _flop(loop), 1) if loop else None,
+        loop_instructions=len(loop) or None,
+        loop_mmas=_count_mmas(loop) or None,
+        loop_instructions_per_mflop=round(len(loop) * 1e6 / flop, 1) if flop else None,
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 import gpuc
 
 from . import sass
-from .kernel import ROOT, Kernel
+from .kernel import HOPPER, ROOT, Kernel
 from .report import Json, format_table, versions
 
 GPUC = ROOT / "build/bin/gpuc"
@@ -30,12 +30,12 @@ def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> 
     return {"compile_s": median, **asdict(sass.figures(cubin, names))}
 
 
-def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
+def _kernel_rows(kernel: Kernel, folder: Path, repeats: int, target: str) -> list[Json]:
     source, cubin = folder / "kernel.mlir", folder / "kernel.cubin"
     source.write_text(kernel.source())
 
     def with_gpuc() -> list[str]:
-        subprocess.run([GPUC, "compile", source, "--target", "sm_90a", "-o", cubin], check=True)
+        subprocess.run([GPUC, "compile", source, "--target", target, "-o", cubin], check=True)
         module = gpuc.load(cubin)
         launches = module[kernel.entry or next(iter(module))].launches
         return [launch["variants"][0]["kernel"] for launch in launches]
@@ -47,7 +47,7 @@ def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
 
         with triton.knobs.compilation.scope():
             triton.knobs.compilation.always_compile = True
-            compiled = kernel.compile_with_triton()
+            compiled = kernel.compile_with_triton(target)
         if compiled:
             cubin.write_bytes(compiled.asm["cubin"])
         return [compiled.name] if compiled else []
@@ -59,14 +59,16 @@ def _kernel_rows(kernel: Kernel, folder: Path, repeats: int) -> list[Json]:
     ]
 
 
-def measure(kernels: Sequence[Kernel], repeats: int) -> Json:
+def measure(kernels: Sequence[Kernel], repeats: int, target: str = HOPPER) -> Json:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for kernel in kernels for row in _kernel_rows(kernel, Path(folder), repeats)]
+        rows = [
+            row for kernel in kernels for row in _kernel_rows(kernel, Path(folder), repeats, target)
+        ]
     return {
         "format": 1,
         "host": {"machine": platform.machine(), "cores": os.cpu_count()},
         "versions": versions(),
-        "method": f"median wall time of {repeats} uncached compiles for sm_90a, ptxas included: "
+        "method": f"median wall time of {repeats} uncached compiles for {target}, ptxas included: "
         "gpuc as a process of its own, Triton in a warm Python process",
         "kernels": rows,
     }
@@ -80,6 +82,7 @@ def to_text(document: Json) -> str:
         "registers": "registers",
         "spills": "spills",
         "loop_instructions": "loop instructions",
+        "loop_mmas": "MMAs",
         "loop_instructions_per_mflop": "per MFLOP",
     }
     rows = [["-" if r[c] is None else str(r[c]) for c in columns] for r in document["kernels"]]

@@ -46,13 +46,13 @@ class Streaming(Kernel):
         ]
         return [Peer("copy", "Tensor.copy_", self._copy), *triton]
 
-    def compile_with_triton(self) -> Any:
+    def compile_with_triton(self, target: str) -> Any:
         from . import triton_streaming
 
         if not self.has_triton_peer:
             return None
         operands = self.operands(self.small_shapes[0], np.random.default_rng(0))
-        return triton_streaming.compile_offline(self.example, operands, self.timed_shape)
+        return triton_streaming.compile_offline(self.example, operands, self.timed_shape, target)
 
     def _copy(self, first: Any, *others: Any) -> Launch:
         """Reads and writes as many bytes in all as the kernel must. It has no result."""

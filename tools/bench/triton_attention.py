@@ -12,7 +12,7 @@ from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .attention import Attention, TritonConfiguration
-from .kernel import Launch
+from .kernel import CAPABILITIES, HOPPER, Launch
 
 
 @triton.jit
@@ -85,11 +85,15 @@ def bind(attention: Attention, configuration: TritonConfiguration, *tensors: Any
     )
 
 
-def compile_offline(attention: Attention, configuration: TritonConfiguration) -> Any:
+def compile_offline(
+    attention: Attention, configuration: TritonConfiguration, target: str = HOPPER
+) -> Any:
     signature = {
         name: f"tensordesc<bf16[{','.join(map(str, block))}]>"
         for name, block in zip("qkvo", _blocks(attention, configuration), strict=True)
     }
     signature |= {"lse": "*fp32", "length": "i32", "group": "i32", "scale": "fp32"}
     source = ASTSource(attend, signature | {"CAUSAL": "constexpr"}, {"CAUSAL": attention.causal})
-    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=_options(configuration))
+    return triton.compile(
+        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options=_options(configuration)
+    )

@@ -10,7 +10,7 @@ from triton.compiler import ASTSource
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .gemm import Gemm, TritonConfiguration
-from .kernel import Launch
+from .kernel import BLACKWELL, CAPABILITIES, HOPPER, Launch, is_on_blackwell
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -28,10 +28,17 @@ def matmul(  # type: ignore[no-untyped-def]
     FLIP_B: tl.constexpr,
     FLATTEN: tl.constexpr,
     HALVES: tl.constexpr,
+    SPECIALIZE: tl.constexpr,
 ):
     rows, columns = tl.cdiv(m, TILE_M), tl.cdiv(n, TILE_N)
     steps = tl.cdiv(k, TILE_K)
-    for tile in tl.range(tl.program_id(0), rows * columns, tl.num_programs(0), flatten=FLATTEN):
+    for tile in tl.range(
+        tl.program_id(0),
+        rows * columns,
+        tl.num_programs(0),
+        flatten=FLATTEN,
+        warp_specialize=SPECIALIZE,
+    ):
         # Tiles go column by column through bands of 8 rows.
         top = tile // (8 * columns) * 8
         height = tl.minimum(rows - top, 8)
@@ -58,10 +65,12 @@ def _blocks(gemm: Gemm, configuration: TritonConfiguration) -> list[list[int]]:
     return [[k, m] if flip_a else [m, k], [n, k] if flip_b else [k, n], stored]
 
 
-def _constants(gemm: Gemm, configuration: TritonConfiguration) -> dict[str, int]:
+def _constants(gemm: Gemm, configuration: TritonConfiguration, target: str) -> dict[str, int]:
     names = ("TILE_M", "TILE_N", "TILE_K", "FLIP_A", "FLIP_B", "FLATTEN", "HALVES")
     values = (*configuration.tile, *gemm.transposed, configuration.flatten, configuration.halves)
-    return dict(zip(names, values, strict=True))
+    # Triton specialises warps only for Blackwell, and only in a flattened loop.
+    specialize = target == BLACKWELL and configuration.flatten
+    return dict(zip(names, values, strict=True)) | {"SPECIALIZE": specialize}
 
 
 def _options(configuration: TritonConfiguration) -> dict[str, int]:
@@ -73,17 +82,20 @@ def bind(gemm: Gemm, configuration: TritonConfiguration, sm_count: int, *tensors
     (m, n), k = c.shape, a.shape[0 if gemm.transposed[0] else 1]
     tiles = triton.cdiv(m, configuration.tile[0]) * triton.cdiv(n, configuration.tile[1])
     descriptors = map(TensorDescriptor.from_tensor, tensors, _blocks(gemm, configuration))
-    keywords = _constants(gemm, configuration) | _options(configuration)
+    target = BLACKWELL if is_on_blackwell(c) else HOPPER
+    keywords = _constants(gemm, configuration, target) | _options(configuration)
     return functools.partial(matmul[(min(tiles, sm_count),)], *descriptors, m, n, k, **keywords)
 
 
-def compile_offline(gemm: Gemm, configuration: TritonConfiguration) -> Any:
+def compile_offline(gemm: Gemm, configuration: TritonConfiguration, target: str = HOPPER) -> Any:
     element = {"bf16": "bf16", "f16": "fp16"}[gemm.element.mlir]
-    constants = _constants(gemm, configuration)
+    constants = _constants(gemm, configuration, target)
     signature = {
         name: f"tensordesc<{element}[{rows},{columns}]>"
         for name, (rows, columns) in zip("abc", _blocks(gemm, configuration), strict=True)
     }
     signature |= dict.fromkeys("mnk", "i32") | dict.fromkeys(constants, "constexpr")
     source = ASTSource(matmul, signature, constants)
-    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=_options(configuration))
+    return triton.compile(
+        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options=_options(configuration)
+    )

@@ -11,7 +11,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from .kernel import Launch, Shape
+from .kernel import CAPABILITIES, HOPPER, Launch, Shape
 from .operands import Operand
 
 
@@ -96,7 +96,9 @@ def bind(name: str, warps: int, *tensors: Any) -> Launch:
     return functools.partial(globals()[name][grid], *tensors, *shape, BLOCK=block, num_warps=warps)
 
 
-def compile_offline(name: str, operands: Sequence[Operand], shape: Shape) -> Any:
+def compile_offline(
+    name: str, operands: Sequence[Operand], shape: Shape, target: str = HOPPER
+) -> Any:
     """Specialised on alignment, as a launch with that shape would be."""
     kernel = globals()[name]
     types = ["*" + operand.element.mlir.replace("f32", "fp32") for operand in operands]
@@ -106,4 +108,6 @@ def compile_offline(name: str, operands: Sequence[Operand], shape: Shape) -> Any
     values = [0] * len(operands) + [*shape]
     aligned = {(i,): [["tt.divisibility", 16]] for i, v in enumerate(values) if v % 16 == 0}
     source = ASTSource(kernel, signature, {"BLOCK": geometry(name, shape)[1]}, aligned)
-    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": 4})
+    return triton.compile(
+        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options={"num_warps": 4}
+    )

@@ -10,7 +10,7 @@ import gpuc
 
 from .backends import Backend
 from .isolation import Announce, describe
-from .kernel import BUILDS, OURS, Build, Kernel, Launch, Row
+from .kernel import BUILDS, HOPPER, OURS, Build, Kernel, Launch, Row
 from .operands import Operand
 
 
@@ -22,6 +22,7 @@ class Settings:
     # The names of peers to leave out.
     without: Sequence[str] = ()
     seed: int = 0
+    target: str = HOPPER
 
 
 @dataclass(frozen=True)
@@ -39,18 +40,23 @@ class Measurements:
     notes: list[str] = field(default_factory=list)
 
 
-def _compile(kernel: Kernel, build: Build) -> gpuc.Module:
-    return gpuc.compile(kernel.source(), target="sm_90a", wait_limit_ms=build.wait_limit_ms)
+def _compile(kernel: Kernel, build: Build, target: str) -> gpuc.Module:
+    return gpuc.compile(
+        kernel.source(), target=target, wait_limit_ms=build.wait_limit_ms, cache=False
+    )
 
 
-def precompile(kernels: Sequence[Kernel], folder: Path) -> None:
+def precompile(kernels: Sequence[Kernel], folder: Path, target: str = HOPPER) -> None:
     for kernel in {kernel.program: kernel for kernel in kernels}.values():
         for build in BUILDS:
-            _compile(kernel, build).save(build.path(folder, kernel))
+            _compile(kernel, build, target).save(build.path(folder, kernel))
 
 
-def _function(kernel: Kernel, build: Build, folder: Path | None) -> gpuc.Function:
-    module = gpuc.load(build.path(folder, kernel)) if folder else _compile(kernel, build)
+def _function(kernel: Kernel, build: Build, settings: Settings) -> gpuc.Function:
+    if settings.kernels:
+        module = gpuc.load(build.path(settings.kernels, kernel))
+    else:
+        module = _compile(kernel, build, settings.target)
     (name,) = [kernel.entry] if kernel.entry else module
     return module[name]
 
@@ -96,7 +102,7 @@ def run_row(row: Row, settings: Settings, announce: Announce) -> Measurements:
     cases = [(case, row.kernel.operands(case.shape, rng)) for case in row.cases]
     for build in BUILDS:
         announce(f"loading the {build.name} build")
-        function = _function(row.kernel, build, settings.kernels)
+        function = _function(row.kernel, build, settings)
         for case, operands in cases:
             announce(f"{build.name} build, {case}")
             problem = _Problem(backend, operands)

@@ -61,6 +61,7 @@ DECISIONS: dict[str, Callable[[Any], bool]] = {
     "trips in turn": lambda kernel: any("trips_in_turn" in loop for loop in kernel["loops"]),
     "a tile for each warpgroup": lambda kernel: kernel.get("points_in_flight", 1) > 1,
     "tiles handed out on demand": lambda kernel: kernel.get("tiles_handed_out") == "on demand",
+    "cluster launch control": lambda kernel: "cluster" in kernel.get("tiles_handed_out", ""),
     "buffers that share memory": lambda kernel: any(
         "shares_memory_with" in ring for ring in kernel["rings"]
     ),

@@ -1,6 +1,7 @@
 //===- Lifetimes.cpp - When shared memory is in use -----------------------===//
 
 #include "Lifetimes.h"
+#include "Nodes.h"
 
 #include "gpuc/Conversion/Scratch.h"
 
@@ -83,7 +84,9 @@ void TenureFinder::visit(Operation *op) {
     latest = nullptr;
     for (Buffer *buffer : llvm::make_first_range(held))
       buffer->spansLoop = true;
-    if (auto outer = op->getParentOfType<LoopLikeOpInterface>())
+    // Any other inner loop is one step of a trip.
+    if (auto outer = op->getParentOfType<LoopLikeOpInterface>();
+        outer && isSharedControlFlow(op) && !isFree(op))
       outerLoops.insert(outer);
   } else if (Buffer *peeked = isa<pipe::PeekOp>(op)
                                   ? channels.lookup(op->getOperand(0))

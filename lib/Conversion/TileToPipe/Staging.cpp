@@ -2,6 +2,7 @@
 
 #include "Staging.h"
 
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -16,19 +17,25 @@ static std::optional<Staging> cut(RankedTensorType type, unsigned contiguousDim,
                                   unsigned dim, int64_t extent) {
   SmallVector<int64_t> shape(type.getShape()), offset(type.getRank());
   shape[dim] = extent;
+  unsigned bits = tile::getStorageBits(type);
+  // Threads that hold whole chunks lose nothing by writing each under a test.
+  bool mayTest =
+      tile::getRunLength(*tile::getLayout(type), contiguousDim) * bits >=
+          chunkBytes * 8 &&
+      tile::getLayout(type)->hasDeadSlots();
   Staging staging;
   for (; offset[dim] < type.getDimSize(dim); offset[dim] += extent) {
     auto slice = sliceRegisters(*tile::getLayout(type), offset, shape);
-    if (!slice || slice->layout.hasDeadSlots())
+    if (!slice || (slice->layout.hasDeadSlots() && !mayTest))
       return std::nullopt;
     staging.parts.push_back({offset, *slice});
   }
 
-  unsigned bits = tile::getStorageBits(type);
   for (unsigned swizzle = 128; swizzle >= chunkBytes; swizzle /= 2) {
     auto shared = swizzledLayout(shape, contiguousDim, bits, swizzle);
     if (!shared ||
-        !planSharedAccess(staging.parts.front().slice.layout, *shared, bits))
+        (!mayTest &&
+         !planSharedAccess(staging.parts.front().slice.layout, *shared, bits)))
       continue;
     Type part = RankedTensorType::get(shape, type.getElementType());
     staging.ring =

@@ -9,6 +9,8 @@ from kernels import Guarded, aligned, build_all, wide
 
 import gpuc
 
+pytestmark = pytest.mark.usefixtures("target")
+
 FILES = {64: "attention_64", 128: "attention", 256: "attention_256"}
 
 

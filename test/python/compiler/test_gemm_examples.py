@@ -3,10 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import Guarded, aligned, rounded, small_integers, wide
-from test_warp_mma import compiled
+from kernels import HOPPER, Guarded, aligned, build_all, rounded, small_integers, wide
 
 import gpuc
+
+pytestmark = pytest.mark.usefixtures("target")
 
 BF16, E4M3 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 # The first two take the fast variant, and the others the general one.
@@ -15,7 +16,7 @@ SIZES = [(130, 264, 400), (1, 8, 16), (129, 67, 131), (5, 3, 0)]
 
 @pytest.fixture
 def example(examples):
-    return lambda name: compiled((examples / f"{name}.mlir").read_text())
+    return lambda name: build_all(examples / f"{name}.mlir")
 
 
 @pytest.mark.parametrize("name", ["gemm_fp8", "gemm_fp8_fast"])
@@ -29,8 +30,9 @@ def test_fp8(example, name, seed, size):
     np.testing.assert_array_equal(c.result(), rounded(0.375 * (wide(a) @ wide(b).T), BF16))
 
 
-def test_8_bit_operands_take_no_slow_path(example):
-    for name, form in [("gemm_fp8", "f32.e4m3.e4m3"), ("gemm_int8", "s32.s8.s8")]:
+def test_8_bit_operands_take_no_slow_path(example, target):
+    forms = ["f32.e4m3.e4m3", "s32.s8.s8"] if target == HOPPER else ["kind::f8f6f4", "kind::i8"]
+    for name, form in zip(["gemm_fp8", "gemm_int8"], forms, strict=True):
         module = example(name)
         assert form in module.ptx
         fast = [kernel for kernel in module.report["kernels"] if kernel["variant"] == "fast"]

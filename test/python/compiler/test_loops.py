@@ -1,21 +1,12 @@
 """Loops unlike the examples agree with the interpreter, and get the schedules that they should."""
 
-import functools
-
 import numpy as np
 import pytest
-from kernels import DTYPES, Guarded, small_integers
+from kernels import DTYPES, Guarded, compiled, small_integers
 from loops import LOOPS
-
-import gpuc
 
 BF16 = DTYPES["bf16"]
 SKIPPING = "the loop visits only the trips that do work"
-
-
-@functools.cache
-def compiled(source):
-    return gpuc.compile(source)
 
 
 def fast_kernel(source):
@@ -45,7 +36,7 @@ def check(source, lengths=(0, 56, 136, 520), tolerance=0.0):
 
 
 @pytest.mark.parametrize("name", LOOPS)
-def test_results(name):
+def test_results(name, target):
     source = LOOPS[name]
     kernel = fast_kernel(source)
     assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, [])
@@ -100,7 +91,7 @@ KEPT = {
 
 
 @pytest.mark.parametrize("name", SKIPPED)
-def test_idle_trips_are_skipped(name):
+def test_idle_trips_are_skipped(name, target):
     assert skips(SKIPPED[name])
     check(SKIPPED[name])
 

@@ -5,9 +5,11 @@ Unused memory holds NaN, and outputs lie between guards.
 
 import numpy as np
 import pytest
-from kernels import DTYPES, Guarded, aligned, build, gemm, small_integers, wide
+from kernels import DTYPES, Guarded, aligned, build, compiled, gemm, small_integers, wide
 
 import gpuc
+
+pytestmark = pytest.mark.usefixtures("target")
 
 BF16, F16, F32, I32 = DTYPES["bf16"], np.float16, np.float32, np.int32
 
@@ -94,7 +96,7 @@ def test_gathered_operand():
         tile.store %sum, %c[%i, %j] : !s -> !S""",
         "(%i, %j) = (0, 0) to (256, 256) step (64, 64)",
     )
-    module = gpuc.compile(text)
+    module = compiled(text)
     assert module.report["kernels"][0]["loops"][0]["schedule"] != "sequential"
     assert "cp.async.bulk.tensor.2d.shared" in module.ptx
     rows, c = aligned(np.random.default_rng(0).permutation(256), I32), Guarded((256, 256), F32)
@@ -104,7 +106,7 @@ def test_gathered_operand():
 
 def test_proxy_fences():
     """Threads read tiles that TMA will overwrite, and write tiles that TMA will store."""
-    module = gpuc.compile(
+    module = compiled(
         source(
             "%a: !H, %c: !S",
             """%n = memref.dim %a, %c0 : !H

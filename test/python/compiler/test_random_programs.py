@@ -37,8 +37,8 @@ def test_a_crash_or_a_hang_ends_only_its_program(monkeypatch):
     assert [result.outcome for result in results] == ["crash", "timeout", "passed"]
 
 
-def test_random_programs():
-    cases = [Case(seed, assemble=seed // 2 % 10 == 0) for seed in range(150)]
+def test_random_programs(target):
+    cases = [Case(seed, assemble=seed // 2 % 10 == 0, target=target) for seed in range(150)]
     summary = campaign.Summary([campaign.check(case) for case in cases])
     assert [f"{result.case}: {result.message}" for result in summary.failures] == []
     assert summary.pipelined_share >= campaign.MIN_PIPELINED_SHARE, str(summary)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from kernels import Guarded, aligned, build, wide
 
+pytestmark = pytest.mark.usefixtures("target")
+
 BF16 = ml_dtypes.bfloat16
 BF16_ROUNDOFF = 2.0**-8
 # Rows of one element, unaligned rows, and rows of several tiles, aligned or not.

@@ -8,12 +8,12 @@ from tools.bench.report import Report
 from tools.bench.runner import Result
 from tools.bench.worker import Measurements, Settings, Timing
 
-GEMM, ATTENTION, VARLEN = rows.TARGETS[:3]
+GEMM, ATTENTION, VARLEN = rows.TARGETS["sm_90a"][:3]
 
 
 def judge(timed, backend=Gpu):
     """`timed` pairs rows with the milliseconds of their contenders."""
-    report = Report(Settings(backend), {"name": "no device"}, rows.TARGETS)
+    report = Report(Settings(backend), {"name": "no device"}, rows.TARGETS["sm_90a"])
     for row, times in timed:
         timings = [Timing(name, "", ms, (ms, ms)) for name, ms in times.items()]
         report.results.append(Result(row, "passed", "", Measurements(timings)))
@@ -59,4 +59,5 @@ def test_variable_length_is_compared_by_rate():
 
 def test_the_rows_of_every_target_are_run_once():
     assert len(set(map(str, rows.BENCHMARKS))) == len(rows.BENCHMARKS)
-    assert all(row in rows.BENCHMARKS for target in rows.TARGETS for row in target.rows)
+    for targets in rows.TARGETS.values():
+        assert all(row in rows.BENCHMARKS for target in targets for row in target.rows)
