@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "gpuc/Dialect/Tile/Inlining.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
@@ -64,7 +65,8 @@ struct Size {
 
 class Inliner {
 public:
-  explicit Inliner(ModuleOp module) : symbols(module) {}
+  Inliner(ModuleOp module, bool hasTiles)
+      : symbols(module), hasTiles(hasTiles) {}
 
   /// Fails if inlining into `root` would not end, or would break a limit.
   LogicalResult check(func::FuncOp root);
@@ -78,21 +80,19 @@ private:
   FailureOr<Size> measure(func::FuncOp function);
 
   SymbolTable symbols;
+  bool hasTiles;
   /// A function that is being measured has an entry without a size.
   DenseMap<Operation *, std::optional<Size>> sizes;
 };
 
 struct InlineCalls : gpuc::tile::impl::InlineCallsBase<InlineCalls> {
   void runOnOperation() override {
-    Inliner inliner(getOperation());
+
     auto roots = llvm::filter_to_vector(
         getOperation().getOps<func::FuncOp>(),
         [](func::FuncOp function) { return function.isPublic(); });
-    for (func::FuncOp root : roots)
-      if (failed(inliner.check(root)))
-        return signalPassFailure();
-    for (func::FuncOp root : roots)
-      inliner.inlineInto(root);
+    if (failed(inlineCalls(getOperation(), roots, /*hasTiles=*/true)))
+      signalPassFailure();
   }
 };
 
@@ -114,9 +114,10 @@ FailureOr<Size> Inliner::measure(func::FuncOp function) {
       return emitError(op->getLoc())
              << "loops and branches are nested more than " << maxLevels
              << " levels deep";
-    return success(llvm::all_of(op->getResults(), [](Value result) {
-      return succeeded(checkTile(result));
-    }));
+    return success(!hasTiles ||
+                   llvm::all_of(op->getResults(), [](Value result) {
+                     return succeeded(checkTile(result));
+                   }));
   };
   if (function.getBody().walk<WalkOrder::PreOrder>(visit).wasInterrupted())
     return failure();
@@ -176,4 +177,16 @@ void Inliner::inlineInto(func::FuncOp root) {
       result.replaceAllUsesWith(mapping.lookup(returned));
     call.erase();
   }
+}
+
+LogicalResult gpuc::tile::inlineCalls(ModuleOp module,
+                                      ArrayRef<func::FuncOp> roots,
+                                      bool hasTiles) {
+  Inliner inliner(module, hasTiles);
+  for (func::FuncOp root : roots)
+    if (failed(inliner.check(root)))
+      return failure();
+  for (func::FuncOp root : roots)
+    inliner.inlineInto(root);
+  return success();
 }
