@@ -246,8 +246,12 @@ LogicalResult Execution::run(memref::SubViewOp op) {
   llvm::SmallBitVector dropped = op.getDroppedDims();
   View view{
       .base = parent.base, .offset = parent.offset, .scratch = parent.scratch};
+  bool isEmpty = llvm::is_contained(sizes, 0);
   for (auto [dim, extent] : llvm::enumerate(parent.shape)) {
-    if (!liesInside(offsets[dim], sizes[dim], strides[dim], extent))
+    // Else no view could drop an empty dimension.
+    bool isVacuous = isEmpty && dropped.test(dim) && offsets[dim] == 0;
+    if (!isVacuous &&
+        !liesInside(offsets[dim], sizes[dim], strides[dim], extent))
       return fail(op, Fault::Access)
              << "a subview of size " << sizes[dim] << " at offset "
              << offsets[dim]

@@ -161,7 +161,7 @@ REPLACEMENTS: dict[int, Callable[..., object]] = {
     id(bool): _on_tiles(bool, _types.bool_),
     id(float): _on_tiles(float, lambda x: x if x.dtype.kind == "float" else _types.float32(x)),
     id(int): _on_tiles(int, _types.index),
-    id(len): lambda x: x.shape[0] if isinstance(x, Array) else len(x),
+    id(len): lambda x: x.__len__() if isinstance(x, Array) else len(x),
     id(max): _extreme("max"),
     id(min): _extreme("min"),
     id(print): _print,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuc.language import _arithmetic, _conversions, _trees, _types, _values
 from gpuc.language._builder import Block, Mistake, Operand, commas, current, types_of
 from gpuc.language._directives import Grid, Steps
+from gpuc.language._memory import Array
 from gpuc.language._tile import Tile
 
 Variables = dict[str, object]
@@ -190,6 +191,10 @@ def _unjoined(a: object, b: object, line: int) -> object:
         return a
     if isinstance(b, Undefined):
         return b
+    if isinstance(a, Array) and isinstance(b, Array):
+        return Undefined(
+            f"is an array chosen by the run-time branch at line {line}; choose indices"
+        )
     return Undefined(
         f"is {a!r} on one side of the run-time branch at line {line}, and {b!r} on the other"
     )

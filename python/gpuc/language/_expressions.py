@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from gpuc.language import _builtins, _control, _definitions, _products
 from gpuc.language._builder import Mistake, Position, current
-from gpuc.language._control import Scope, Undefined, Variables
+from gpuc.language._control import SKIPPING, Scope, Undefined, Variables
 from gpuc.language._definitions import Source
 from gpuc.language._tile import Tile
 
@@ -145,6 +145,8 @@ class Expressions(Scope, ABC):
                     self.test(test), lambda: evaluate(body), lambda: evaluate(otherwise)
                 )
             case ast.NamedExpr(target, value):
+                if SKIPPING not in self.variables:
+                    raise Mistake("a kernel cannot have `:=` in a comprehension")
                 self.assign(target, result := evaluate(value))
                 return result
             case ast.Call(function, args, keywords):

@@ -102,10 +102,13 @@ class Array:
     def __setitem__(self, index: Index, value: Value) -> None:
         Place(self, index).store(value)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __iter__(self) -> NoReturn:
         raise Mistake("an array cannot be iterated over or unpacked; loop over a range")
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         raise Mistake("an array is not a condition; an optional one is tested with `is None`")
 
     def __repr__(self) -> str:
@@ -288,7 +291,37 @@ class Place:
             else:
                 starts.append(_position(item))
                 lengths.append(None)
-        return _plan(self._array._operand(), starts, lengths, tuple(shape), mask)
+        array = self._array
+        if mask is None and not tiles and (dropped := _inner_positions(lengths)):
+            array = _fixed(array, {axis: starts[axis] for axis in dropped})
+            kept = [axis for axis in range(len(starts)) if axis not in dropped]
+            starts, lengths = [starts[axis] for axis in kept], [lengths[axis] for axis in kept]
+        return _plan(array._operand(), starts, lengths, tuple(shape), mask)
+
+
+def _inner_positions(lengths: list[int | None]) -> list[int]:
+    """If a position stands between slices, as in `x[b, i : i + 64, h, :]`, all before the last.
+
+    A view must drop those dimensions: a tile with an inner extent of 1 would need reshaping, and
+    so pass through registers on its way to the tensor cores.
+    """
+    slices = [axis for axis, length in enumerate(lengths) if length is not None]
+    positions = [axis for axis in range(max(slices, default=0)) if axis not in slices]
+    return positions if positions and positions[-1] > slices[0] else []
+
+
+def _fixed(array: Array, positions: dict[int, int | Tile]) -> Array:
+    """The view at these positions, which is empty if one is outside the array."""
+    inside = _types.bool_(True)
+    for axis, position in positions.items():
+        at = _types.index(position)
+        inside &= (at >= 0) & (at < array._shape[axis])
+    items: list[Tile | slice] = [slice(None)] * array.ndim
+    for axis, position in positions.items():
+        items[axis] = _arithmetic.where(inside, _types.index(position), 0)
+    first = min(axis for axis in range(array.ndim) if axis not in positions)
+    items[first] = slice(_arithmetic.where(inside, array._shape[first], 0))
+    return Place(array, tuple(items)).view()
 
 
 def _position(item: object) -> int | Tile:

@@ -109,6 +109,8 @@ def _sources(x: Tile | Tiles) -> list[Tile]:
 def _apply(
     op: str, combine: Combine | CombineMany, x: object, tiles: list[Tile], along: str, results: str
 ) -> list[str]:
+    if combine == "add" and tiles[0].dtype is _types.bool_:
+        raise Mistake("bools are counted by .sum() and .cumsum()")
     sources = [_values.operand(tile) for tile in tiles]
     region = ""
     if callable(combine):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from gpuc.language._builder import Block, Mistake
 from gpuc.language._types import DType
@@ -179,7 +179,7 @@ class Tile:
     def __iter__(self) -> Iterator[Tile]:
         return (self[row] for row in range(len(self)))
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         raise Mistake(f"a compile-time condition is needed here, not a run-time {self}")
 
     def __index__(self) -> int:

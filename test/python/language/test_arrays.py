@@ -83,6 +83,40 @@ def test_a_view_has_its_own_bounds(order):
         kernel.interpret(x, 2, 9, out)
 
 
+@pytest.mark.parametrize(("heads", "h"), [(6, 5), (6, 6), (6, -1), (0, 0)])
+def test_a_position_between_slices_may_be_outside(heads, h):
+    @gpuc.kernel
+    def kernel(x, h, loaded):
+        for _ in gl.grid(1):
+            loaded[:4, :8] = x.at[2:6, h, :8].load(pad=-1)
+            x[2:6, h, :8] = 0
+
+    x, loaded = X[:, :heads].copy(), np.zeros((4, 8), np.int32)
+    run(kernel, x, h, loaded)
+    expected, rest = np.full((4, 8), -1), X[:, :heads].copy()
+    if 0 <= h < heads:
+        expected[:3, :7], rest[2:, h] = X[2:, h], 0
+    np.testing.assert_array_equal(loaded, expected)
+    np.testing.assert_array_equal(x, rest)
+
+
+def test_a_position_between_slices_goes_straight_to_the_tensor_cores():
+    @gpuc.kernel
+    def kernel(a, b, c):
+        for n, h in gl.grid(a.shape[0], a.shape[2]):
+            acc = 0
+            for p in range(0, a.shape[3], 64):
+                acc += a[n, :128, h, p : p + 64] @ b[n, :128, h, p : p + 64].T
+            c[n, :128, h, :128] = acc
+
+    a, b = np.random.default_rng(0).integers(-2, 3, (2, 2, 72, 2, 72)).astype(bfloat16)
+    c = np.zeros_like(a)
+    run(kernel, a, b, c)
+    np.testing.assert_array_equal(c, np.einsum("nihk,njhk->nihj", a.astype(float), b.astype(float)))
+    fast = kernel.specialize(a, b, c).ptx.split(".entry")[1]
+    assert "wgmma" in fast and "ld.shared" not in fast and "ld.global" not in fast
+
+
 def test_atomics():
     @gpuc.kernel
     def kernel(bins, counts, largest, flag, winners):

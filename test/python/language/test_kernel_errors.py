@@ -73,6 +73,9 @@ MISTAKES = {
     "this `try` statement": "try: #!\n    pass\nfinally:\n    pass",
     "cannot assign to an attribute": "t.name = 1 #!",
     "a recursion must end at compile time": "f = lambda k: f(k - 1) if k else 0 #!\nf(n)",
+    "`:=` in a comprehension": "[n := k for k in (1, 2)] #!",
+    "bools are counted by": "gl.reduce('add', t > 0) #!",
+    "an array chosen by the run-time branch": "x.at[0].view() if n else x.at[1].view() #!",
     "cannot unpack 8 values into 2": "a, b = t #!",
     # These are the compiler's.
     "tile.depth": "x[i, :8] = x.at[i, 8:16].load(depth=99) #!",
