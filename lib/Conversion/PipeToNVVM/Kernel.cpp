@@ -186,6 +186,9 @@ Value Emitter::makeUniform(Value value) {
 }
 
 void Emitter::when(Value condition, function_ref<void()> body) {
+  // LLVM would first sink into the branch all that only the body uses.
+  if (matchPattern(condition, m_One()))
+    return body();
   auto branch = scf::IfOp::create(*this, condition);
   InsertionGuard guard(*this);
   setInsertionPoint(branch.thenYield());

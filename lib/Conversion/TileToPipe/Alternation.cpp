@@ -13,6 +13,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace gpuc {
 #define GEN_PASS_DEF_ALTERNATETRIPS
@@ -120,26 +121,90 @@ struct Carrier {
                                 {count * threadsPerGroup})));
   }
 
-  void send(ImplicitLocOpBuilder &b, Value value) const {
-    Value slot = pipe::AcquireOp::create(b, channel);
-    pipe::WriteOp::create(b, pipe::PickOp::create(b, columns, value, registers),
-                          ring, slot);
-    pipe::CommitOp::create(b, channel, slot);
-  }
-
-  Value receive(ImplicitLocOpBuilder &b) const {
-    Value slot = pipe::WaitOp::create(b, channel);
-    Value value = pipe::ReadOp::create(b, columns, ring, slot);
-    pipe::ReleaseOp::create(b, channel, slot);
-    return pipe::PickOp::create(b, carried, value, registers);
-  }
-
   RankedTensorType carried, columns;
   SmallVector<int32_t> registers;
   pipe::RingType type;
-  Value ring, channel;
+  Value ring;
+};
+
+/// Carried tiles that are ready together, and so share a channel.
+struct Parcel {
+  Parcel(scf::ForOp loop, ArrayRef<BlockArgument> tiles);
+
+  void send(ImplicitLocOpBuilder &b, ValueRange values) const;
+  SmallVector<Value> receive(ImplicitLocOpBuilder &b) const;
+
+  SmallVector<BlockArgument, 2> arguments;
+  SmallVector<Carrier, 2> carriers;
+  pipe::ChannelOp channel;
 };
 } // namespace
+
+Parcel::Parcel(scf::ForOp loop, ArrayRef<BlockArgument> tiles)
+    : arguments(tiles) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(
+      loop.getLoc(), loop->getParentOfType<tile::LaunchOp>().getBody());
+  SmallVector<Value, 2> rings;
+  for (BlockArgument argument : arguments) {
+    b.setLoc(loop.getTiedLoopYieldedValue(argument)->get().getLoc());
+    Carrier &carrier =
+        carriers.emplace_back(cast<RankedTensorType>(argument.getType()));
+    carrier.ring =
+        pipe::RingOp::create(b, carrier.type, carriedDepth, IntegerAttr());
+    rings.push_back(carrier.ring);
+  }
+  channel = pipe::ChannelOp::create(b, carriedDepth, rings, IntegerAttr());
+  channel->setAttr(kCarriesAttr, b.getUnitAttr());
+  channel->setAttr(kPinnedAttr, b.getUnitAttr());
+}
+
+void Parcel::send(ImplicitLocOpBuilder &b, ValueRange values) const {
+  Value slot = pipe::AcquireOp::create(b, channel->getResult(0));
+  for (auto [carrier, value] : llvm::zip_equal(carriers, values))
+    pipe::WriteOp::create(
+        b, pipe::PickOp::create(b, carrier.columns, value, carrier.registers),
+        carrier.ring, slot);
+  pipe::CommitOp::create(b, channel->getResult(0), slot);
+}
+
+SmallVector<Value> Parcel::receive(ImplicitLocOpBuilder &b) const {
+  Value slot = pipe::WaitOp::create(b, channel->getResult(0));
+  SmallVector<Value> values;
+  for (const Carrier &carrier : carriers)
+    values.push_back(
+        pipe::ReadOp::create(b, carrier.columns, carrier.ring, slot));
+  pipe::ReleaseOp::create(b, channel->getResult(0), slot);
+  for (auto [carrier, value] : llvm::zip_equal(carriers, values))
+    value = pipe::PickOp::create(b, carrier.carried, value, carrier.registers);
+  return values;
+}
+
+/// Groups the carried tiles whose next values have only light work between
+/// them.
+static SmallVector<Parcel, 2> makeParcels(scf::ForOp loop) {
+  auto isHeavy = [](Operation &op) {
+    return !isFree(&op) &&
+           (!isSynchronous(&op) || op.getNumRegions() > 0 ||
+            llvm::any_of(op.getResultTypes(), [](Type type) {
+              return tile::countRegisters(type) > maxCarriedRegisters;
+            }));
+  };
+  DenseMap<Operation *, unsigned> stretchOf;
+  unsigned stretch = 0;
+  for (Operation &op : *loop.getBody())
+    stretchOf[&op] = stretch += isHeavy(op) ? 1 : 0;
+
+  llvm::MapVector<unsigned, SmallVector<BlockArgument, 2>> groups;
+  for (BlockArgument argument : loop.getRegionIterArgs()) {
+    if (!tile::isTile(argument.getType()))
+      continue;
+    Value next = loop.getTiedLoopYieldedValue(argument)->get();
+    groups[stretchOf.lookup_or(next.getDefiningOp(), ++stretch)].push_back(
+        argument);
+  }
+  return llvm::map_to_vector<2>(
+      groups, [&](const auto &group) { return Parcel(loop, group.second); });
+}
 
 int64_t gpuc::countCarriedBytes(scf::ForOp loop) {
   int64_t bytes = 0;
@@ -152,48 +217,46 @@ int64_t gpuc::countCarriedBytes(scf::ForOp loop) {
 
 void gpuc::carryThroughRings(scf::ForOp loop) {
   Block *body = loop.getBody();
-  SmallVector<std::tuple<BlockArgument, Carrier, Operation *>, 2> tiles;
-  for (BlockArgument argument : loop.getRegionIterArgs()) {
-    if (!tile::isTile(argument.getType()))
-      continue;
-    Carrier carrier(cast<RankedTensorType>(argument.getType()));
-    auto b = ImplicitLocOpBuilder::atBlockBegin(
-        loop.getTiedLoopYieldedValue(argument)->get().getLoc(),
-        loop->getParentOfType<tile::LaunchOp>().getBody());
-    carrier.ring =
-        pipe::RingOp::create(b, carrier.type, carriedDepth, IntegerAttr());
-    auto channel =
-        pipe::ChannelOp::create(b, carriedDepth, carrier.ring, IntegerAttr());
-    channel->setAttr(kCarriesAttr, b.getUnitAttr());
-    channel->setAttr(kPinnedAttr, b.getUnitAttr());
-    carrier.channel = channel;
-
-    b.setInsertionPoint(loop);
-    carrier.send(b, loop.getTiedLoopInit(argument)->get());
+  SmallVector<Parcel, 2> parcels = makeParcels(loop);
+  SmallVector<Operation *, 2> receipts;
+  for (const Parcel &parcel : parcels) {
+    ImplicitLocOpBuilder b(parcel.channel->getLoc(), loop);
+    parcel.send(
+        b, llvm::map_to_vector(parcel.arguments, [&](BlockArgument argument) {
+          return loop.getTiedLoopInit(argument)->get();
+        }));
     b.setInsertionPointAfter(loop);
-    loop.getTiedLoopResult(argument).replaceAllUsesWith(carrier.receive(b));
+    for (auto [argument, value] :
+         llvm::zip_equal(parcel.arguments, parcel.receive(b)))
+      loop.getTiedLoopResult(argument).replaceAllUsesWith(value);
 
     Operation *first = body->getTerminator();
-    for (Operation *user : argument.getUsers())
-      if (user = body->findAncestorOpInBlock(*user);
-          user->isBeforeInBlock(first))
-        first = user;
+    for (BlockArgument argument : parcel.arguments)
+      for (Operation *user : argument.getUsers())
+        if (user = body->findAncestorOpInBlock(*user);
+            user->isBeforeInBlock(first))
+          first = user;
     b.setInsertionPoint(getTransferStart(first));
-    Value received = carrier.receive(b);
-    argument.replaceAllUsesWith(received);
-    tiles.emplace_back(argument, carrier, received.getDefiningOp());
+    SmallVector<Value> received = parcel.receive(b);
+    for (auto [argument, value] : llvm::zip_equal(parcel.arguments, received))
+      BlockArgument(argument).replaceAllUsesWith(value);
+    receipts.push_back(received.back().getDefiningOp());
   }
 
-  for (auto [argument, carrier, last] : tiles) {
-    OpOperand *yielded = loop.getTiedLoopYieldedValue(argument);
-    if (Operation *maker = yielded->get().getDefiningOp();
-        maker && maker->getBlock() == body && last->isBeforeInBlock(maker))
-      last = maker;
+  for (auto [parcel, last] : llvm::zip_equal(parcels, receipts)) {
+    SmallVector<Value> values;
+    for (BlockArgument argument : parcel.arguments) {
+      OpOperand *yielded = loop.getTiedLoopYieldedValue(argument);
+      values.push_back(yielded->get());
+      yielded->set(argument);
+      if (Operation *maker = values.back().getDefiningOp();
+          maker && maker->getBlock() == body && last->isBeforeInBlock(maker))
+        last = maker;
+    }
     while (isa<pipe::ReleaseOp>(last->getNextNode()))
       last = last->getNextNode();
-    ImplicitLocOpBuilder b(carrier.channel.getLoc(), last->getNextNode());
-    carrier.send(b, yielded->get());
-    yielded->set(argument);
+    ImplicitLocOpBuilder b(parcel.channel->getLoc(), last->getNextNode());
+    parcel.send(b, values);
   }
 }
 

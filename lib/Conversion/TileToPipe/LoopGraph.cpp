@@ -9,6 +9,8 @@
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Machine.h"
 
+#include "llvm/ADT/BitVector.h"
+
 #include <queue>
 
 using namespace mlir;
@@ -293,6 +295,44 @@ void LoopGraph::addSumEdges(schedule::Problem &problem) const {
   }
 }
 
+/// The nodes of one trip that `start` leads to or, `backwards`, follows from.
+static llvm::BitVector findReachable(const schedule::Problem &problem,
+                                     unsigned start, bool backwards) {
+  llvm::BitVector reached(problem.nodes.size());
+  reached.set(start);
+  for (SmallVector<unsigned> open{start}; !open.empty();) {
+    unsigned node = open.pop_back_val();
+    for (const Edge &edge : problem.edges) {
+      unsigned next = backwards ? edge.from : edge.to;
+      if (edge.distance == 0 && (backwards ? edge.to : edge.from) == node &&
+          !reached[next]) {
+        reached.set(next);
+        open.push_back(next);
+      }
+    }
+  }
+  return reached;
+}
+
+/// While a role holds a carried tile, the other cannot go on. So it takes one
+/// only when it has all else that the tile's next value needs.
+void LoopGraph::addReceiptEdges(schedule::Problem &problem) const {
+  for (auto wait : loop.getOps<pipe::WaitOp>()) {
+    if (!wait.getChannel().getDefiningOp()->hasAttr(kCarriesAttr))
+      continue;
+    auto commits = loop.getOps<pipe::CommitOp>();
+    auto commit = llvm::find_if(commits, [&](pipe::CommitOp own) {
+      return own.getChannel() == wait.getChannel();
+    });
+    llvm::BitVector needed =
+        findReachable(problem, getNode(*commit), /*backwards=*/true);
+    needed.reset(findReachable(problem, getNode(wait), /*backwards=*/false));
+    for (unsigned node : needed.set_bits())
+      if (!problem.nodes[node].stream)
+        addLocalEdge(problem, node, getNode(wait), 0);
+  }
+}
+
 void LoopGraph::addEffectEdges(schedule::Problem &problem) const {
   SmallVector<unsigned> chain;
   for (Operation &op : *loop.getBody())
@@ -379,5 +419,6 @@ schedule::Problem LoopGraph::getProblem(unsigned copies) const {
   addSumEdges(problem);
   addEffectEdges(problem);
   addChannelEdges(problem);
+  addReceiptEdges(problem);
   return problem;
 }

@@ -117,7 +117,11 @@ static bool makesHeldOperand(Operation *op) {
 /// Whether the next trip waits for what `op` makes, in another role.
 static bool makesCarriedTile(Operation *op) {
   return llvm::any_of(op->getUsers(), [](Operation *user) {
-    auto acquire = dyn_cast_if_present<pipe::AcquireOp>(user->getPrevNode());
+    auto write = isa<pipe::PickOp>(user)
+                     ? dyn_cast<pipe::WriteOp>(user->getNextNode())
+                     : nullptr;
+    auto acquire =
+        write ? write.getSlot().getDefiningOp<pipe::AcquireOp>() : nullptr;
     return acquire &&
            acquire.getChannel().getDefiningOp()->hasAttr(kCarriesAttr);
   });
