@@ -39,8 +39,8 @@ find_package(nanobind REQUIRED CONFIG HINTS ${nanobind_hint})
 # A module finds its library beside itself, or else where that was built.
 function(gpuc_add_python_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
-  nanobind_add_module(${name} NB_DOMAIN gpuc NB_SUPPRESS_WARNINGS ${arg_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PRIVATE ${arg_LINK})
+  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN gpuc NB_SUPPRESS_WARNINGS ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} ${CMAKE_DL_LIBS})
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${GPUC_PYTHON_OUTPUT_DIR}
     BUILD_RPATH $ORIGIN
@@ -48,6 +48,8 @@ function(gpuc_add_python_module name)
 endfunction()
 
 gpuc_add_python_module(_runtime
+  bindings/Call.cpp
+  bindings/Dispatcher.cpp
   bindings/Emulator.cpp
   bindings/Functions.cpp
   bindings/RuntimeModule.cpp

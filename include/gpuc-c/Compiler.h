@@ -30,6 +30,16 @@ typedef struct GpucCompileOptions {
   uint32_t waitLimitMs;
   /// Stops at PTX. The cubin is empty, and the module can only be emulated.
   bool skipPtxas;
+  /// Stops at LLVM IR, which is then the text. There is no cubin or manifest.
+  bool stopAtLlvm;
+  /// Programmatic dependent launch: a kernel may start, and run its prologue,
+  /// before the previous kernel of its stream has ended. No result changes.
+  bool pdl;
+  /// Puts the layout of every tile in the report, for `gpucExplain`.
+  bool reportLayouts;
+  /// Keeps a sum in a function on tensors out of the pass of the reductions
+  /// that its terms use. Sharing that pass is faster, but changes rounding.
+  bool noDependentReductions;
 } GpucCompileOptions;
 
 /// It owns the strings that its getters return.
@@ -44,7 +54,14 @@ GPUC_API GpucString
 gpucCompilationGetManifest(const GpucCompilation *compilation);
 GPUC_API GpucString
 gpucCompilationGetWarnings(const GpucCompilation *compilation);
+/// Empty unless the function that made it says otherwise.
+GPUC_API GpucString gpucCompilationGetText(const GpucCompilation *compilation);
 GPUC_API void gpucCompilationDestroy(GpucCompilation *compilation);
+
+/// Whether a crash in this library becomes an error, and leaks what the call
+/// had allocated. That takes over the process's handlers of fatal signals while
+/// a call runs, so it is off by default.
+GPUC_API void gpucSetCrashRecovery(bool enabled);
 
 #ifdef __cplusplus
 }

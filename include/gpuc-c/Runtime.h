@@ -93,6 +93,11 @@ typedef struct GpucLaunchOptions {
   /// call allocates and frees them in the order of its stream.
   void *workspace;
   size_t workspaceBytes;
+  /// If set, and `workspace` is not, this is called at most once for such
+  /// memory. It returns null to fail the call.
+  void *(*allocate)(void *context, size_t bytes);
+  void *context;
+
 } GpucLaunchOptions;
 
 /// The least `workspaceBytes` for a launch with these arguments and options.
@@ -105,6 +110,26 @@ GPUC_API GpucError *gpucFunctionLaunch(const GpucFunction *function,
                                        const GpucArgument *arguments,
                                        size_t argumentCount,
                                        const GpucLaunchOptions *options);
+
+typedef struct GpucMeasureOptions {
+  size_t structSize;
+  /// The timed runs. The default is as many as take 25 ms, from 5 to 100.
+  uint32_t runs;
+  /// If set, this receives what one call leaves in each written array, in host
+  /// memory that lasts until it returns.
+  void (*noteResult)(void *context, size_t argument, const GpucArray *result);
+  void *context;
+} GpucMeasureOptions;
+
+/// The median time of a call on the device, each run starting with a cold L2.
+/// It runs on copies of the written arrays, so no argument changes. This waits
+/// for the stream, which must not be capturing.
+GPUC_API GpucError *gpucFunctionMeasure(const GpucFunction *function,
+                                        const GpucArgument *arguments,
+                                        size_t argumentCount,
+                                        const GpucLaunchOptions *launchOptions,
+                                        const GpucMeasureOptions *options,
+                                        double *seconds);
 
 typedef struct GpucEmulateOptions {
   size_t structSize;

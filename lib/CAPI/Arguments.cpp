@@ -70,6 +70,7 @@ llvm::Error capi::convertArguments(const Function &function,
                                    llvm::SmallVectorImpl<Argument> &arguments) {
   if (llvm::Error error = checkArgumentCount(function, given.size()))
     return error;
+  arguments.reserve(given.size());
   for (const GpucArgument &next : given) {
     std::optional<Argument> argument = convert(next);
     if (!argument)

@@ -2,15 +2,12 @@
 
 #include "gpuc-c/Compiler.h"
 
+#include "Compilation.h"
 #include "Wrap.h"
 
 #include "gpuc/Compiler/Compiler.h"
 
 using namespace gpuc::capi;
-
-struct GpucCompilation {
-  gpuc::CompileResult result;
-};
 
 GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
                        GpucCompilation **compilation) {
@@ -25,31 +22,42 @@ GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
   if (given.target.size != 0)
     request.options.target = unwrap(given.target);
   request.options.waitLimitMs = given.waitLimitMs;
-  if (given.skipPtxas)
+  request.options.pdl = given.pdl;
+  request.options.dependentReductions = !given.noDependentReductions;
+  request.reportLayouts = given.reportLayouts;
+  if (given.stopAtLlvm)
+    request.emit = gpuc::Emit::LLVM;
+  else if (given.skipPtxas)
     request.emit = gpuc::Emit::PTX;
 
-  llvm::Expected<gpuc::CompileResult> result = gpuc::compile(request);
-  if (!result) {
-    std::string message = llvm::toString(result.takeError());
-    return gpucErrorCreate(GPUC_ERROR_COMPILE,
-                           wrap(llvm::StringRef(message).rtrim()));
-  }
-  if (given.skipPtxas)
-    result->output.clear();
-  *compilation = new GpucCompilation{std::move(*result)};
-  return nullptr;
+  return runCompiler([&]() -> llvm::Error {
+    llvm::Expected<gpuc::CompileResult> result = gpuc::compile(request);
+    if (!result)
+      return result.takeError();
+    *compilation = new GpucCompilation{.manifest = std::move(result->manifest),
+                                       .warnings = std::move(result->warnings)};
+    if (request.emit == gpuc::Emit::Cubin)
+      (*compilation)->cubin = std::move(result->output);
+    else if (request.emit == gpuc::Emit::LLVM)
+      (*compilation)->text = std::move(result->output);
+    return llvm::Error::success();
+  });
 }
 
 GpucString gpucCompilationGetCubin(const GpucCompilation *compilation) {
-  return wrap(compilation->result.output);
+  return wrap(compilation->cubin);
 }
 
 GpucString gpucCompilationGetManifest(const GpucCompilation *compilation) {
-  return wrap(compilation->result.manifest);
+  return wrap(compilation->manifest);
 }
 
 GpucString gpucCompilationGetWarnings(const GpucCompilation *compilation) {
-  return wrap(compilation->result.warnings);
+  return wrap(compilation->warnings);
+}
+
+GpucString gpucCompilationGetText(const GpucCompilation *compilation) {
+  return wrap(compilation->text);
 }
 
 void gpucCompilationDestroy(GpucCompilation *compilation) {

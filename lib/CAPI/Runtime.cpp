@@ -8,6 +8,7 @@
 
 #include "gpuc/Runtime/Cuda.h"
 #include "gpuc/Runtime/Emulation.h"
+#include "gpuc/Runtime/Measure.h"
 #include "gpuc/Runtime/Module.h"
 
 #include <mutex>
@@ -78,12 +79,48 @@ GpucError *gpucFunctionLaunch(const GpucFunction *function,
           *function->function, {arguments, argumentCount}, converted))
     return wrap(std::move(error), GPUC_ERROR_LAUNCH);
   GpucLaunchOptions given = readOptions(options);
-  return wrap(launch(function->owner->module, *function->function, converted,
-                     {.stream = given.stream,
-                      .smLimit = given.smLimit,
-                      .workspace = given.workspace,
-                      .workspaceBytes = given.workspaceBytes}),
-              GPUC_ERROR_LAUNCH);
+  auto allocate = [&](uint64_t bytes) {
+    return given.allocate(given.context, bytes);
+  };
+  LaunchOptions chosen{.stream = given.stream,
+                       .smLimit = given.smLimit,
+                       .workspace = given.workspace,
+                       .workspaceBytes = given.workspaceBytes};
+  if (given.allocate)
+    chosen.allocate = allocate;
+  return wrap(
+      launch(function->owner->module, *function->function, converted, chosen),
+      GPUC_ERROR_LAUNCH);
+}
+
+GpucError *gpucFunctionMeasure(const GpucFunction *function,
+                               const GpucArgument *arguments,
+                               size_t argumentCount,
+                               const GpucLaunchOptions *launchOptions,
+                               const GpucMeasureOptions *options,
+                               double *seconds) {
+  *seconds = 0;
+  llvm::SmallVector<Argument, 8> converted;
+  if (llvm::Error error = convertArguments(
+          *function->function, {arguments, argumentCount}, converted))
+    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
+  GpucLaunchOptions launching = readOptions(launchOptions);
+  GpucMeasureOptions given = readOptions(options);
+  auto noteResult = [&](size_t index, void *data) {
+    GpucArray result = arguments[index].array;
+    result.data = data;
+    result.device = GPUC_DEVICE_HOST;
+    given.noteResult(given.context, index, &result);
+  };
+  MeasureOptions chosen{.stream = launching.stream,
+                        .smLimit = launching.smLimit,
+                        .runs = given.runs};
+  if (given.noteResult)
+    chosen.noteResult = noteResult;
+  return wrap(
+      measure(function->owner->module, *function->function, converted, chosen)
+          .moveInto(*seconds),
+      GPUC_ERROR_LAUNCH);
 }
 
 GpucError *gpucFunctionGetWorkspaceSize(const GpucFunction *function,

@@ -2,6 +2,7 @@ gpuc_add_mlir_library(GpucCompiler
   ChooseSplits.cpp
   Codegen.cpp
   Compiler.cpp
+  Estimate.cpp
   HostCode.cpp
   Libdevice.cpp
   Outline.cpp
@@ -15,9 +16,11 @@ gpuc_add_mlir_library(GpucCompiler
   Simplify.cpp
   Source.cpp
   SourceProgram.cpp
+  Transform.cpp
   HEADERS Core
-  LINK GpucInterpreter GpucPipeToNVVM GpucRuntime GpucTileToPipe MLIRBuiltinToLLVMIRTranslation
-    MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathDialect
+  LINK GpucInterpreter GpucLinalgToTile GpucNormalizeLinalg GpucPipeToNVVM GpucRuntime GpucTileToPipe
+    MLIRBuiltinToLLVMIRTranslation
+    MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathDialect MLIRMLProgramDialect
     MLIRNVVMToLLVMIRTranslation MLIRParser MLIRTransforms)
 set_source_files_properties(Compiler.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")

@@ -3,11 +3,13 @@ gpuc_add_library(GpucRuntime
   Cuda.cpp
   CudaApi.cpp
   CudaContext.cpp
+  Device.cpp
   Driver.cpp
   HostArithmetic.cpp
   ManifestReader.cpp
   ManifestVerifier.cpp
   ManifestWriter.cpp
+  Measure.cpp
   Module.cpp
   Overlap.cpp
   ScalarType.cpp

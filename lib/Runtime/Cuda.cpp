@@ -29,7 +29,7 @@ public:
       api.cuMemFreeAsync(allocation, options.stream);
   }
 
-  uint32_t getSmCount() const override { return context.getSmCount(); }
+  uint32_t getSmCount() const override { return context.getDevice().smCount; }
 
   Error encodeTensorMap(const TensorMapEncoding &encoding, void *map) override {
     return api.check(
@@ -45,7 +45,13 @@ public:
   Expected<uint64_t> provideWorkspace(const WorkspacePlan &plan) override {
     cuda::DevicePointer address =
         reinterpret_cast<uintptr_t>(options.workspace);
-    if (address == 0) {
+    if (address == 0 && options.allocate) {
+      address = reinterpret_cast<uintptr_t>(options.allocate(plan.bytes));
+      if (address == 0 || address % kScratchAlignment != 0)
+        return fail("the allocator gave no {0} bytes of scratch memory that "
+                    "are aligned to {1}",
+                    plan.bytes, kScratchAlignment);
+    } else if (address == 0) {
       if (Error error = api.check(
               api.cuMemAllocAsync(&address, plan.bytes, options.stream),
               "allocate " + llvm::Twine(plan.bytes) +
@@ -70,14 +76,18 @@ public:
     if (!kernel)
       return kernel.takeError();
     auto [x, y, z] = variant.cluster;
-    bool hasCluster = x * y * z > 1;
-    cuda::LaunchAttribute cluster{cuda::kLaunchAttributeCluster, {x, y, z}};
-    cuda::LaunchConfig config{.grid = grid,
-                              .block = variant.block,
-                              .sharedBytes = variant.sharedBytes,
-                              .stream = options.stream,
-                              .attributes = hasCluster ? &cluster : nullptr,
-                              .attributeCount = hasCluster ? 1U : 0U};
+    llvm::SmallVector<cuda::LaunchAttribute, 2> attributes;
+    if (x * y * z > 1)
+      attributes.push_back({cuda::kLaunchAttributeCluster, {x, y, z}});
+    if (variant.awaitsPriorGrid)
+      attributes.push_back({cuda::kLaunchAttributeDependent, {1}});
+    cuda::LaunchConfig config{
+        .grid = grid,
+        .block = variant.block,
+        .sharedBytes = variant.sharedBytes,
+        .stream = options.stream,
+        .attributes = attributes.empty() ? nullptr : attributes.data(),
+        .attributeCount = static_cast<uint32_t>(attributes.size())};
     return api.check(
         api.cuLaunchKernelEx(&config, *kernel,
                              parameters.empty() ? nullptr : parameters.data(),
@@ -93,64 +103,43 @@ private:
   cuda::DevicePointer allocation = 0;
 };
 
-/// Device copies of host arrays, in the current context.
-class DeviceCopies {
-public:
-  explicit DeviceCopies(const cuda::Api &api) : api(api) {}
-  DeviceCopies(const DeviceCopies &) = delete;
-  DeviceCopies &operator=(const DeviceCopies &) = delete;
-  ~DeviceCopies() {
-    for (cuda::DevicePointer allocation : allocations)
-      api.cuMemFree(allocation);
-  }
+/// Copies `array` to the device and makes it refer to the copy.
+Error upload(const cuda::Api &api, cuda::DeviceMemory &memory,
+             BoundArgument &array, uint64_t alignment) {
+  size_t size = array.end - array.begin;
+  uint64_t copy = 0;
+  if (Error error =
+          memory.allocate(size, array.begin, std::max<uint64_t>(alignment, 256))
+              .moveInto(copy))
+    return error;
+  const auto *host = reinterpret_cast<const void *>(array.begin);
+  array.bits += copy - array.begin;
+  array.begin = copy;
+  array.end = copy + size;
+  if (size == 0)
+    return Error::success();
+  return api.check(api.cuMemcpyHtoD(copy, host, size), "copy to the device");
+}
 
-  /// Copies `array` and makes it refer to the copy, which is aligned as the
-  /// original is: the same variant then serves both.
-  Error upload(BoundArgument &array, uint64_t alignment) {
-    alignment = std::max<uint64_t>(alignment, 256);
-    size_t size = array.end - array.begin;
-    cuda::DevicePointer allocation = 0;
-    if (Error error = api.check(api.cuMemAlloc(&allocation, size + alignment),
-                                "allocate " + llvm::Twine(size) + " bytes"))
-      return error;
-    allocations.push_back(allocation);
-    uint64_t copy = allocation + (array.begin - allocation) % alignment;
-    const auto *host = reinterpret_cast<const void *>(array.begin);
-    array.bits += copy - array.begin;
-    array.begin = copy;
-    array.end = copy + size;
-    if (size == 0)
-      return Error::success();
-    return api.check(api.cuMemcpyHtoD(copy, host, size), "copy to the device");
-  }
-
-  Error download(const BoundArgument &copy, const BoundArgument &host) const {
-    if (host.isEmpty())
-      return Error::success();
-    return api.check(api.cuMemcpyDtoH(reinterpret_cast<void *>(host.begin),
-                                      copy.begin, host.end - host.begin),
-                     "copy from the device");
-  }
-
-private:
-  const cuda::Api &api;
-  std::vector<cuda::DevicePointer> allocations;
-};
+Error download(const cuda::Api &api, const BoundArgument &copy,
+               const BoundArgument &host) {
+  if (host.isEmpty())
+    return Error::success();
+  return api.check(api.cuMemcpyDtoH(reinterpret_cast<void *>(host.begin),
+                                    copy.begin, host.end - host.begin),
+                   "copy from the device");
+}
 
 /// Runs `body` in a context that can run `module`.
 Error inContext(const Module &module, std::optional<int> device,
                 llvm::function_ref<Error(cuda::ScopedContext &)> body) {
   if (!module.getManifest().cubinSha256)
     return fail("the module has PTX but no cubin, so it can only be emulated");
-  Expected<const cuda::Api &> api = cuda::Api::get();
-  if (!api)
-    return api.takeError();
-  cuda::ScopedContext context(*api);
-  if (Error error = context.enter(device))
-    return error;
-  if (Error error = context.checkTarget(module.getManifest().target))
-    return error;
-  return body(context);
+  return cuda::inContext(device, [&](cuda::ScopedContext &context) {
+    if (Error error = context.checkTarget(module.getManifest().target))
+      return error;
+    return body(context);
+  });
 }
 
 Error runOnCopies(cuda::ScopedContext &context, const Module &module,
@@ -158,14 +147,14 @@ Error runOnCopies(cuda::ScopedContext &context, const Module &module,
   const cuda::Api &api = context.getApi();
   const Function &function = *hostCall.function;
   BoundCall call = hostCall;
-  DeviceCopies copies(api);
+  cuda::DeviceMemory memory(api);
   for (auto [spec, array] : llvm::zip_equal(function.arguments, call.arguments))
     if (const auto *memref = std::get_if<MemRefSpec>(&spec.type))
-      if (Error error = copies.upload(array, memref->alignment))
+      if (Error error = upload(api, memory, array, memref->alignment))
         return error;
 
   CudaDriver driver(context, module, LaunchOptions());
-  if (Error error = runCall(call, driver))
+  if (Error error = runCall(call, module.getProgram(function), driver))
     return error;
   if (Error error = api.check(api.cuStreamSynchronize(nullptr),
                               "finish '" + function.name + "'"))
@@ -175,7 +164,7 @@ Error runOnCopies(cuda::ScopedContext &context, const Module &module,
        llvm::zip_equal(function.arguments, call.arguments, hostCall.arguments))
     if (const auto *memref = std::get_if<MemRefSpec>(&spec.type);
         memref && memref->written)
-      if (Error error = copies.download(copy, host))
+      if (Error error = download(api, copy, host))
         return error;
   return Error::success();
 }
@@ -213,7 +202,7 @@ Error launch(const Module &module, const Function &function,
     return error;
   return inContext(module, call->device, [&](cuda::ScopedContext &context) {
     CudaDriver driver(context, module, options);
-    return runCall(*call, driver, options.smLimit);
+    return runCall(*call, module.getProgram(function), driver, options.smLimit);
   });
 }
 
@@ -227,7 +216,8 @@ Expected<uint64_t> getWorkspaceBytes(const Module &module,
   uint64_t bytes = 0;
   if (Error error =
           inContext(module, call->device, [&](cuda::ScopedContext &context) {
-            return getWorkspaceBytes(*call, context.getSmCount(),
+            return getWorkspaceBytes(*call, module.getProgram(function),
+                                     context.getDevice().smCount,
                                      options.smLimit)
                 .moveInto(bytes);
           }))

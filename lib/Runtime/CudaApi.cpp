@@ -24,11 +24,15 @@ static llvm::Error open(Api &api) {
 
 #define GPUC_RESOLVE(name, version, parameters)                                \
   api.name =                                                                   \
-      reinterpret_cast<decltype(api.name)>(dlsym(library, #name version));     \
+      reinterpret_cast<decltype(api.name)>(dlsym(library, #name version));
+#define GPUC_REQUIRE(name, version, parameters)                                \
   if (!api.name)                                                               \
     return fail("the NVIDIA driver '{0}' is too old: it has no {1}", path,     \
                 #name version);
   GPUC_CUDA_FUNCTIONS(GPUC_RESOLVE)
+  GPUC_CUDA_LATER_FUNCTIONS(GPUC_RESOLVE)
+  GPUC_CUDA_FUNCTIONS(GPUC_REQUIRE)
+#undef GPUC_REQUIRE
 #undef GPUC_RESOLVE
 
   return api.check(api.cuInit(0), "start the NVIDIA CUDA driver");
@@ -49,9 +53,7 @@ llvm::Expected<const Api &> Api::get() {
   return api;
 }
 
-llvm::Error Api::check(Result result, const llvm::Twine &action) const {
-  if (result == kSuccess)
-    return llvm::Error::success();
+llvm::Error Api::explain(Result result, const llvm::Twine &action) const {
   const char *name = nullptr;
   const char *reason = nullptr;
   if (cuGetErrorName(result, &name) != kSuccess ||

@@ -22,12 +22,14 @@ using DevicePointer = unsigned long long;
 using Context = struct OpaqueContext *;
 using ModuleHandle = struct OpaqueModule *;
 using FunctionHandle = struct OpaqueFunction *;
+using Event = struct OpaqueEvent *;
 using Stream = void *;
 
 inline constexpr Result kSuccess = 0;
 
 enum DeviceAttribute : uint32_t {
   MultiprocessorCount = 16,
+  L2CacheSize = 38,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
 };
@@ -57,6 +59,10 @@ enum TensorMapSwizzle : uint32_t {
 
 inline constexpr uint32_t kL2Promotion128 = 2;
 inline constexpr uint32_t kLaunchAttributeCluster = 4;
+inline constexpr uint32_t kLaunchAttributeDependent = 6;
+inline constexpr uint32_t kPointerAttributeDevice = 9;
+inline constexpr uint32_t kCaptureModeRelaxed = 2;
+inline constexpr uint32_t kEventDisableTiming = 2;
 
 struct LaunchAttribute {
   uint32_t id;
@@ -81,6 +87,7 @@ struct LaunchConfig {
   X(cuGetErrorString, "", (Result, const char **))                             \
   X(cuDeviceGet, "", (Device *, int))                                          \
   X(cuDeviceGetAttribute, "", (int *, DeviceAttribute, Device))                \
+  X(cuDeviceGetName, "", (char *, int, Device))                                \
   X(cuDevicePrimaryCtxRetain, "", (Context *, Device))                         \
   X(cuCtxGetCurrent, "", (Context *))                                          \
   X(cuCtxGetDevice, "", (Device *))                                            \
@@ -97,26 +104,45 @@ struct LaunchConfig {
   X(cuLaunchKernelEx, "",                                                      \
     (const LaunchConfig *, FunctionHandle, void **, void **))                  \
   X(cuStreamSynchronize, "", (Stream))                                         \
+  X(cuStreamIsCapturing, "", (Stream, uint32_t *))                             \
+  X(cuStreamWaitEvent, "", (Stream, Event, unsigned))                          \
+  X(cuThreadExchangeStreamCaptureMode, "", (uint32_t *))                       \
+  X(cuEventCreate, "", (Event *, unsigned))                                    \
+  X(cuEventRecord, "", (Event, Stream))                                        \
+  X(cuEventDestroy, "_v2", (Event))                                            \
+  X(cuPointerGetAttribute, "", (void *, uint32_t, DevicePointer))              \
   X(cuMemAlloc, "_v2", (DevicePointer *, size_t))                              \
   X(cuMemFree, "_v2", (DevicePointer))                                         \
   X(cuMemAllocAsync, "", (DevicePointer *, size_t, Stream))                    \
   X(cuMemFreeAsync, "", (DevicePointer, Stream))                               \
   X(cuMemsetD8Async, "", (DevicePointer, unsigned char, size_t, Stream))       \
+  X(cuMemcpyDtoDAsync, "_v2", (DevicePointer, DevicePointer, size_t, Stream))  \
   X(cuMemcpyHtoD, "_v2", (DevicePointer, const void *, size_t))                \
   X(cuMemcpyDtoH, "_v2", (void *, DevicePointer, size_t))
+
+// These came with CUDA 12.8. They are null if the driver is older.
+#define GPUC_CUDA_LATER_FUNCTIONS(X)                                           \
+  X(cuEventElapsedTime, "_v2", (float *, Event, Event))
 // clang-format on
 
 /// The entry points of an initialised driver.
 struct Api {
 #define GPUC_DECLARE(name, version, parameters) Result(*name) parameters;
   GPUC_CUDA_FUNCTIONS(GPUC_DECLARE)
+  GPUC_CUDA_LATER_FUNCTIONS(GPUC_DECLARE)
 #undef GPUC_DECLARE
 
   /// Opens $GPUC_LIBCUDA, or else libcuda.so.1, on the first successful call.
   static llvm::Expected<const Api &> get();
 
   /// Success, or the error "cannot `action`: " with the driver's reason.
-  llvm::Error check(Result result, const llvm::Twine &action) const;
+  llvm::Error check(Result result, const llvm::Twine &action) const {
+    return result == kSuccess ? llvm::Error::success()
+                              : explain(result, action);
+  }
+
+private:
+  llvm::Error explain(Result result, const llvm::Twine &action) const;
 };
 
 } // namespace gpuc::runtime::cuda

@@ -30,18 +30,28 @@ struct LoadedCubin {
   llvm::StringMap<Kernel> kernels;
 };
 
-struct DeviceProperties {
-  int smCount = 0;
-  int major = 0;
-  int minor = 0;
+/// Loading allocates, which by default ends a capture on any thread, although
+/// it enqueues nothing.
+class RelaxedCapture {
+public:
+  explicit RelaxedCapture(const Api &api) : api(api) {
+    api.cuThreadExchangeStreamCaptureMode(&mode);
+  }
+  RelaxedCapture(const RelaxedCapture &) = delete;
+  RelaxedCapture &operator=(const RelaxedCapture &) = delete;
+  ~RelaxedCapture() { api.cuThreadExchangeStreamCaptureMode(&mode); }
+
+private:
+  const Api &api;
+  uint32_t mode = kCaptureModeRelaxed;
 };
 
 } // namespace
 
 struct ContextState {
-  explicit ContextState(DeviceProperties device) : device(device) {}
+  explicit ContextState(DeviceInfo device) : device(std::move(device)) {}
 
-  const DeviceProperties device;
+  const DeviceInfo device;
   std::mutex mutex;
   /// By SHA-256, so that loading one file again and again costs nothing.
   llvm::StringMap<LoadedCubin> cubins;
@@ -80,16 +90,10 @@ public:
     std::scoped_lock lock(mutex);
     if (auto known = states.find(id); known != states.end())
       return &known->second;
-    DeviceProperties properties;
-    for (auto [value, attribute] :
-         {std::pair(&properties.smCount, MultiprocessorCount),
-          std::pair(&properties.major, CapabilityMajor),
-          std::pair(&properties.minor, CapabilityMinor)})
-      if (Error error =
-              api.check(api.cuDeviceGetAttribute(value, attribute, device),
-                        "query the device"))
-        return error;
-    return &states.try_emplace(id, properties).first->second;
+    Expected<DeviceInfo> info = queryDevice(api, device);
+    if (!info)
+      return info.takeError();
+    return &states.try_emplace(id, std::move(*info)).first->second;
   }
 
 private:
@@ -124,6 +128,51 @@ Error raiseLimits(const Api &api, Kernel &kernel, const Variant &variant) {
 }
 
 } // namespace
+
+Expected<DeviceInfo> queryDevice(const Api &api, Device device) {
+  DeviceInfo info{.ordinal = device};
+  for (auto [value, attribute] : {std::pair(&info.smCount, MultiprocessorCount),
+                                  std::pair(&info.l2Bytes, L2CacheSize),
+                                  std::pair(&info.major, CapabilityMajor),
+                                  std::pair(&info.minor, CapabilityMinor)})
+    if (Error error =
+            api.check(api.cuDeviceGetAttribute(value, attribute, device),
+                      "query the device"))
+      return error;
+  std::array<char, 256> name = {};
+  if (Error error =
+          api.check(api.cuDeviceGetName(name.data(), name.size() - 1, device),
+                    "query the device"))
+    return error;
+  info.name = name.data();
+  return info;
+}
+
+Error inContext(std::optional<int> ordinal,
+                llvm::function_ref<Error(ScopedContext &)> body) {
+  Expected<const Api &> api = Api::get();
+  if (!api)
+    return api.takeError();
+  ScopedContext context(*api);
+  if (Error error = context.enter(ordinal))
+    return error;
+  return body(context);
+}
+
+DeviceMemory::~DeviceMemory() {
+  for (DevicePointer allocation : allocations)
+    api.cuMemFree(allocation);
+}
+
+Expected<DevicePointer> DeviceMemory::allocate(uint64_t bytes, uint64_t like,
+                                               uint64_t alignment) {
+  DevicePointer allocation = 0;
+  if (Error error = api.check(api.cuMemAlloc(&allocation, bytes + alignment),
+                              "allocate " + llvm::Twine(bytes) + " bytes"))
+    return error;
+  allocations.push_back(allocation);
+  return allocation + (like - allocation) % alignment;
+}
 
 ScopedContext::~ScopedContext() {
   Context popped = nullptr;
@@ -160,10 +209,10 @@ Error ScopedContext::enter(std::optional<int> ordinal) {
   return Registry::get().getState(api, context, device).moveInto(state);
 }
 
-uint32_t ScopedContext::getSmCount() const { return state->device.smCount; }
+const DeviceInfo &ScopedContext::getDevice() const { return state->device; }
 
 Error ScopedContext::checkTarget(llvm::StringRef target) const {
-  const DeviceProperties &device = state->device;
+  const DeviceInfo &device = state->device;
   if (Capability::parse(target)->runsOn(device.major, device.minor))
     return Error::success();
   return fail("the module was compiled for {0}, which does not run on this "
@@ -176,6 +225,7 @@ Expected<FunctionHandle> ScopedContext::getKernel(const Module &module,
   std::scoped_lock lock(state->mutex);
   LoadedCubin &cubin = state->cubins[*module.getManifest().cubinSha256];
   if (!cubin.handle) {
+    RelaxedCapture relaxed(api);
     ModuleHandle handle = nullptr;
     if (Error error =
             api.check(api.cuModuleLoadData(&handle, module.getCubin().c_str()),
@@ -185,6 +235,7 @@ Expected<FunctionHandle> ScopedContext::getKernel(const Module &module,
   }
   Kernel &kernel = cubin.kernels[variant.kernel];
   if (!kernel.handle) {
+    RelaxedCapture relaxed(api);
     FunctionHandle handle = nullptr;
     if (Error error =
             api.check(api.cuModuleGetFunction(&handle, cubin.handle,

@@ -5,6 +5,7 @@
 
 #include "CudaApi.h"
 
+#include "gpuc/Runtime/Device.h"
 #include "gpuc/Runtime/Module.h"
 
 namespace gpuc::runtime::cuda {
@@ -24,7 +25,7 @@ public:
   llvm::Error enter(std::optional<int> ordinal);
 
   const Api &getApi() const { return api; }
-  uint32_t getSmCount() const;
+  const DeviceInfo &getDevice() const;
 
   /// Fails unless the device can run code for `target`.
   llvm::Error checkTarget(llvm::StringRef target) const;
@@ -37,6 +38,30 @@ private:
   const Api &api;
   ContextState *state = nullptr;
   bool pushed = false;
+};
+
+/// Runs `body` in a context, as `ScopedContext::enter` picks it.
+llvm::Error inContext(std::optional<int> ordinal,
+                      llvm::function_ref<llvm::Error(ScopedContext &)> body);
+
+llvm::Expected<DeviceInfo> queryDevice(const Api &api, Device device);
+
+/// Allocations in the current context, which end with this object.
+class DeviceMemory {
+public:
+  explicit DeviceMemory(const Api &api) : api(api) {}
+  DeviceMemory(const DeviceMemory &) = delete;
+  DeviceMemory &operator=(const DeviceMemory &) = delete;
+  ~DeviceMemory();
+
+  /// The result equals `like` modulo `alignment`. A copy of an array is placed
+  /// so, because the same variant then serves both.
+  llvm::Expected<DevicePointer> allocate(uint64_t bytes, uint64_t like = 0,
+                                         uint64_t alignment = 256);
+
+private:
+  const Api &api;
+  std::vector<DevicePointer> allocations;
 };
 
 } // namespace gpuc::runtime::cuda

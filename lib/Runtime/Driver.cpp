@@ -70,10 +70,8 @@ struct Choice {
 
 class Launcher {
 public:
-  Launcher(const BoundCall &call, Driver &driver, Sms sms,
-           llvm::ArrayRef<uint64_t> scratch)
-      : function(*call.function), driver(driver),
-        values(evaluateHostValues(call, sms, scratch)) {}
+  Launcher(const Function &function, Driver &driver, const HostResults &values)
+      : function(function), driver(driver), values(values) {}
 
   Error run();
 
@@ -87,7 +85,7 @@ private:
 
   const Function &function;
   Driver &driver;
-  HostResults values;
+  const HostResults &values;
   llvm::SmallVector<Choice, 4> choices;
 };
 
@@ -135,9 +133,10 @@ Error Launcher::choose(const Launch &launch) {
 Error Launcher::take(const Variant &variant) {
   if (Error error = checkDefined(variant.grid))
     return error;
-  for (const Parameter &parameter : variant.parameters)
-    if (Error error = checkDefined(parameter))
-      return error;
+  if (!values.areAllDefined())
+    for (const Parameter &parameter : variant.parameters)
+      if (Error error = checkDefined(parameter))
+        return error;
 
   constexpr std::array<uint64_t, 3> kMaxGrid = {0x7fffffff, 0xffff, 0xffff};
   Choice choice{.variant = &variant};
@@ -187,26 +186,32 @@ Error Launcher::encode(const TensorMapParameter &map, void *destination) {
 }
 
 Error Launcher::launch(const Choice &choice) {
-  alignas(kTensorMapBytes) std::array<std::byte, kMaxParameterBytes> storage;
-  llvm::SmallVector<void *, 32> pointers;
+  alignas(kTensorMapBytes)
+      std::array<std::byte, kMaxParameterBytes + sizeof(uint64_t)>
+          storage;
+  llvm::SmallVector<void *, 64> pointers;
   size_t end = 0;
   for (const Parameter &parameter : choice.variant->parameters) {
     void *place = &storage[placeParameter(parameter, end)];
     pointers.push_back(place);
-    if (const auto *value = std::get_if<ValueParameter>(&parameter))
-      std::memcpy(place, &*values[value->value], value->bytes);
-    else if (Error error =
-                 encode(std::get<TensorMapParameter>(parameter), place))
+    if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
+      // The next parameter overwrites the bytes that are too many.
+      uint64_t bits = *values[value->value];
+      std::memcpy(place, &bits, sizeof(bits));
+    } else if (Error error =
+                   encode(std::get<TensorMapParameter>(parameter), place)) {
       return error;
+    }
   }
   return driver.launch(*choice.variant, choice.grid, pointers);
 }
 
 Error Launcher::run() {
   for (const Check &check : function.checks) {
-    if (Error error = checkDefined(check.condition))
-      return error;
-    if (values[check.condition] == 0)
+    HostResult holds = values[check.condition];
+    if (!holds)
+      return checkDefined(check.condition);
+    if (holds == 0)
       return failAt(function, check.location, check.message);
   }
   for (const Launch &next : function.launches)
@@ -223,35 +228,38 @@ Sms limitSms(uint32_t smCount, uint32_t smLimit) {
   return {areLimited ? smLimit : smCount, areLimited};
 }
 
-Error placeScratch(const BoundCall &call, Driver &driver, Sms sms,
-                   llvm::SmallVectorImpl<uint64_t> &addresses) {
-  llvm::Expected<WorkspacePlan> plan = planWorkspace(call, sms);
+Error placeScratch(const Function &function, Driver &driver,
+                   HostResults &values) {
+  llvm::Expected<WorkspacePlan> plan = planWorkspace(function, values);
   if (!plan)
     return plan.takeError();
   uint64_t base = 0;
   if (plan->bytes != 0)
     if (Error error = driver.provideWorkspace(*plan).moveInto(base))
-      return withContext(call.function->name, std::move(error));
+      return withContext(function.name, std::move(error));
+  llvm::SmallVector<uint64_t, 4> addresses;
   for (const WorkspacePlan::Buffer &buffer : plan->buffers)
     addresses.push_back(base + buffer.offset);
+  values.addScratch(addresses);
   return Error::success();
 }
 
 } // namespace
 
-Error runCall(const BoundCall &call, Driver &driver, uint32_t smLimit) {
-  Sms sms = limitSms(driver.getSmCount(), smLimit);
-  llvm::SmallVector<uint64_t, 4> scratch;
+Error runCall(const BoundCall &call, const HostProgram &program, Driver &driver,
+              uint32_t smLimit) {
+  HostResults values(program, call, limitSms(driver.getSmCount(), smLimit));
   if (!call.function->scratch.empty())
-    if (Error error = placeScratch(call, driver, sms, scratch))
+    if (Error error = placeScratch(*call.function, driver, values))
       return error;
-  return Launcher(call, driver, sms, scratch).run();
+  return Launcher(*call.function, driver, values).run();
 }
 
 llvm::Expected<uint64_t> getWorkspaceBytes(const BoundCall &call,
+                                           const HostProgram &program,
                                            uint32_t smCount, uint32_t smLimit) {
-  llvm::Expected<WorkspacePlan> plan =
-      planWorkspace(call, limitSms(smCount, smLimit));
+  llvm::Expected<WorkspacePlan> plan = planWorkspace(
+      *call.function, HostResults(program, call, limitSms(smCount, smLimit)));
   if (!plan)
     return plan.takeError();
   return plan->bytes;

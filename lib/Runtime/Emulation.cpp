@@ -122,7 +122,7 @@ Error emulate(const emulator::Module &ptx, const Function &function,
   if (!call)
     return call.takeError();
   EmulatorDriver driver(ptx, *call, options);
-  return runCall(*call, driver, smLimit);
+  return runCall(*call, HostProgram(function), driver, smLimit);
 }
 
 } // namespace gpuc::runtime

@@ -16,8 +16,8 @@ namespace {
 /// reading goes on with default values, so callers check only once.
 class Node {
 public:
-  Node(const llvm::json::Value *value, std::string path, std::string &mistake)
-      : value(value), path(std::move(path)), mistake(mistake) {}
+  Node(const llvm::json::Value &root, std::string &mistake)
+      : value(&root), mistake(mistake) {}
 
   bool isAbsent() const { return !value || value->getAsNull(); }
   bool is(llvm::StringRef text) const {
@@ -27,7 +27,7 @@ public:
   void expected(const llvm::Twine &what) const {
     if (!mistake.empty())
       return;
-    mistake = path.empty() ? "the document" : path;
+    mistake = parent ? getPath() : "the document";
     mistake += value ? (" must be " + what).str() : " is missing";
   }
 
@@ -35,8 +35,7 @@ public:
     const llvm::json::Object *object = value ? value->getAsObject() : nullptr;
     if (!object)
       expected("an object");
-    return {object ? object->get(key) : nullptr,
-            (path + (path.empty() ? "" : ".") + key).str(), mistake};
+    return {object ? object->get(key) : nullptr, *this, key};
   }
 
   template <typename T>
@@ -66,8 +65,6 @@ public:
 
   std::string stringOrEmpty() const { return isAbsent() ? "" : string(); }
 
-  llvm::json::Value json() const { return value ? *value : nullptr; }
-
   template <typename T>
   std::vector<T> list(T (*read)(const Node &)) const {
     const llvm::json::Array *array = value ? value->getAsArray() : nullptr;
@@ -76,15 +73,31 @@ public:
       expected("a list");
       return items;
     }
-    for (auto [index, item] : llvm::enumerate(*array))
-      items.push_back(
-          read(Node(&item, path + "[" + std::to_string(index) + "]", mistake)));
+    items.reserve(array->size());
+    for (const llvm::json::Value &item : *array)
+      items.push_back(read(Node(&item, *this, "")));
     return items;
   }
 
 private:
+  Node(const llvm::json::Value *value, const Node &parent, llvm::StringRef key)
+      : value(value), parent(&parent), key(key), mistake(parent.mistake) {}
+
+  std::string getPath() const {
+    if (!parent)
+      return "";
+    std::string path = parent->getPath();
+    if (key.empty())
+      return path + "[" +
+             std::to_string(value - parent->value->getAsArray()->data()) + "]";
+    return (path + (path.empty() ? "" : ".") + key).str();
+  }
+
   const llvm::json::Value *value;
-  std::string path;
+  /// It outlives this node.
+  const Node *parent = nullptr;
+  /// Empty for an item of a list.
+  llvm::StringRef key;
   std::string &mistake;
 };
 
@@ -185,7 +198,9 @@ Variant readVariant(const Node &node) {
           .block = readTriple(node["block"]),
           .cluster = readTriple(node["cluster"]),
           .sharedBytes = readUnsigned(node["shared_bytes"]),
-          .parameters = node["parameters"].list(readParameter)};
+          .parameters = node["parameters"].list(readParameter),
+          .awaitsPriorGrid = !node["awaits_prior_grid"].isAbsent() &&
+                             node["awaits_prior_grid"].boolean()};
 }
 
 Launch readLaunch(const Node &node) {
@@ -209,7 +224,7 @@ Manifest readManifest(const Node &node) {
                     .ptx = node["ptx"].stringOrEmpty(),
                     .source = node["source"].stringOrEmpty(),
                     .sourceName = node["source_name"].stringOrEmpty(),
-                    .report = node["report"].json(),
+
                     .functions = node["functions"].list(readFunction)};
   if (!node["cubin_sha256"].isAbsent())
     manifest.cubinSha256 = node["cubin_sha256"].string();
@@ -254,7 +269,7 @@ llvm::Expected<Manifest> parseManifest(llvm::StringRef json) {
                        document.takeError());
 
   std::string mistake;
-  Node root(&*document, "", mistake);
+  Node root(*document, mistake);
   auto format = root["format"].integer<int64_t>();
   if (!mistake.empty())
     return fail("this is not a gpuc manifest: {0}", mistake);
@@ -267,6 +282,7 @@ llvm::Expected<Manifest> parseManifest(llvm::StringRef json) {
   Manifest manifest = readManifest(root);
   if (!mistake.empty())
     return fail("the manifest is damaged: {0}", mistake);
+  manifest.report = std::move((*document->getAsObject())["report"]);
   if (llvm::Error error = verify(manifest))
     return withContext("the manifest is damaged", std::move(error));
   return manifest;

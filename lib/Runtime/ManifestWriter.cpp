@@ -120,6 +120,8 @@ void writeFields(OStream &json, const Variant &variant) {
   writeNumbers(json, "block", variant.block);
   writeNumbers(json, "cluster", variant.cluster);
   json.attribute("shared_bytes", variant.sharedBytes);
+  if (variant.awaitsPriorGrid)
+    json.attribute("awaits_prior_grid", true);
   writeRows(json, "parameters", variant.parameters);
 }
 

@@ -25,9 +25,8 @@ static llvm::Expected<uint64_t> getBytes(const ScratchBuffer &buffer,
   return bytes;
 }
 
-llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call, Sms sms) {
-  const Function &function = *call.function;
-  HostResults values = evaluateHostValues(call, sms);
+llvm::Expected<WorkspacePlan> planWorkspace(const Function &function,
+                                            const HostResults &values) {
   for (const Check &check : function.checks)
     if (values[check.condition] == 0)
       return failAt(function, check.location, check.message);

@@ -3,8 +3,12 @@
 #include "Arguments.h"
 #include "Support.h"
 
-#include "gpuc-c/Compiler.h"
+#include "gpuc-c/Inspect.h"
 #include "gpuc-c/Interpreter.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include <dlfcn.h>
 
 namespace gpuc::python {
 
@@ -16,25 +20,77 @@ static nb::bytes copy(GpucString text) {
   return nb::bytes(text.data, text.size);
 }
 
-static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
-                         const nb::bytes &target,
-                         const nb::bytes &fallbackPtxas, uint32_t waitLimitMs,
-                         bool skipPtxas) {
-  GpucString text = view(source);
-  GpucCompileOptions options{.structSize = sizeof(GpucCompileOptions),
-                             .target = view(target),
-                             .sourceName = view(sourceName),
-                             .fallbackPtxas = view(fallbackPtxas),
-                             .waitLimitMs = waitLimitMs,
-                             .skipPtxas = skipPtxas};
+/// The manifest, the cubin, the text and the warnings of what `call` makes.
+template <typename Call>
+static nb::tuple collect(Call call) {
   GpucCompilation *result = nullptr;
-  checkWithoutGil([&] { return gpucCompile(text, &options, &result); });
+  checkWithoutGil([&] { return call(&result); });
   std::unique_ptr<GpucCompilation, void (*)(GpucCompilation *)> owner(
       result, gpucCompilationDestroy);
-  GpucString warnings = gpucCompilationGetWarnings(result);
-  return nb::make_tuple(copy(gpucCompilationGetManifest(result)),
-                        copy(gpucCompilationGetCubin(result)),
-                        decode({warnings.data, warnings.size}));
+  GpucString text = gpucCompilationGetText(result),
+             warnings = gpucCompilationGetWarnings(result);
+  return nb::make_tuple(
+      copy(gpucCompilationGetManifest(result)),
+      copy(gpucCompilationGetCubin(result)), decode({text.data, text.size}),
+      decode({warnings.data, warnings.size}).attr("rstrip")());
+}
+
+static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
+                         std::string_view target, uint32_t waitLimitMs,
+                         bool pdl, bool dependentReductions,
+                         const nb::bytes &ptxas, std::string_view goal) {
+  GpucString text = view(source);
+  GpucCompileOptions options{.structSize = sizeof(GpucCompileOptions),
+                             .target = wrap(target),
+                             .sourceName = view(sourceName),
+                             .ptxas = view(ptxas),
+                             .waitLimitMs = waitLimitMs,
+                             .skipPtxas = goal == "ptx",
+                             .stopAtLlvm = goal == "llvm",
+                             .pdl = pdl,
+                             .reportLayouts = goal == "layouts",
+                             .noDependentReductions = !dependentReductions};
+  return collect([&](GpucCompilation **result) {
+    return gpucCompile(text, &options, result);
+  });
+}
+
+static nb::tuple transform(const nb::bytes &source, const nb::bytes &sourceName,
+                           const nb::bytes &pipeline, bool locations,
+                           bool generic) {
+  GpucString text = view(source);
+  GpucTransformOptions options{.structSize = sizeof(GpucTransformOptions),
+                               .sourceName = view(sourceName),
+                               .pipeline = view(pipeline),
+                               .printLocations = locations,
+                               .printGeneric = generic};
+  return collect([&](GpucCompilation **result) {
+    return gpucTransform(text, &options, result);
+  });
+}
+
+static nb::tuple explain(const nb::bytes &manifest, const nb::bytes &entry,
+                         uint32_t line, uint8_t format) {
+  GpucString json = view(manifest);
+  GpucExplainOptions options{.structSize = sizeof(GpucExplainOptions),
+                             .entry = view(entry),
+                             .line = line,
+                             .format = static_cast<GpucExplainFormat>(format)};
+  return collect([&](GpucCompilation **result) {
+    return gpucExplain(json, &options, result);
+  });
+}
+
+static double estimate(const nb::bytes &manifest, std::string_view name,
+                       const nb::list &values, uint32_t smCount) {
+  GpucString json = view(manifest);
+  std::vector<GpucArgument> arguments = convertAll(values);
+  double cycles = 0;
+  checkWithoutGil([&] {
+    return gpucEstimate(json, wrap(name), arguments.data(), arguments.size(),
+                        smCount, &cycles);
+  });
+  return cycles;
 }
 
 static void interpret(const nb::bytes &source, const nb::bytes &sourceName,
@@ -52,12 +108,22 @@ static void interpret(const nb::bytes &source, const nb::bytes &sourceName,
   });
 }
 
+static nb::bytes readFirstPage() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void *>(gpucCompile), &library);
+  return nb::bytes(library.dli_fbase, library.dli_fbase ? 4096 : 0);
+}
+
 } // namespace gpuc::python
 
 NB_MODULE(_compiler, module) {
   module.doc() = "Internal: the binding of libgpuc-compiler.";
-  namespace nb = nanobind;
-  module.def("compile", gpuc::python::compile, nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg("skip_ptxas") = false);
+  gpucSetCrashRecovery(true);
+  module.attr("FIRST_PAGE") = gpuc::python::readFirstPage();
+  module.def("compile", gpuc::python::compile,
+             "Takes the fields of a request first.");
+  module.def("transform", gpuc::python::transform);
+  module.def("explain", gpuc::python::explain);
+  module.def("estimate", gpuc::python::estimate);
   module.def("interpret", gpuc::python::interpret);
 }

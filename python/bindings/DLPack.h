@@ -1,4 +1,4 @@
-//===- DLPack.h - Read a DLPack capsule -------------------------*- C++ -*-===//
+//===- DLPack.h - The ABI of DLPack -----------------------------*- C++ -*-===//
 //
 // The structs are the stable part of the DLPack ABI. nanobind's own ndarray
 // would refuse an array without saying which argument it is, or why.
@@ -11,8 +11,6 @@
 #include "gpuc-c/Runtime.h"
 
 #include <nanobind/nanobind.h>
-
-#include <optional>
 
 namespace gpuc::python::dlpack {
 
@@ -78,32 +76,31 @@ inline GpucType getType(const Tensor &tensor) {
   return GPUC_TYPE_OTHER;
 }
 
-inline GpucArray describe(const Tensor &tensor, uint64_t flags) {
-  bool onGpu = tensor.deviceType == Cuda || tensor.deviceType == CudaManaged;
-  return {.data = static_cast<char *>(tensor.data) + tensor.byteOffset,
-          .type = tensor.rank < 0 ? GPUC_TYPE_OTHER : getType(tensor),
-          .rank = static_cast<uint32_t>(tensor.rank),
-          .shape = tensor.shape,
-          .strides = tensor.strides,
-          .device = onGpu ? tensor.deviceId : GPUC_DEVICE_HOST,
-          // What is written to a copy is lost.
-          .readOnly = (flags & (ReadOnly | IsCopied)) != 0};
-}
+/// The C interface that an array type offers as `__dlpack_c_exchange_api__`. No
+/// function of it orders streams, and each returns zero on success.
+struct ExchangeApi {
+  uint32_t major;
+  uint32_t minor;
+  const ExchangeApi *older;
+  int (*allocate)(Tensor *prototype, VersionedTensor **result, void *context,
+                  void (*setError)(void *, const char *, const char *));
+  int (*share)(void *object, VersionedTensor **result);
+  int (*adopt)(VersionedTensor *tensor, void **object);
+  /// Optional. The result lasts only until Python code runs again.
+  int (*view)(void *object, Tensor *result);
+  int (*getCurrentStream)(int32_t deviceType, int32_t device, void **stream);
+};
 
-/// Borrows the array in a capsule, whose destructor still frees it.
-inline std::optional<GpucArray> borrow(PyObject *capsule) {
-  auto open = [&](const char *name) {
-    return PyCapsule_IsValid(capsule, name)
-               ? PyCapsule_GetPointer(capsule, name)
-               : nullptr;
-  };
-  if (const auto *tensor = static_cast<Tensor *>(open("dltensor")))
-    return describe(*tensor, /*flags=*/0);
-  const auto *versioned =
-      static_cast<VersionedTensor *>(open("dltensor_versioned"));
-  if (versioned && versioned->major == 1)
-    return describe(versioned->tensor, versioned->flags);
-  return std::nullopt;
+/// Null unless the capsule offers version 1.
+inline const ExchangeApi *openExchange(PyObject *capsule) {
+  static constexpr const char *kName = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(capsule, kName))
+    return nullptr;
+  const auto *api =
+      static_cast<const ExchangeApi *>(PyCapsule_GetPointer(capsule, kName));
+  while (api && api->major != 1)
+    api = api->older;
+  return api;
 }
 
 } // namespace gpuc::python::dlpack

@@ -1,113 +1,113 @@
 //===- Functions.cpp - Modules and their functions ------------------------===//
 
-#include "Arguments.h"
-#include "DLPack.h"
+#include "Functions.h"
+
 #include "RuntimeModule.h"
-#include "Support.h"
 
-#include "gpuc-c/Runtime.h"
-
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <vector>
-
 namespace gpuc::python {
-namespace {
 
-/// The address and the size of the memory in a capsule, which must be a dense
-/// and writable array on the device of the arrays among `values`.
-std::optional<std::pair<uintptr_t, size_t>>
-describeWorkspace(nb::handle capsule, const nb::list &values) {
-  std::optional<GpucArray> array = dlpack::borrow(capsule.ptr());
-  if (!array || array->type != GPUC_TYPE_I8 || array->rank != 1 ||
-      array->readOnly || array->device == GPUC_DEVICE_HOST ||
-      (array->strides && array->shape[0] > 1 && array->strides[0] != 1))
-    return std::nullopt;
-  for (const GpucArgument &argument : convertAll(values))
-    if (argument.kind == GPUC_ARGUMENT_ARRAY &&
-        argument.array.device != array->device)
-      return std::nullopt;
-  return std::pair(reinterpret_cast<uintptr_t>(array->data), array->shape[0]);
+Function::Function(const Module &module, const nb::str &name,
+                   const nb::tuple &parameters)
+    : module(module.module), signature(name, parameters, nb::tuple()) {
+  Py_ssize_t size = 0;
+  const char *text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
+  if (!text)
+    throw nb::python_error();
+  check(gpucModuleGetFunction(module.module.get(),
+                              {text, static_cast<size_t>(size)}, &function));
 }
 
-struct Function {
-  size_t getWorkspaceSize(const nb::list &values, uint32_t smLimit) const {
-    std::vector<GpucArgument> arguments = convertAll(values);
-    GpucLaunchOptions options{.structSize = sizeof(GpucLaunchOptions),
-                              .smLimit = smLimit};
-    size_t bytes = 0;
-    checkWithoutGil([&] {
-      return gpucFunctionGetWorkspaceSize(function, arguments.data(),
-                                          arguments.size(), &options, &bytes);
-    });
-    return bytes;
-  }
+namespace {
 
-  void launch(const nb::list &values, uintptr_t stream, uint32_t smLimit,
-              uintptr_t workspace, size_t workspaceBytes) const {
-    std::vector<GpucArgument> arguments = convertAll(values);
-    GpucLaunchOptions options{.structSize = sizeof(GpucLaunchOptions),
-                              .stream = reinterpret_cast<void *>(stream),
-                              .smLimit = smLimit,
-                              .workspace = reinterpret_cast<void *>(workspace),
-                              .workspaceBytes = workspaceBytes};
-    // The driver blocks while its queue is full.
-    checkWithoutGil([&] {
-      return gpucFunctionLaunch(function, arguments.data(), arguments.size(),
-                                &options);
-    });
-  }
+void createModule(Module *self, const nb::bytes &manifest,
+                  const nb::bytes &cubin) {
+  GpucModule *created = nullptr;
+  check(gpucModuleCreate({manifest.c_str(), manifest.size()},
+                         {cubin.c_str(), cubin.size()}, &created));
+  new (self) Module{{created, gpucModuleDestroy}};
+}
 
-  /// Returns the profile, or an empty string if none is wanted.
-  nb::str emulate(const nb::list &values, uint32_t smCount, uint32_t smLimit,
-                  uint64_t seed, bool checkRaces, uint64_t maxSteps,
-                  bool wantsProfile) const {
-    std::string profile;
-    std::vector<GpucArgument> arguments = convertAll(values);
-    GpucEmulateOptions options{.structSize = sizeof(GpucEmulateOptions),
-                               .seed = seed,
-                               .maxSteps = maxSteps,
-                               .smCount = smCount,
-                               .smLimit = smLimit,
-                               .skipRaceChecks = !checkRaces,
-                               .interrupted = pollSignals,
-                               .context = &profile};
-    if (wantsProfile)
-      options.noteProfile = [](void *context, GpucString json) {
-        static_cast<std::string *>(context)->assign(json.data, json.size);
-      };
-    checkWithoutGil([&] {
-      return gpucFunctionEmulate(function, arguments.data(), arguments.size(),
-                                 &options);
-    });
-    return decode(profile);
-  }
+PyObject *launch(PyObject *self, PyObject *positional, PyObject *keywords) {
+  return runCallSlot<Function>(self, [&](const Function &function) {
+    Call call(function.signature, positional, keywords);
+    call.read();
+    call.launch(function.function);
+  });
+}
 
-  std::shared_ptr<GpucModule> module;
-  const GpucFunction *function = nullptr;
-};
+size_t getWorkspaceSize(const Function &self, const nb::tuple &positional,
+                        const nb::dict &keywords) {
+  Call call(self.signature, positional, keywords);
+  call.read(/*orders=*/false);
+  size_t bytes = 0;
+  checkWithoutGil([&] {
+    return gpucFunctionGetWorkspaceSize(self.function, call.arguments.data(),
+                                        call.arguments.size(), &call.options,
+                                        &bytes);
+  });
+  return bytes;
+}
 
-class Module {
-public:
-  Module(const nb::bytes &manifest, const nb::bytes &cubin) {
-    GpucModule *created = nullptr;
-    check(gpucModuleCreate({manifest.c_str(), manifest.size()},
-                           {cubin.c_str(), cubin.size()}, &created));
-    module.reset(created, gpucModuleDestroy);
-  }
+/// Calls `noteResult` with each written argument's position and an `ArrayView`.
+double measure(const Function &self, const nb::tuple &positional,
+               const nb::dict &keywords, nb::handle noteResult) {
+  Call call(self.signature, positional, keywords);
+  call.read();
+  GpucMeasureOptions options{.structSize = sizeof(GpucMeasureOptions),
+                             .context = noteResult.ptr()};
+  if (!noteResult.is_none())
+    options.noteResult = [](void *context, size_t position,
+                            const GpucArray *array) {
+      nb::gil_scoped_acquire acquire;
+      if (PyErr_Occurred())
+        return;
+      try {
+        ArrayView view{.address = reinterpret_cast<uintptr_t>(array->data),
+                       .type = array->type,
+                       .shape = {array->shape, array->shape + array->rank},
+                       .device = array->device};
+        if (array->strides)
+          view.strides.assign(array->strides, array->strides + array->rank);
+        nb::handle(static_cast<PyObject *>(context))(position, std::move(view));
+      } catch (nb::python_error &error) {
+        error.restore();
+      }
+    };
+  double seconds = 0;
+  checkWithoutGil([&] {
+    return gpucFunctionMeasure(self.function, call.arguments.data(),
+                               call.arguments.size(), &call.options, &options,
+                               &seconds);
+  });
+  return seconds;
+}
 
-  Function getFunction(std::string_view name) const {
-    Function found{module};
-    check(gpucModuleGetFunction(module.get(), wrap(name), &found.function));
-    return found;
-  }
-
-private:
-  std::shared_ptr<GpucModule> module;
-};
+/// Returns the profile, or an empty string if none is wanted.
+nb::str emulate(const Function &self, const nb::list &values, uint32_t smCount,
+                uint32_t smLimit, uint64_t seed, bool checkRaces,
+                uint64_t maxSteps, bool wantsProfile) {
+  std::string profile;
+  std::vector<GpucArgument> arguments = convertAll(values);
+  GpucEmulateOptions options{.structSize = sizeof(GpucEmulateOptions),
+                             .seed = seed,
+                             .maxSteps = maxSteps,
+                             .smCount = smCount,
+                             .smLimit = smLimit,
+                             .skipRaceChecks = !checkRaces,
+                             .interrupted = pollSignals,
+                             .context = &profile};
+  if (wantsProfile)
+    options.noteProfile = [](void *context, GpucString json) {
+      static_cast<std::string *>(context)->assign(json.data, json.size);
+    };
+  checkWithoutGil([&] {
+    return gpucFunctionEmulate(self.function, arguments.data(),
+                               arguments.size(), &options);
+  });
+  return decode(profile);
+}
 
 } // namespace
 
@@ -126,17 +126,21 @@ void bindFunctions(nb::module_ &module) {
       .value("bfloat16", GPUC_TYPE_BF16)
       .value("float32", GPUC_TYPE_F32)
       .value("float64", GPUC_TYPE_F64);
-  nb::class_<HostArray>(module, "HostArray")
-      .def(nb::init<uintptr_t, GpucType, std::vector<int64_t>,
-                    std::vector<int64_t>, bool>());
-  module.def("describe_workspace", describeWorkspace);
-  nb::class_<Function>(module, "Function")
-      .def("workspace_size", &Function::getWorkspaceSize)
-      .def("launch", &Function::launch)
-      .def("emulate", &Function::emulate);
-  nb::class_<Module>(module, "Module")
-      .def(nb::init<nb::bytes, nb::bytes>())
-      .def("function", &Module::getFunction);
+  nb::class_<ArrayView>(module, "ArrayView")
+      .def(nb::init<uintptr_t, GpucType, bool, std::vector<int64_t>,
+                    std::vector<int64_t>, bool, int32_t>())
+      .def_ro("address", &ArrayView::address)
+      .def_ro("type", &ArrayView::type)
+      .def_ro("shape", &ArrayView::shape)
+      .def_ro("strides", &ArrayView::strides);
+  nb::class_<Module>(module, "Module").def("__init__", createModule);
+  static const auto slots = std::to_array<PyType_Slot>(
+      {{Py_tp_call, reinterpret_cast<void *>(launch)}, {0, nullptr}});
+  nb::class_<Function>(module, "Function", nb::type_slots(slots.data()))
+      .def(nb::init<Module, nb::str, nb::tuple>())
+      .def("_workspace_size", getWorkspaceSize)
+      .def("_measure", measure, nb::arg(), nb::arg(), nb::arg().none())
+      .def("_emulate", emulate);
 }
 
 } // namespace gpuc::python

@@ -7,6 +7,7 @@
 
 namespace gpuc::python {
 
+void bindDispatcher(nanobind::module_ &module);
 void bindEmulator(nanobind::module_ &module);
 void bindFunctions(nanobind::module_ &module);
 

@@ -1,10 +1,29 @@
 """The exceptions that gpuc raises."""
 
+import re
+
+_PLACE = re.compile(r"^(.+?):(\d+):(\d+): error: ", re.MULTILINE)
+
 
 class Error(Exception):
-    """The base of all of gpuc's errors. Raised itself for a damaged saved module."""
+    """The base of all of gpuc's errors. Raised itself for a damaged saved module.
+
+    `filename`, `line` and `column` are None unless the error has a place in a program.
+    """
 
     __module__ = "gpuc"
+
+    @property
+    def filename(self) -> str | None:
+        return place[1] if (place := _PLACE.search(str(self))) else None
+
+    @property
+    def line(self) -> int | None:
+        return int(place[2]) if (place := _PLACE.search(str(self))) else None
+
+    @property
+    def column(self) -> int | None:
+        return int(place[3]) if (place := _PLACE.search(str(self))) else None
 
 
 class CompileError(Error):

@@ -1,7 +1,23 @@
 """Runs source programs as they are written."""
 
+from collections.abc import Sequence
+
 from gpuc import _arguments
 from gpuc._errors import Error, LaunchError
+
+
+def convert(name: str, parameters: Sequence[str], arguments: Sequence[object]) -> list[object]:
+    """The arguments of a call in host memory, as the native code takes them."""
+    if len(arguments) != len(parameters):
+        # The runtime refuses the count before it looks at a value.
+        return list(arguments)
+    values = []
+    for parameter, argument in zip(parameters, arguments, strict=True):
+        try:
+            values.append(_arguments.for_emulator(argument))
+        except _arguments.Refusal as refusal:
+            raise LaunchError(f"{name}: argument '{parameter}' {refusal}") from refusal.__cause__
+    return values
 
 
 def run(

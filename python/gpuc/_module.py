@@ -7,11 +7,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from gpuc import _runtime
-from gpuc._errors import Error
+from gpuc import _runtime, _toolchain
+from gpuc._arguments import integer_option
+from gpuc._errors import CompileError, Error
 from gpuc._function import Function
+from gpuc._ir import Request, interruptibly
+
+# In the order of GpucExplainFormat.
+_FORMATS = ("text", "json", "svg")
 
 
 class _UnknownFunctionError(Error, KeyError):
@@ -24,17 +29,20 @@ class Module:
 
     __module__ = "gpuc"
 
-    def __init__(self, manifest: bytes, cubin: bytes) -> None:
-        self._native = _runtime.Module(manifest, cubin)
+    def __init__(self, manifest: bytes, cubin: bytes, _request: Request | None = None) -> None:
+        native = _runtime.Module(manifest, cubin)
         self._json = manifest
         self._cubin = cubin
+        self._request = _request
+        # What `explain` quotes in place of the MLIR: the Python file of a kernel.
+        self._listing: dict[str, str] = {}
         try:
             self._manifest: dict[str, Any] = json.loads(manifest)
         except ValueError as error:
             # The runtime's parser is a little more lenient about numbers.
             raise Error(f"the manifest is damaged: {error}") from None
         self._functions = {
-            entry["name"]: Function(self._native.function(entry["name"]), entry, self._manifest)
+            entry["name"]: Function(native, entry, self._manifest)
             for entry in self._manifest["functions"]
         }
 
@@ -58,9 +66,39 @@ class Module:
         """What the compiler decided, as decoded JSON. Its layout may change between versions."""
         return self._manifest.get("report")
 
+    def explain(
+        self,
+        entry: str = "",
+        *,
+        line: int | None = None,
+        format: Literal["text", "json", "svg"] = "text",
+    ) -> str:
+        """What `gpuc explain` prints: schedules, resources and fallbacks.
+
+        Args:
+            entry: The one function or kernel to show.
+            line: Shows the layouts of the tiles on this line of the source instead, for which
+                the source is compiled again.
+            format: As "svg", it is a timeline of each loop, or the layouts in colour.
+        """
+        if format not in _FORMATS:
+            raise CompileError(f"format must be one of {', '.join(_FORMATS)}, not {format!r}")
+        number = integer_option("line", line, 1, 32, CompileError)
+        compiler, manifest = _toolchain.load_compiler(), self._manifest
+        if number:
+            if not manifest.get("source"):
+                raise CompileError("the manifest holds no source whose layouts could be shown")
+            source, name = manifest["source"].encode(), manifest.get("source_name", "").encode()
+            request = self._request or Request(source, name, manifest["target"])
+            ptxas = os.fsencode(_toolchain.find_ptxas())
+            results = interruptibly(lambda: compiler.compile(*request, ptxas, "layouts"))
+            manifest = json.loads(results[0])
+        document = json.dumps(manifest | self._listing).encode()
+        return str(compiler.explain(document, entry.encode(), number, _FORMATS.index(format))[2])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the cubin to `path`, and the manifest beside it with the suffix `.json`."""
-        _replace({Path(path): self._cubin, _manifest_path(Path(path)): self._json})
+        replace_files({Path(path): self._cubin, _manifest_path(Path(path)): self._json})
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._functions:
@@ -74,8 +112,8 @@ class Module:
     def __len__(self) -> int:
         return len(self._functions)
 
-    def __reduce__(self) -> tuple[type["Module"], tuple[bytes, bytes]]:
-        return Module, (self._json, self._cubin)
+    def __reduce__(self) -> tuple[type["Module"], tuple[bytes, bytes, Request | None]]:
+        return Module, (self._json, self._cubin, self._request)
 
     def __repr__(self) -> str:
         return f"<gpuc.Module for {self._manifest['target']}: {', '.join(self._functions)}>"
@@ -100,7 +138,7 @@ def _manifest_path(cubin: Path) -> Path:
     return cubin.with_suffix(".json")
 
 
-def _replace(files: dict[Path, bytes]) -> None:
+def replace_files(files: dict[Path, bytes]) -> None:
     """Replaces each file atomically, and none until all are written in full."""
     staged: dict[Path, Path] = {}
     try:

@@ -1,9 +1,19 @@
 """The binding of libgpuc-runtime."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 VERSION: str
+# The path of libgpuc-runtime.
+LIBRARY: bytes
+
+def device_info(device: int, /) -> tuple[int, str, str, int]:
+    """The ordinal, the name, the target and the number of SMs."""
+
+def find_device(address: int, /) -> int: ...
+def order_streams(device: int, signaller: int, waiter: int, /) -> None: ...
+def is_capturing(device: int, stream: int, /) -> bool: ...
 
 class ElementType(enum.Enum):
     bool = 1
@@ -19,33 +29,84 @@ class ElementType(enum.Enum):
     float32 = 11
     float64 = 12
 
-class HostArray:
+class ArrayView:
+    """Strides are in elements, and empty for a contiguous array."""
+
     def __init__(
         self,
         address: int,
         type: ElementType,
+        is_unsigned: bool,
         shape: Sequence[int],
         strides: Sequence[int],
         read_only: bool,
+        device: int,
         /,
     ) -> None: ...
+    @property
+    def address(self) -> int: ...
+    @property
+    def type(self) -> ElementType: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def strides(self) -> list[int]: ...
 
-def describe_workspace(capsule: object, arguments: list[object], /) -> tuple[int, int] | None: ...
+def describe(value: object, label: str, /) -> object:
+    """The type of a number, or the fields of an `ArraySpec` for a capsule or an `ArrayView`."""
+
+class Dispatcher:
+    def __init__(
+        self,
+        name: str,
+        parameters: tuple[str, ...],
+        defaults: tuple[object, ...],
+        constants: tuple[str, ...],
+        sized: Sequence[bool],
+        /,
+    ) -> None: ...
+    def __call__(
+        self,
+        /,
+        *arguments: object,
+        stream: object = None,
+        workspace: object = None,
+        sm_limit: int | None = None,
+        pdl: bool = False,
+        **keywords: object,
+    ) -> None: ...
+    def _workspace_size(
+        self, arguments: tuple[object, ...], keywords: dict[str, Any], /
+    ) -> int: ...
+    def _locate(
+        self, arguments: tuple[object, ...], keywords: dict[str, Any], /
+    ) -> tuple[int, int]:
+        """The device and the stream that such a call would run on."""
 
 class Function:
-    """An argument is an int, a float, a HostArray or a DLPack capsule. Zero is a default."""
-
-    def workspace_size(self, arguments: list[object], sm_limit: int, /) -> int: ...
-    def launch(
+    def __init__(self, module: Module, name: str, parameters: tuple[str, ...], /) -> None: ...
+    def __call__(
         self,
-        arguments: list[object],
-        stream: int,
-        sm_limit: int,
-        workspace: int,
-        workspace_bytes: int,
         /,
+        *arguments: object,
+        stream: object = None,
+        workspace: object = None,
+        sm_limit: int | None = None,
+        **keywords: object,
     ) -> None: ...
-    def emulate(
+    def _workspace_size(
+        self, arguments: tuple[object, ...], keywords: dict[str, Any], /
+    ) -> int: ...
+    def _measure(
+        self,
+        arguments: tuple[object, ...],
+        keywords: dict[str, Any],
+        note_result: Callable[[int, ArrayView], None] | None,
+        /,
+    ) -> float:
+        """The seconds of such a call. A result's memory lasts only while it is being noted."""
+
+    def _emulate(
         self,
         arguments: list[object],
         sm_count: int,
@@ -56,11 +117,10 @@ class Function:
         profile: bool,
         /,
     ) -> str:
-        """The profile's JSON, which is empty unless it is asked for."""
+        """The profile's JSON, if asked for. Arguments are numbers and views; zero is a default."""
 
 class Module:
     def __init__(self, manifest: bytes, cubin: bytes, /) -> None: ...
-    def function(self, name: str, /) -> Function: ...
 
 class Ptx:
     def __init__(self, text: bytes, file_name: str, /) -> None: ...

@@ -12,6 +12,8 @@ from project import BUILD, ROOT
 
 
 def pytest_configure():
+    # Tests compile afresh, and leave the user's cache alone.
+    os.environ["GPUC_CACHE_DIR"] = ""
     # cuobjdump and nvdisasm are beside the interpreter, whose environment need not be active.
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
 

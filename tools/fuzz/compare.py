@@ -51,7 +51,7 @@ def build(program: Program, assemble: bool, target: str = "sm_90a") -> gpuc.Modu
         return compile_for_emulator(program.source, target)
     # Random programs may well spill.
     with warnings.catch_warnings(action="ignore"):
-        return gpuc.compile(program.source, target=target)
+        return gpuc.compile(program.source, target=target, cache=False)
 
 
 def compare(program: Program, module: gpuc.Module) -> set[str]:

@@ -22,6 +22,8 @@ struct LaunchOptions {
   /// and frees them in the order of its stream.
   void *workspace = nullptr;
   uint64_t workspaceBytes = 0;
+  /// If set, this provides the workspace in place of that allocation.
+  llvm::function_ref<void *(uint64_t bytes)> allocate;
 };
 
 /// Enqueues a call of one of `module`'s functions on arrays in device memory.

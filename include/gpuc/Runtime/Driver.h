@@ -55,11 +55,12 @@ public:
 /// Makes the function's checks, chooses a variant for each of its launches, and
 /// only then launches them in order. Host arithmetic sees at most `smLimit`
 /// SMs, unless that is zero.
-llvm::Error runCall(const BoundCall &call, Driver &driver,
-                    uint32_t smLimit = 0);
+llvm::Error runCall(const BoundCall &call, const HostProgram &program,
+                    Driver &driver, uint32_t smLimit = 0);
 
 /// The workspace that `runCall` would ask a driver with `smCount` SMs for.
 llvm::Expected<uint64_t> getWorkspaceBytes(const BoundCall &call,
+                                           const HostProgram &program,
                                            uint32_t smCount,
                                            uint32_t smLimit = 0);
 

@@ -3,7 +3,7 @@
 #ifndef GPUC_RUNTIME_MODULE_H
 #define GPUC_RUNTIME_MODULE_H
 
-#include "gpuc/Runtime/Manifest.h"
+#include "gpuc/Runtime/HostArithmetic.h"
 
 namespace gpuc::runtime {
 
@@ -20,12 +20,20 @@ public:
   /// An error lists the functions that there are.
   llvm::Expected<const Function &> getFunction(llvm::StringRef name) const;
 
+  /// `function` is one of the manifest's.
+  const HostProgram &getProgram(const Function &function) const {
+    return programs[&function - manifest.functions.data()];
+  }
+
 private:
   Module(Manifest manifest, std::string cubin)
-      : manifest(std::move(manifest)), cubin(std::move(cubin)) {}
+      : manifest(std::move(manifest)), cubin(std::move(cubin)),
+        programs(this->manifest.functions.begin(),
+                 this->manifest.functions.end()) {}
 
   Manifest manifest;
   std::string cubin;
+  std::vector<HostProgram> programs;
 };
 
 } // namespace gpuc::runtime

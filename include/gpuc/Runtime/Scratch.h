@@ -28,7 +28,8 @@ struct WorkspacePlan {
 
 /// Fails on a check that does not hold, since it may be what guards an extent,
 /// and on an extent that is negative or too large.
-llvm::Expected<WorkspacePlan> planWorkspace(const BoundCall &call, Sms sms);
+llvm::Expected<WorkspacePlan> planWorkspace(const Function &function,
+                                            const HostResults &values);
 
 } // namespace gpuc::runtime
 

@@ -41,6 +41,18 @@ static_assert(isEqual(kL2Promotion128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B));
 static_assert(isEqual(kLaunchAttributeCluster,
                       CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION));
 
+static_assert(isEqual(kLaunchAttributeDependent,
+                      CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION));
+static_assert(isEqual(L2CacheSize, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
+static_assert(isEqual(kPointerAttributeDevice,
+                      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL));
+static_assert(isEqual(kCaptureModeRelaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
+static_assert(isEqual(kEventDisableTiming, CU_EVENT_DISABLE_TIMING));
+static_assert(isEqual(0, CU_STREAM_CAPTURE_STATUS_NONE));
+
+static_assert(offsetof(LaunchAttribute, value) ==
+              offsetof(CUlaunchAttribute,
+                       value.programmaticStreamSerializationAllowed));
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(alignof(LaunchAttribute) == alignof(CUlaunchAttribute));
 static_assert(offsetof(LaunchAttribute, value) ==
@@ -82,6 +94,7 @@ TEST(CudaApi, FunctionsMatchTheHeader) {
             describeSignature(std::add_pointer_t<Result parameters>{}))        \
       << #name;
   GPUC_CUDA_FUNCTIONS(CHECK)
+  GPUC_CUDA_LATER_FUNCTIONS(CHECK)
 }
 
 } // namespace

@@ -23,7 +23,8 @@ HostResult evaluate(HostValue last, std::initializer_list<int64_t> operands) {
   for (int64_t operand : operands)
     last.operands.push_back(constant(function, operand));
   append(function, last);
-  return evaluateHostValues({.function = &function}, Sms()).back();
+  return HostResults(HostProgram(function), {.function = &function},
+                     Sms())[function.values.size() - 1];
 }
 
 std::optional<APInt> reference(HostOp op, const APInt &a, const APInt &b) {
@@ -117,7 +118,8 @@ protected:
               "");
     BoundCall call =
         llvm::cantFail(bindArguments(function, {value}, Memory::Host));
-    return messageOf(runCall(call, *this, smLimit));
+    return messageOf(
+        runCall(call, HostProgram(*call.function), *this, smLimit));
   }
 
   Variant variant(const char *kernel, ValueId blocks,

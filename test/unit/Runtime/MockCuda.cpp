@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -35,6 +36,15 @@ struct CUfunc_st {
   bool largeClusters = false;
 };
 
+struct CUevent_st {
+  uint64_t clock = 0;
+};
+
+/// Also serves as its own executable.
+struct CUgraph_st {
+  std::vector<std::function<void()>> work;
+};
+
 struct CUmod_st {
   unsigned long long contextId;
   emulator::Module ptx;
@@ -51,14 +61,25 @@ bool isInitialized = false;
 unsigned long long nextContextId = kDevices;
 std::array<CUctx_st, kDevices> primaryContexts = {{{0, 0}, {1, 1}}};
 std::deque<CUmod_st> modules;
-std::map<CUdeviceptr, size_t> allocations;
+struct Allocation {
+  size_t size;
+  CUdevice device;
+};
+std::map<CUdeviceptr, Allocation> allocations;
+/// The streams that are capturing.
+std::map<CUstream, CUgraph> captures;
+thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+/// The warp instructions executed so far.
+uint64_t deviceClock = 0;
+bool isIdle = false;
 /// A kernel's fault, which the next synchronisation reports.
 CUresult pendingFault = CUDA_SUCCESS;
 thread_local std::vector<CUcontext> contextStack;
 
 llvm::StringRef getSetting(const char *name) { return std::getenv(name); }
 
-enum class Needs : uint8_t { Nothing, Init, Context };
+/// Each includes those before it.
+enum class Needs : uint8_t { Nothing, Init, Context, NoCapture };
 
 /// Records a call, and runs `body` unless the call has to fail.
 CUresult call(llvm::StringRef name, Needs needs,
@@ -72,9 +93,23 @@ CUresult call(llvm::StringRef name, Needs needs,
     return static_cast<CUresult>(code);
   if (needs != Needs::Nothing && !isInitialized)
     return CUDA_ERROR_NOT_INITIALIZED;
-  if (needs == Needs::Context && contextStack.empty())
+  if (needs >= Needs::Context && contextStack.empty())
     return CUDA_ERROR_INVALID_CONTEXT;
+  if (needs == Needs::NoCapture && !captures.empty() &&
+      captureMode != CU_STREAM_CAPTURE_MODE_RELAXED)
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return body();
+}
+
+/// Does `work` at once, unless the stream is capturing.
+CUresult enqueue(CUstream stream, std::function<void()> work) {
+  if (auto capture = captures.find(stream); capture != captures.end())
+    capture->second->work.push_back(std::move(work));
+  else if (!stream && !captures.empty())
+    return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+  else
+    work();
+  return CUDA_SUCCESS;
 }
 
 template <typename T, typename U>
@@ -118,7 +153,8 @@ CUresult allocate(CUdeviceptr *address, size_t size) {
   if (!data)
     return CUDA_ERROR_OUT_OF_MEMORY;
   std::memset(data, 0xff, size);
-  allocations[reinterpret_cast<CUdeviceptr>(data)] = size;
+  allocations[reinterpret_cast<CUdeviceptr>(data)] = {
+      size, contextStack.back()->device};
   return give(address, reinterpret_cast<CUdeviceptr>(data));
 }
 
@@ -136,7 +172,7 @@ std::string describe(CUstream stream) {
 bool isAllocated(CUdeviceptr address, size_t size) {
   return llvm::any_of(allocations, [&](auto allocation) {
     return address >= allocation.first &&
-           address + size <= allocation.first + allocation.second;
+           address + size <= allocation.first + allocation.second.size;
   });
 }
 
@@ -149,7 +185,18 @@ emulator::Dim3 getCluster(const CUlaunchConfig &config) {
   return {1, 1, 1};
 }
 
-CUresult run(emulator::Launch launch, CUfunction function, void **parameters) {
+bool isDependent(const CUlaunchConfig &config) {
+  return llvm::any_of(
+      llvm::ArrayRef(config.attrs, config.numAttrs),
+      [](const CUlaunchAttribute &attribute) {
+        return attribute.id ==
+                   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+               attribute.value.programmaticStreamSerializationAllowed;
+      });
+}
+
+CUresult run(emulator::Launch launch, CUfunction function, void **parameters,
+             CUstream stream) {
   auto [x, y, z] = launch.cluster;
   if (function->module->contextId != contextStack.back()->id)
     return CUDA_ERROR_INVALID_HANDLE;
@@ -159,16 +206,21 @@ CUresult run(emulator::Launch launch, CUfunction function, void **parameters) {
   std::vector<std::byte> packed(function->entry->parameterBytes);
   for (const emulator::Parameter &parameter : function->entry->parameters)
     std::memcpy(&packed[parameter.offset], *parameters++, parameter.size);
-  launch.parameters = packed;
-  for (auto [address, size] : allocations)
-    launch.memory.push_back({reinterpret_cast<void *>(address), size});
+
   auto smCount =
       static_cast<uint32_t>(kMockSmCount + contextStack.back()->device);
-  if (llvm::Error error =
-          function->module->ptx.launch(launch, {.smCount = smCount})
-              .takeError())
-    pendingFault = report(std::move(error), CUDA_ERROR_ILLEGAL_ADDRESS);
-  return CUDA_SUCCESS;
+  return enqueue(stream, [=]() mutable {
+    launch.parameters = packed;
+    launch.memory.clear();
+    for (auto [address, allocation] : allocations)
+      launch.memory.push_back(
+          {reinterpret_cast<void *>(address), allocation.size});
+    if (auto result =
+            function->module->ptx.launch(launch, {.smCount = smCount}))
+      deviceClock += result->steps;
+    else
+      pendingFault = report(result.takeError(), CUDA_ERROR_ILLEGAL_ADDRESS);
+  });
 }
 
 } // namespace
@@ -179,6 +231,8 @@ const char *mockCudaTakeLog() {
   taken = std::exchange(callLog, "");
   return taken.c_str();
 }
+
+void mockCudaSetIdle(bool idle) { isIdle = idle; }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
 #define NAME(code)                                                             \
@@ -207,6 +261,8 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  if (isIdle)
+    return give(device, ordinal);
   return call(__func__, Needs::Init, [&] {
     return ordinal >= 0 && ordinal < kDevices ? give(device, ordinal)
                                               : CUDA_ERROR_INVALID_DEVICE;
@@ -221,6 +277,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return give(value, kMockSmCount + device);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+      return give(value, 4096);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
       return give(value, capability / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
@@ -228,6 +286,13 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
     default:
       return CUDA_ERROR_INVALID_VALUE;
     }
+  });
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  return call(__func__, Needs::Init, [&] {
+    std::snprintf(name, size, "Mock GPU with %d SMs", kMockSmCount + device);
+    return CUDA_SUCCESS;
   });
 }
 
@@ -255,17 +320,23 @@ CUresult cuCtxDestroy(CUcontext context) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
+  if (isIdle)
+    return give(context, primaryContexts.data());
   return call(__func__, Needs::Init, [&] {
     return give(context, contextStack.empty() ? nullptr : contextStack.back());
   });
 }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
+  if (isIdle)
+    return give(device, 0);
   return call(__func__, Needs::Context,
               [&] { return give(device, contextStack.back()->device); });
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  if (isIdle)
+    return give(id, context->id);
   return call(__func__, Needs::Init, [&] { return give(id, context->id); });
 }
 
@@ -285,7 +356,7 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
-  return call(__func__, Needs::Context, [&] {
+  return call(__func__, Needs::NoCapture, [&] {
     auto ptx =
         emulator::Module::parse(findPtx(static_cast<const char *>(image)));
     if (!ptx)
@@ -325,6 +396,8 @@ CUresult cuTensorMapEncodeTiled(
     const cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
     CUtensorMapSwizzle swizzle, CUtensorMapL2promotion l2Promotion,
     CUtensorMapFloatOOBfill oobFill) {
+  if (isIdle)
+    return CUDA_SUCCESS;
   return call(__func__, Needs::Context, [&] {
     if (reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) != 0 ||
         !strides)
@@ -348,6 +421,8 @@ CUresult cuTensorMapEncodeTiled(
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
                           void **parameters, void **extra) {
+  if (isIdle)
+    return CUDA_SUCCESS;
   emulator::Launch launch{
       .entry = function->entry->name,
       .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
@@ -361,27 +436,28 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
       __func__, Needs::Context,
       [&] {
         return extra ? CUDA_ERROR_INVALID_VALUE
-                     : run(launch, function, parameters);
+                     : run(launch, function, parameters, config->hStream);
       },
       llvm::formatv("{0} grid={1:$[,]} block={2:$[,]} cluster={3:$[,]} "
-                    "shared={4} stream={5}",
+                    "shared={4} stream={5}{6}",
                     launch.entry, print(launch.grid), print(launch.block),
                     print(launch.cluster), launch.dynamicSharedBytes,
-                    reinterpret_cast<uintptr_t>(config->hStream)));
+                    reinterpret_cast<uintptr_t>(config->hStream),
+                    isDependent(*config) ? " dependent" : ""));
 }
 
 CUresult cuStreamSynchronize(CUstream) {
-  return call(__func__, Needs::Context,
+  return call(__func__, Needs::NoCapture,
               [] { return std::exchange(pendingFault, CUDA_SUCCESS); });
 }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
-  return call(__func__, Needs::Context,
+  return call(__func__, Needs::NoCapture,
               [&] { return allocate(address, size); });
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return call(__func__, Needs::Context, [&] { return release(address); });
+  return call(__func__, Needs::NoCapture, [&] { return release(address); });
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
@@ -390,9 +466,13 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
       describe(stream) + " bytes=" + std::to_string(size));
 }
 
+// A graph keeps the addresses that were allocated while it was captured.
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return call(
-      __func__, Needs::Context, [&] { return release(address); },
+      __func__, Needs::Context,
+      [&] {
+        return captures.contains(stream) ? CUDA_SUCCESS : release(address);
+      },
       describe(stream));
 }
 
@@ -403,8 +483,9 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size,
       [&] {
         if (!isAllocated(to, size))
           return CUDA_ERROR_INVALID_VALUE;
-        std::memset(reinterpret_cast<void *>(to), byte, size);
-        return CUDA_SUCCESS;
+        return enqueue(stream, [=] {
+          std::memset(reinterpret_cast<void *>(to), byte, size);
+        });
       },
       describe(stream) + " bytes=" + std::to_string(size));
 }
@@ -423,6 +504,91 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
     if (!isAllocated(from, size))
       return CUDA_ERROR_INVALID_VALUE;
     std::memcpy(to, reinterpret_cast<void *>(from), size);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
+                           CUstream stream) {
+  return call(__func__, Needs::Context, [&] {
+    if (!isAllocated(to, size) || !isAllocated(from, size))
+      return CUDA_ERROR_INVALID_VALUE;
+    return enqueue(stream, [=] {
+      std::memcpy(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from),
+                  size);
+    });
+  });
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
+  return call(__func__, Needs::Init, [&] {
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ||
+        !isAllocated(address, 1))
+      return CUDA_ERROR_INVALID_VALUE;
+    return give(static_cast<int *>(value),
+                std::prev(allocations.upper_bound(address))->second.device);
+  });
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+  return call(__func__, Needs::Context,
+              [&] { return give(event, new CUevent_st); });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return call(__func__, Needs::Context, [&] {
+    delete event;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return call(
+      __func__, Needs::Context,
+      [&] { return give(&event->clock, deviceClock); }, describe(stream));
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  return call(__func__, Needs::NoCapture, [&] {
+    return give(milliseconds, static_cast<float>(end->clock - start->clock));
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
+  return call(
+      __func__, Needs::Context, [] { return CUDA_SUCCESS; }, describe(stream));
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  std::swap(*mode, captureMode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  return call(__func__, Needs::Context, [&] {
+    return give(status, captures.contains(stream)
+                            ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                            : CU_STREAM_CAPTURE_STATUS_NONE);
+  });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return call(__func__, Needs::Init, [&] {
+    static std::deque<CUgraph_st> graphs;
+    return give(&captures[stream], &graphs.emplace_back());
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  return call(__func__, Needs::Init,
+              [&] { return give(graph, captures.extract(stream).mapped()); });
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
+  return call(__func__, Needs::Init, [&] {
+    for (const auto &work : reinterpret_cast<CUgraph>(graph)->work)
+      work();
     return CUDA_SUCCESS;
   });
 }

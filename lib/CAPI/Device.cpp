@@ -1,0 +1,46 @@
+//===- Device.cpp - Devices and streams -----------------------------------===//
+
+#include "gpuc-c/Device.h"
+
+#include "Wrap.h"
+
+#include "gpuc/Runtime/Device.h"
+
+#include <cstdio>
+
+using namespace gpuc::capi;
+using namespace gpuc::runtime;
+
+static std::optional<int> readOrdinal(int32_t device) {
+  return device == GPUC_DEVICE_CURRENT ? std::nullopt : std::optional(device);
+}
+
+GpucError *gpucDeviceGetInfo(int32_t device, GpucDeviceInfo *info) {
+  llvm::Expected<DeviceInfo> found = getDeviceInfo(readOrdinal(device));
+  if (!found)
+    return wrap(found.takeError(), GPUC_ERROR_LAUNCH);
+  GpucDeviceInfo whole{.structSize = info->structSize,
+                       .ordinal = found->ordinal,
+                       .smCount = static_cast<uint32_t>(found->smCount)};
+  // Instructions that are specific to one chip came with Hopper.
+  std::snprintf(whole.target, sizeof(whole.target), "sm_%d%d%s", found->major,
+                found->minor, found->major >= 9 ? "a" : "");
+  found->name.copy(whole.name, sizeof(whole.name) - 1);
+  std::memcpy(info, &whole, std::min(info->structSize, sizeof(whole)));
+  return nullptr;
+}
+
+GpucError *gpucDeviceFind(const void *address, int32_t *device) {
+  return wrap(findDevice(address).moveInto(*device), GPUC_ERROR_LAUNCH);
+}
+
+GpucError *gpucStreamOrder(int32_t device, void *signaller, void *waiter) {
+  return wrap(orderStreams(readOrdinal(device), signaller, waiter),
+              GPUC_ERROR_LAUNCH);
+}
+
+GpucError *gpucStreamIsCapturing(int32_t device, void *stream,
+                                 bool *capturing) {
+  return wrap(isCapturing(readOrdinal(device), stream).moveInto(*capturing),
+              GPUC_ERROR_LAUNCH);
+}

@@ -1,0 +1,48 @@
+//===- Session.h - A context that collects its diagnostics ------*- C++ -*-===//
+
+#ifndef GPUC_LIB_COMPILER_SESSION_H
+#define GPUC_LIB_COMPILER_SESSION_H
+
+#include "gpuc/Compiler/Pipeline.h"
+#include "gpuc/Compiler/Source.h"
+#include "gpuc/Dialect/Tile/Tile.h"
+
+#include "llvm/Support/SourceMgr.h"
+
+namespace gpuc {
+
+class Session {
+public:
+  Session() {
+    mlir::DialectRegistry registry;
+    registerDialects(registry);
+    context.appendDialectRegistry(registry);
+    context.loadDialect<tile::TileDialect>();
+    context.printOpOnDiagnostic(false);
+  }
+
+  /// Call this once. The module is null after an error.
+  mlir::OwningOpRef<mlir::ModuleOp> parse(llvm::StringRef source,
+                                          llvm::StringRef name) {
+    source.consume_front("\xEF\xBB\xBF"); // A byte order mark.
+    sources.AddNewSourceBuffer(
+        llvm::MemoryBuffer::getMemBufferCopy(source, name), llvm::SMLoc());
+    return parseSource(sources, context);
+  }
+
+  std::string takeDiagnostics() {
+    return llvm::StringRef(std::exchange(diagnostics, "")).rtrim().str();
+  }
+
+  mlir::MLIRContext context{mlir::MLIRContext::Threading::DISABLED};
+
+private:
+  llvm::SourceMgr sources;
+  std::string diagnostics;
+  llvm::raw_string_ostream stream{diagnostics};
+  mlir::SourceMgrDiagnosticHandler handler{sources, &context, stream};
+};
+
+} // namespace gpuc
+
+#endif // GPUC_LIB_COMPILER_SESSION_H
