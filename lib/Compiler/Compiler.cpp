@@ -68,16 +68,20 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
                                               const CompileRequest &request,
                                               RegisterFeedback &feedback) {
   PassManager pm(module.getContext());
-  addLayoutStage(pm, request.options);
-  addScheduleStage(pm, request.options);
+  bool isIR = request.emit == Emit::Tile || request.emit == Emit::Pipe;
+  addFusionStage(pm, request.options, /*report=*/!isIR);
+  if (request.emit != Emit::Tile) {
+    addLayoutStage(pm, request.options);
+    addScheduleStage(pm, request.options);
+  }
   if (request.reportLayouts)
     pm.addPass(createReportLayouts());
-  if (request.emit != Emit::Pipe)
+  if (!isIR)
     addLoweringStage(pm, request.options);
   if (failed(pm.run(module)))
     return failure();
   CompileResult result;
-  if (request.emit == Emit::Pipe) {
+  if (isIR) {
     llvm::raw_string_ostream os(result.output);
     module.print(os);
     return result;

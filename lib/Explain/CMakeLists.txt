@@ -1,6 +1,8 @@
 gpuc_add_library(GpucExplain
   Banks.cpp
+  Cells.cpp
   Explain.cpp
+  Fusion.cpp
   LayoutParser.cpp
   Picture.cpp
   Registers.cpp

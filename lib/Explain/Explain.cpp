@@ -7,6 +7,7 @@
 #include "Text.h"
 #include "gpuc/Runtime/Failure.h"
 #include "gpuc/Target/SharedLayouts.h"
+#include "gpuc/Target/Tcgen05.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -29,15 +30,19 @@ Error explainKernels(const runtime::Manifest &manifest, StringRef entry,
   Expected<json::Array> kernels = selectKernels(manifest, entry);
   if (!kernels)
     return kernels.takeError();
-  if (format == Format::JSON)
-    printJSON(json::Object{{"producer", manifest.producer},
-                           {"target", manifest.target},
-                           {"kernels", std::move(*kernels)}},
-              os);
-  else if (format == Format::SVG)
+  if (format == Format::JSON) {
+    json::Object all{{"producer", manifest.producer},
+                     {"target", manifest.target},
+                     {"kernels", std::move(*kernels)}};
+    if (json::Object fusion = selectFusion(manifest, entry); !fusion.empty())
+      all["fusion"] = std::move(fusion);
+    printJSON(std::move(all), os);
+  } else if (format == Format::SVG) {
     drawTimelines(readKernels(*kernels, Source(manifest)), os);
-  else
+  } else {
+    printFusion(manifest, entry, os);
     printSummary(readKernels(*kernels, Source(manifest)), os);
+  }
   return Error::success();
 }
 
@@ -47,7 +52,7 @@ Error explainKernels(const runtime::Manifest &manifest, StringRef entry,
 
 namespace {
 
-/// A use of a tile in shared memory.
+/// A use of a tile in shared or tensor memory.
 struct Access {
   std::string description;
   /// Absent unless the tile moves to or from registers.
@@ -82,11 +87,46 @@ static Error checkSize(const Layout &layout, StringRef what) {
                          : Error::success();
 }
 
+static StringRef getMemory(const Layout &layout) {
+  if (layout.isTensorMemory())
+    return "tensor";
+  return layout.isShared() ? "shared" : "registers";
+}
+
+static Error verifyTensor(const Tile &tile) {
+  if (tile.layout.inputs().size() != 2)
+    return fail("a shared layout must have one output, and one in tensor "
+                "memory two dimensions");
+  if (!is_contained({8U, 16U, 32U}, tile.elementBits))
+    return fail("a layout in tensor memory needs elements of 8, 16 or 32 bits");
+  if (tile.layout.hasDeadSlots())
+    return fail("the layout reaches beyond its lanes or its places");
+  for (const auto &[description, registers] : tile.accesses)
+    if (registers)
+      if (Error error = checkSize(*registers, description))
+        return error;
+  return tile.accesses.empty() ? Error::success()
+                               : checkSize(tile.layout, "the layout");
+}
+
+static AccessCost measure(const Tile &tile, const Layout &registers) {
+  if (tile.layout.isShared())
+    return measureAccess(registers, tile.layout, tile.elementBits);
+  std::optional<TensorAccess> plan =
+      planTensorAccess(registers, tile.layout, tile.elementBits);
+  if (!plan)
+    return {.way = "cells that its threads cannot reach"};
+  return {.way = "runs of cells",
+          .instructions = std::ssize(plan->instructions)};
+}
+
 static Error verify(const Tile &tile) {
   const Layout &layout = tile.layout;
   if (!layout.isShared()) {
     if (layout.swizzle())
       return fail("only a shared layout can have a swizzle");
+    if (layout.isTensorMemory())
+      return verifyTensor(tile);
     if (any_of(layout.inputs(), [](Input input) { return input.isDim(); }))
       return fail("a shared layout must have one output, the offset");
     return Error::success();
@@ -114,7 +154,8 @@ static Error verify(const Tile &tile) {
 }
 
 static Picture draw(const Tile &tile) {
-  if (!tile.layout.isShared()) {
+  bool isShared = tile.layout.isShared();
+  if (!isShared && !tile.layout.isTensorMemory()) {
     Picture picture = drawRegisters(tile.layout);
     if (tile.scratchBytes)
       picture.notes.push_back(
@@ -122,15 +163,16 @@ static Picture draw(const Tile &tile) {
                   counted(tile.scratchBytes, "byte")));
     return picture;
   }
-  Picture picture = drawBanks(tile.layout, tile.elementBits);
+  Picture picture =
+      (isShared ? drawBanks : drawCells)(tile.layout, tile.elementBits);
   for (const auto &[description, registers] : tile.accesses) {
     std::string &note = picture.notes.emplace_back(description);
     if (registers) {
-      AccessCost cost =
-          measureAccess(*registers, tile.layout, tile.elementBits);
-      note += formatv(", as {0}: {1} in a warp, {2}", cost.way,
-                      counted(cost.instructions, "instruction"),
-                      counted(cost.conflicts, "bank conflict"));
+      AccessCost cost = measure(tile, *registers);
+      note += formatv(", as {0}: {1} in a warp", cost.way,
+                      counted(cost.instructions, "instruction"));
+      if (isShared)
+        note += ", " + counted(cost.conflicts, "bank conflict");
     }
     note.front() = toUpper(note.front());
     note += '.';
@@ -139,11 +181,10 @@ static Picture draw(const Tile &tile) {
 }
 
 static json::Value toJSON(const Tile &tile) {
-  json::Object result{
-      {"title", tile.title},
-      {"kernels", tile.kernels},
-      {"layout", toText(tile.layout)},
-      {"memory", tile.layout.isShared() ? "shared" : "registers"}};
+  json::Object result{{"title", tile.title},
+                      {"kernels", tile.kernels},
+                      {"layout", toText(tile.layout)},
+                      {"memory", getMemory(tile.layout)}};
   if (tile.elementBits)
     result["element_bits"] = tile.elementBits;
   if (tile.scratchBytes)
@@ -152,8 +193,7 @@ static json::Value toJSON(const Tile &tile) {
   for (const auto &[description, registers] : tile.accesses) {
     json::Object access{{"description", description}};
     if (registers) {
-      AccessCost cost =
-          measureAccess(*registers, tile.layout, tile.elementBits);
+      AccessCost cost = measure(tile, *registers);
       access["registers"] = toText(*registers);
       access["way"] = cost.way;
       access["instructions"] = cost.instructions;
@@ -178,9 +218,9 @@ static Error render(ArrayRef<Tile> tiles, Format format, raw_ostream &os) {
   Svg svg;
   ListSeparator gap("\n");
   for (const Tile &tile : tiles) {
-    std::string title =
-        tile.title +
-        (tile.layout.isShared() ? " in shared memory" : " in registers");
+    StringRef memory = getMemory(tile.layout);
+    std::string title = formatv("{0} in {1}{2}", tile.title, memory,
+                                memory == "registers" ? "" : " memory");
     if (!tile.kernels.empty())
       title += " (" + join(tile.kernels, ", ") + ")";
     if (format == Format::SVG) {
@@ -199,16 +239,17 @@ static Error render(ArrayRef<Tile> tiles, Format format, raw_ostream &os) {
 
 Error explainLayout(const Layout &layout, unsigned elementBits,
                     ArrayRef<Layout> accesses, Format format, raw_ostream &os) {
+  bool isStored = layout.isShared() || layout.isTensorMemory();
   Coordinates shape =
-      layout.isShared() ? layout.inputSizes() : Coordinates(layout.shape());
+      isStored ? layout.inputSizes() : Coordinates(layout.shape());
   Tile tile{.title =
                 shape.empty()
                     ? "A scalar"
                     : formatv("A tile of {0}", interleaved(shape, "x")).str(),
             .layout = layout,
             .elementBits = elementBits};
-  if (!accesses.empty() && !layout.isShared())
-    return fail("only a shared layout has accesses");
+  if (!accesses.empty() && !isStored)
+    return fail("only a layout in shared or tensor memory has accesses");
   for (auto [i, registers] : enumerate(accesses))
     tile.accesses.push_back({formatv("access {0}", i + 1), registers});
   return render(tile, format, os);

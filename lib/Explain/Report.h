@@ -115,6 +115,8 @@ struct Ring {
   int64_t depth, slotBytes;
   /// What else takes the same memory at other times.
   std::vector<std::string> sharers;
+  /// Of a slot, if it is in tensor memory.
+  std::optional<int64_t> columns;
   std::string remarks;
 };
 
@@ -156,6 +158,12 @@ selectKernels(const runtime::Manifest &manifest, llvm::StringRef entry);
 /// Reads the result of `selectKernels`.
 std::vector<Kernel> readKernels(const llvm::json::Array &kernels,
                                 const Source &source);
+
+/// The groups of each function on tensors that `entry` selects.
+llvm::json::Object selectFusion(const runtime::Manifest &manifest,
+                                llvm::StringRef entry);
+void printFusion(const runtime::Manifest &manifest, llvm::StringRef entry,
+                 llvm::raw_ostream &os);
 
 void printSummary(llvm::ArrayRef<Kernel> kernels, llvm::raw_ostream &os);
 void drawTimelines(llvm::ArrayRef<Kernel> kernels, llvm::raw_ostream &os);

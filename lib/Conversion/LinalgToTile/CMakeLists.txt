@@ -15,6 +15,7 @@ gpuc_add_mlir_library(GpucLinalgToTile
   Plan.cpp
   Points.cpp
   Recurrence.cpp
+  SplitReductions.cpp
   Tiles.cpp
   Tiling.cpp
   HEADERS Core

@@ -100,6 +100,7 @@ void Estimate::addLoop(const Loop &loop, double times) {
 Cost Estimate::run() {
   Cost cost{.points = countTiles(plan.tiling.grid)};
   addLoop(plan.body, cost.points);
+  cost.mmaCycles = mmaCycles;
   for (auto [tensor, bytes] : touched)
     cost.bytes += std::min(bytes, plan.graph.guessBytes(tensor));
 
@@ -109,16 +110,19 @@ Cost Estimate::run() {
   double onChip =
       std::max(mmaCycles, movedBytes / machine.sharedBytesPerCycle.value) +
       others;
-  double processors = machine.multiprocessors.value;
-  // A short grid leaves SMs idle. It counts for less than it would alone, since
-  // a small problem is bound by latencies whichever way it is cut.
-  constexpr double tolerance = 16;
-  double slowdown =
-      std::max(1.0, processors / tolerance / std::max(1.0, cost.points));
-  cost.cycles = machine.launchLatency.value +
-                slowdown * (cost.bytes / machine.memoryBytesPerCycle.value +
-                            onChip / processors);
+  cost.work = cost.bytes / machine.memoryBytesPerCycle.value +
+              onChip / machine.multiprocessors.value;
+  cost.cycles = countCycles(machine, cost.work, cost.points);
   return cost;
 }
 
 Cost fusion::estimateCost(const Plan &plan) { return Estimate(plan).run(); }
+
+/// A short grid leaves SMs idle. That counts in full only in a long launch,
+/// since a small problem is bound by latencies whichever way it is cut.
+double fusion::countCycles(const Machine &machine, double work, double points) {
+  double slowdown = machine.multiprocessors.value / std::max(1.0, points),
+         start = machine.launchLatency.value;
+  return start + std::max({work, work * slowdown / 16,
+                           work * slowdown / 2 - 64 * start});
+}

@@ -156,10 +156,8 @@ Expr Factoring::peelExponential(Expr exponential) {
     if (isSignKnown && !decays)
       continue;
 
-    // The running value passes over NaN, which reaches the sum by its own term.
     Type type = extremum->type;
-    CombiningKind kind =
-        isLargest ? CombiningKind::MaxNumF : CombiningKind::MinNumF;
+    CombiningKind kind = extremum->getCombiningKind();
     Expr x = extremum->operands[0];
     Expr masked = maskTerm(plan, x, sum->bound, getIdentity(pool, kind, type));
     Expr running = pool.get({.kind = Kind::Running,

@@ -24,9 +24,11 @@ public:
   mlir::Value get(Expr expr);
   mlir::Value getIndex(int64_t value) { return get(graph.pool.index(value)); }
   mlir::Value getMemRef(TensorId id);
+  mlir::Value allocate(mlir::Location loc, ArrayRef<Expr> extents,
+                       mlir::Type element);
 
 private:
-  mlir::Value allocate(const Tensor &tensor);
+  void fill(mlir::Value memref, const Tensor &tensor);
   void emitParts(const Launch &launch, mlir::Location loc);
   mlir::OpBuilder beginLaunch(mlir::scf::ForallOp forall);
 
@@ -49,8 +51,6 @@ emitArithmetic(mlir::OpBuilder &b, Pool &pool, Expr expr,
                mlir::ValueRange operands,
                llvm::function_ref<mlir::Value(int64_t)> getConstant);
 
-/// The number of tiles along each of `axes`.
-SmallVector<Expr> countTiles(const Plan &plan, ArrayRef<unsigned> axes);
 /// Adds the origins of tile `number`, counted with the last axis fastest.
 void findOrigins(mlir::OpBuilder &b, Host &host, const Plan &plan,
                  ArrayRef<unsigned> axes, mlir::Value number,

@@ -51,6 +51,7 @@ enum class Kind : uint8_t {
   Running, ///< An extremum over the trips so far, which starts finite. Its
            ///< result 1 leaves out the current trip.
 
+  Partial, ///< What the parts of a `Split` have stored as its partial `number`.
   Carried, ///< State `number` of a `Fold`; the operands only tell folds apart.
   Result,  ///< Result `number` of its operand.
 };

@@ -33,6 +33,11 @@ void Formulas::rewrite(Pool &pool, Rewriter::Rule rule) {
     store.value = rewriter(store.value);
 }
 
+bool Formulas::isStatic() const {
+  return llvm::all_of(
+      extents, [](Expr extent) { return getInteger(extent).has_value(); });
+}
+
 Expr Formulas::isInside(Pool &pool, unsigned axis) const {
   return pool.compare(arith::CmpIPredicate::slt, pool.axis(axis, extents[axis]),
                       extents[axis]);

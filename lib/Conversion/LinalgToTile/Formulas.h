@@ -20,6 +20,7 @@ struct Formulas {
   /// Everything in the stores, each after its operands.
   SmallVector<Expr> listAll() const;
   void rewrite(Pool &pool, Rewriter::Rule rule);
+  bool isStatic() const;
   /// Whether `axis` has not run past its end.
   Expr isInside(Pool &pool, unsigned axis) const;
 

@@ -74,6 +74,22 @@ static SmallVector<TensorId> getRoots(const Plan &plan) {
   });
 }
 
+/// What `plans` take in place of `old`. MMAs that they repeat lengthen each
+/// point, however few points there are.
+static double addCycles(ArrayRef<const Plan *> plans,
+                        ArrayRef<const Plan *> old = {}) {
+  double cycles = 0, repeated = 0, points = 1;
+  for (const Plan *plan : plans) {
+    cycles += plan->cost.cycles;
+    repeated += plan->cost.mmaCycles;
+    points = std::clamp<double>(plan->cost.points, points,
+                                plan->settings.machine.multiprocessors.value);
+  }
+  for (const Plan *plan : old)
+    repeated -= plan->cost.mmaCycles;
+  return old.empty() ? cycles : cycles + std::max(0.0, repeated) / points;
+}
+
 /// Views, and tensors such as fills and masks that come from no array.
 void Grouper::inlineCheapTensors() {
   SmallVector<size_t> ops(stored.size());
@@ -150,7 +166,7 @@ void Grouper::tryToInline(TensorId id) {
     return;
   isStale.reset(id);
   stored.reset(id);
-  double before = plans[id]->cost.cycles, after = 0;
+  SmallVector<const Plan *> apart = {plans[id].get()}, fused;
   SmallVector<std::pair<TensorId, std::unique_ptr<Plan>>> changed;
   StringRef obstacle;
   for (TensorId reader : readers[id]) {
@@ -159,10 +175,11 @@ void Grouper::tryToInline(TensorId id) {
     obstacle = plan->obstacle;
     if (!obstacle.empty())
       break;
-    before += plans[reader]->cost.cycles;
-    after += plan->cost.cycles;
+    apart.push_back(plans[reader].get());
+    fused.push_back(plan.get());
     changed.emplace_back(reader, std::move(plan));
   }
+  double before = addCycles(apart), after = addCycles(fused, apart);
   if (!obstacle.empty() || after > before) {
     stored.set(id);
     result.reasons[id] =
@@ -218,11 +235,12 @@ std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, TensorId id) {
   std::unique_ptr<Plan> merged =
       makePlan(graph, settings, stored, roots, maxOps);
   // Independent launches can save the start of one by sharing only a grid.
-  double apart = group.cost.cycles + own.cost.cycles -
+  double apart = addCycles({&group, &own}) -
                  (isDependent ? 0 : settings.machine.launchLatency.value);
   bool isAsParallel =
-      merged->tiling.grid || !group.tiling.grid || !own.tiling.grid;
-  if (merged->obstacle.empty() && merged->cost.cycles < apart &&
+      2 * merged->cost.points >= std::max(group.cost.points, own.cost.points);
+  if (merged->obstacle.empty() &&
+      addCycles(merged.get(), {&group, &own}) < apart &&
       (isDependent || isAsParallel))
     return merged;
   return nullptr;
@@ -271,28 +289,45 @@ std::vector<std::unique_ptr<Plan>> Grouper::shareTiles() {
   return groups;
 }
 
-/// The parts of a launch have its warps and its shared memory in common, so
-/// matrix products go together only if their tiles are alike.
+using MmaTile = std::tuple<int64_t, int64_t, Type, Type>;
+
+/// The rows, the depth and the types of a plan's MMAs, if they are all alike.
+static std::optional<MmaTile> getMmaTile(const Plan &plan) {
+  SmallVector<MmaTile> tiles;
+  for (Expr expr : plan.formulas.listAll())
+    if (auto axes = expr->kind == Kind::Dot ? plan.tiling.getMmaAxes(expr)
+                                            : std::nullopt)
+      tiles.emplace_back(plan.tiling.sizes[axes->m], plan.tiling.sizes[axes->k],
+                         expr->operands[0]->type, expr->operands[1]->type);
+  if (tiles.empty() || !llvm::all_equal(tiles) ||
+      !llvm::has_single_bit(plan.tiling.depths))
+    return std::nullopt;
+  return tiles.front();
+}
+
+/// Whether it is known to take less time than its start.
+static bool isSmall(const Plan &plan) {
+  return plan.formulas.isStatic() &&
+         plan.cost.work * 4 < plan.settings.machine.launchLatency.value;
+}
+
+/// The parts of a launch have its warps and its shared memory in common. So
+/// matrix products go together only if their tiles are alike, and other work
+/// joins them only if it is small.
 static bool mayShareGrid(const Launch &launch, const Plan &plan) {
-  auto describe = [](const Plan &part) {
-    SmallVector<std::tuple<int64_t, int64_t, Type, Type>> tiles;
-    for (Expr expr : part.formulas.listAll())
-      if (auto axes = expr->kind == Kind::Dot ? part.tiling.getMmaAxes(expr)
-                                              : std::nullopt)
-        tiles.emplace_back(part.tiling.sizes[axes->m],
-                           part.tiling.sizes[axes->k], expr->operands[0]->type,
-                           expr->operands[1]->type);
-    return tiles;
-  };
-  size_t ops = plan.formulas.listAll().size();
-  for (const std::unique_ptr<Plan> &part : launch)
+  size_t ops = plan.formulas.listAll().size(), products = plan.tiling.rows != 0;
+  for (const std::unique_ptr<Plan> &part : launch) {
     ops += part->formulas.listAll().size();
-  auto tiles = describe(plan), others = describe(*launch.front());
-  tiles.erase(llvm::unique(tiles), tiles.end());
-  others.erase(llvm::unique(others), others.end());
-  return launch.size() < (tiles.empty() ? maxRoots : maxRoots / 2) &&
-         ops <= maxOps && llvm::popcount(plan.tiling.depths) <= 1 &&
-         llvm::popcount(launch.front()->tiling.depths) <= 1 && tiles == others;
+    products += part->tiling.rows != 0;
+    if (part->tiling.rows && plan.tiling.rows) {
+      if (!getMmaTile(plan) || getMmaTile(plan) != getMmaTile(*part))
+        return false;
+    } else if ((part->tiling.rows && !isSmall(plan)) ||
+               (plan.tiling.rows && !isSmall(*part))) {
+      return false;
+    }
+  }
+  return launch.size() < maxRoots && products <= maxRoots / 2 && ops <= maxOps;
 }
 
 void Grouper::shareGrids(std::vector<std::unique_ptr<Plan>> groups) {

@@ -83,22 +83,22 @@ void Host::emitChecks() {
       cf::AssertOp::create(b, check.loc, get(check.holds), check.message);
 }
 
-/// A constant that is too large for a tile is written by a launch of its own.
-Value Host::allocate(const Tensor &tensor) {
-  Location loc = tensor.value.getLoc();
+Value Host::allocate(Location loc, ArrayRef<Expr> extents, Type element) {
   SmallVector<int64_t> shape;
   SmallVector<Value> sizes;
-  for (Expr extent : tensor.getExtents()) {
+  for (Expr extent : extents) {
     shape.push_back(getInteger(extent) >= 0 ? *getInteger(extent)
                                             : ShapedType::kDynamic);
     if (ShapedType::isDynamic(shape.back()))
       sizes.push_back(get(extent));
   }
-  Value memref = memref::AllocOp::create(
-      b, loc, MemRefType::get(shape, tensor.getStoredType()), sizes);
-  if (tensor.role != Tensor::Constant)
-    return memref;
+  return memref::AllocOp::create(b, loc, MemRefType::get(shape, element),
+                                 sizes);
+}
 
+/// A constant that is too large for a tile is written by a launch of its own.
+void Host::fill(Value memref, const Tensor &tensor) {
+  Location loc = tensor.value.getLoc();
   auto elements = cast<DenseElementsAttr>(
       tensor.value.getDefiningOp<arith::ConstantOp>().getValue());
   auto all = llvm::to_vector(elements.getValues<Attribute>());
@@ -121,7 +121,6 @@ Value Host::allocate(const Tensor &tensor) {
         inner, loc, tile, memref,
         arith::ConstantIndexOp::create(inner, loc, start).getResult());
   }
-  return memref;
 }
 
 Value Host::getMemRef(TensorId id) {
@@ -130,22 +129,13 @@ Value Host::getMemRef(TensorId id) {
     return body.getArgument(firstOutput + *tensor.result);
   if (tensor.role == Tensor::Argument)
     return body.getArgument(cast<BlockArgument>(tensor.value).getArgNumber());
-  if (!memrefs.contains(id))
-    memrefs[id] = allocate(tensor);
+  if (!memrefs.contains(id)) {
+    memrefs[id] = allocate(tensor.value.getLoc(), tensor.getExtents(),
+                           tensor.getStoredType());
+    if (tensor.role == Tensor::Constant)
+      fill(memrefs[id], tensor);
+  }
   return memrefs[id];
-}
-
-SmallVector<Expr> fusion::countTiles(const Plan &plan,
-                                     ArrayRef<unsigned> axes) {
-  return llvm::map_to_vector(axes, [&](unsigned axis) {
-    Pool &pool = plan.pool;
-    int64_t size = plan.tiling.sizes[axis];
-    Expr extent = plan.formulas.extents[axis];
-    if (size == 1 || getInteger(extent))
-      return divide(pool, sum(pool, {extent, pool.index(size - 1)}),
-                    pool.index(size));
-    return pool.make<arith::CeilDivUIOp>({extent, pool.index(size)});
-  });
 }
 
 void fusion::findOrigins(OpBuilder &b, Host &host, const Plan &plan,
@@ -198,11 +188,14 @@ void Host::emitParts(const Launch &launch, Location loc) {
       own.setInsertionPoint(branch.thenYield());
       inner.setInsertionPoint(branch.elseYield());
     }
+    // The maximum lets later passes see that no index is negative.
+    Value rank = point;
+    if (number > 0)
+      rank = arith::MaxSIOp::create(
+          own, loc, arith::SubIOp::create(own, loc, point, get(starts[number])),
+          getIndex(0));
     DenseMap<unsigned, Value> origins;
-    findOrigins(
-        own, *this, *plan, getGridAxes(*plan),
-        own.createOrFold<arith::SubIOp>(loc, point, get(starts[number])),
-        origins);
+    findOrigins(own, *this, *plan, getGridAxes(*plan), rank, origins);
     emitPoint(own, *this, *plan, origins);
   }
 }

@@ -45,7 +45,7 @@ static Attribute describe(const Graph &graph, const Grouping &grouping,
   auto count = [&](double value) {
     return b.getI64IntegerAttr(std::min(value, 1e18));
   };
-  llvm::SetVector<Attribute> ops, reductions;
+  llvm::SetVector<Attribute> ops, reductions, splits;
   llvm::SetVector<TensorId> reads;
   SmallVector<Attribute> tiles, boundaries;
   double moved = 0, unfused = 0;
@@ -61,10 +61,12 @@ static Attribute describe(const Graph &graph, const Grouping &grouping,
     }
     for (Operation *op : plan->fusedReductions)
       reductions.insert(op->getLoc());
+    if (plan->split)
+      for (Expr state : llvm::make_first_range(plan->split->partials))
+        splits.insert(state->source->getLoc());
     reads.insert_range(plan->reads);
     moved += plan->cost.bytes;
-    isGuess |= !llvm::all_of(plan->formulas.extents,
-                             [](Expr e) { return getInteger(e).has_value(); });
+    isGuess |= !plan->formulas.isStatic();
     tiles.push_back(b.getI64ArrayAttr(llvm::map_to_vector(
         plan->tiling.getOrder(plan->tiling.tiled),
         [&](unsigned axis) { return plan->tiling.sizes[axis]; })));
@@ -85,6 +87,7 @@ static Attribute describe(const Graph &graph, const Grouping &grouping,
       {{"ops", b.getArrayAttr(ops.getArrayRef())},
        {"tiles", b.getArrayAttr(tiles)},
        {"dependent_reductions", b.getArrayAttr(reductions.getArrayRef())},
+       {"split_reductions", b.getArrayAttr(splits.getArrayRef())},
        {"bytes_moved", count(moved)},
        {"bytes_saved", count(std::max(0.0, unfused - moved))},
        {"extents_guessed", b.getBoolAttr(isGuess)},

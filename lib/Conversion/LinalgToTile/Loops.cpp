@@ -28,6 +28,7 @@ public:
   explicit Nesting(Plan &plan)
       : plan(plan), pool(plan.pool), looped(plan.tiling.looped) {}
   void run();
+  void resumeAfter(const Loop &loop);
 
 private:
   auto getLoopKey(Expr reduction) const {
@@ -44,6 +45,7 @@ private:
   Plan &plan;
   Pool &pool;
   AxisSet looped;
+  Scope body{plan.body};
   std::map<std::tuple<AxisSet, AxisSet, unsigned>, SmallVector<Expr>> siblings;
 };
 
@@ -76,7 +78,7 @@ void Nesting::place(Expr expr, Scope &inner) {
     if (!plan.accesses.contains(expr))
       plan.accesses[expr] = analyzeAccess(plan, expr, /*isStore=*/false);
     placeAll(plan.getAccess(expr).getOperands(), *scope);
-  } else {
+  } else if (expr->kind != Kind::Partial) {
     placeAll(expr->operands, *scope);
   }
   bool isState = expr->kind == Kind::Running;
@@ -177,7 +179,6 @@ void Nesting::run() {
   for (auto [number, store] : llvm::enumerate(plan.formulas.stores))
     stores[store.place->axes & looped].push_back(number);
 
-  Scope body{plan.body};
   for (auto &[axes, numbers] : stores) {
     auto loop = std::make_unique<Loop>(Loop{axes});
     Scope inner{*loop, &body};
@@ -189,4 +190,26 @@ void Nesting::run() {
   }
 }
 
+void Nesting::resumeAfter(const Loop &loop) {
+  Loop::Step kept;
+  for (Loop::Step &step : std::exchange(plan.body.steps, {})) {
+    if (step.loop.get() == &loop) {
+      kept = std::move(step);
+      break;
+    }
+    if (step.expr) {
+      body.defined.insert(step.expr);
+      plan.body.steps.push_back(std::move(step));
+    }
+  }
+  placeAll({loop.begin, loop.end}, body);
+  plan.body.steps.push_back(std::move(kept));
+  plan.body.steps.push_back({Loop::Step::Meet});
+  run();
+}
+
 void fusion::nestLoops(Plan &plan) { Nesting(plan).run(); }
+
+void fusion::resumeAfter(Plan &plan, const Loop &loop) {
+  Nesting(plan).resumeAfter(loop);
+}

@@ -183,7 +183,18 @@ double MmaTiles::countColumns() const {
     }
     total += (words + beside) * sizes[n];
   }
-  return total;
+
+  // An operand that is not loaded as it is passes through registers.
+  double inLoop = 0;
+  for (const Product &product : products) {
+    double depth = sizes[product.k], width = sizes[product.n];
+    inLoop += width;
+    if (product.left->kind != Kind::Load && !(chained & only(product.k)))
+      inLoop += depth;
+    if (product.right->kind != Kind::Load)
+      inLoop += depth * width / (2 * groupRows);
+  }
+  return std::max(total, inLoop);
 }
 
 bool MmaTiles::fits() const {

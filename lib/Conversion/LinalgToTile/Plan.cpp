@@ -23,5 +23,6 @@ std::unique_ptr<Plan> fusion::makePlan(Graph &graph, const Settings &settings,
   maskPadding(*plan);
   nestLoops(*plan);
   plan->cost = estimateCost(*plan);
+  splitReductions(*plan);
   return plan;
 }

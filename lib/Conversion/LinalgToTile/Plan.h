@@ -32,6 +32,8 @@ struct Tiling {
   std::optional<MmaAxes> getMmaAxes(Expr dot) const;
   /// The tiled ones of `axes`, from the outermost.
   SmallVector<unsigned> getOrder(AxisSet axes) const;
+  /// Adds an axis whose size is set to the sets that it belongs to.
+  void classify(unsigned axis, Expr extent, bool isIndependent);
 
   /// For each axis.
   SmallVector<int64_t> sizes;
@@ -80,7 +82,8 @@ struct Access {
 /// A loop over the tiles of some axes, or the body of the grid.
 struct Loop {
   struct Step {
-    enum Kind : uint8_t { Compute, Update, Run, Write };
+    /// After a `Meet`, only the last part of a split loop to arrive goes on.
+    enum Kind : uint8_t { Compute, Update, Run, Write, Meet };
     Kind kind;
     /// What is computed, or the state that is updated.
     Expr expr = nullptr;
@@ -89,18 +92,31 @@ struct Loop {
   };
 
   AxisSet axes = 0;
-  /// Set where masks rule out the other trips; there is then one axis.
+  /// Null if it has all trips. Positions along one axis, or else counts of
+  /// trips.
   Expr begin = nullptr, end = nullptr;
   /// The reductions that it carries.
   SmallVector<Expr> states;
   std::vector<Step> steps;
 };
 
+/// A loop whose trips are divided among several points.
+struct Split {
+  /// The axis of the grid that has the parts, and the one that combines them.
+  unsigned part, parts;
+  /// The results of states that each part stores.
+  SmallVector<std::pair<Expr, unsigned>> partials;
+};
+
 struct Cost {
   double cycles = 0;
+  /// The cycles that it would take if all SMs were busy, without its start.
+  double work = 0;
   /// Of each array, only what is touched, and that once.
   double bytes = 0;
   double points = 1;
+  /// What all MMAs would take on one SM.
+  double mmaCycles = 0;
 };
 
 struct Plan {
@@ -126,6 +142,7 @@ struct Plan {
   llvm::SetVector<TensorId> reads;
   Loop body;
   Cost cost;
+  std::optional<Split> split;
 };
 
 std::unique_ptr<Plan> makePlan(Graph &graph, const Settings &settings,
@@ -154,7 +171,17 @@ std::optional<unsigned> getContiguousAxis(Pool &pool, Expr place);
 /// Sets `accesses`, `reads` and `body`.
 void nestLoops(Plan &plan);
 
+/// Makes a `Meet` follow `loop`, which is in the body, and orders the rest
+/// anew.
+void resumeAfter(Plan &plan, const Loop &loop);
+
 Cost estimateCost(const Plan &plan);
+double countCycles(const Machine &machine, double work, double points);
+
+void splitReductions(Plan &plan);
+
+/// The number of tiles along each of `axes`.
+SmallVector<Expr> countTiles(const Plan &plan, ArrayRef<unsigned> axes);
 
 } // namespace gpuc::fusion
 

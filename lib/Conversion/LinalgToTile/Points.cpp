@@ -4,6 +4,7 @@
 #include "Tiles.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -41,12 +42,18 @@ private:
   void emitTrip(const Loop &loop, Trip &trip, Values &states);
   void emitLoop(const Loop &loop, Trip &outer);
   void findKeptTrips();
+  void meet(Trip &point);
+  Tile loadPartial(Expr partial, Trip &trip);
 
   TileBuilder b;
   Host &host;
   const Plan &plan;
   /// The first trip of the loops along an axis, where they have it in common.
   DenseMap<AxisSet, Trip> keptTrips;
+  /// For a split loop: the number of the point that the parts belong to, and
+  /// the memory and the axes of each partial.
+  Value owner;
+  SmallVector<Tile> partials;
 };
 
 } // namespace
@@ -73,6 +80,8 @@ SmallVector<Tile> PointEmitter::compute(Expr expr, Trip &trip) {
     return {b.emitPositions(expr->number, getOrigin(expr->number, &trip))};
   case Kind::Load:
     return {b.emitLoad(expr, lookup)};
+  case Kind::Partial:
+    return {loadPartial(expr, trip)};
   case Kind::Result:
     return {getAll(expr->operands[0], &trip)[expr->number]};
   default:
@@ -96,6 +105,8 @@ void PointEmitter::emitTrip(const Loop &loop, Trip &trip, Values &states) {
       b.setLoc(step.expr->source->getLoc());
     if (step.kind == Loop::Step::Run) {
       emitLoop(*step.loop, trip);
+    } else if (step.kind == Loop::Step::Meet) {
+      meet(trip);
     } else if (step.kind == Loop::Step::Write) {
       const Store &store = plan.formulas.stores[step.store];
       b.setLoc(plan.graph[store.place->number].value.getLoc());
@@ -154,7 +165,9 @@ void PointEmitter::emitLoop(const Loop &loop, Trip &outer) {
               .value;
     step = host.getIndex(plan.tiling.sizes[axes.front()]);
   } else {
-    end = host.get(product(plan.pool, countTiles(plan, axes)));
+    end = get(loop.end ? loop.end : product(plan.pool, countTiles(plan, axes)),
+              outer)
+              .value;
     step = host.getIndex(1);
   }
   if (!outer.parent && isPlain(loop) && keptTrips.contains(loop.axes)) {
@@ -178,8 +191,62 @@ void PointEmitter::emitLoop(const Loop &loop, Trip &outer) {
       });
   unflatten(loop, forOp.getResults(), states);
   for (Expr state : loop.states)
-    if (state->kind != Kind::Running)
-      outer.values[state] = states[state];
+    outer.values[state] = states[state];
+}
+
+void PointEmitter::meet(Trip &point) {
+  Pool &pool = plan.pool;
+  const Split &split = *plan.split;
+  SmallVector<unsigned> axes = listAxes(plan.tiling.grid & ~only(split.part));
+  SmallVector<Expr> counts = countTiles(plan, axes);
+  Expr owners = product(pool, counts),
+       parts = plan.formulas.extents[split.part];
+  Value zero = owner = host.getIndex(0);
+  for (auto [axis, count] : llvm::zip(axes, counts))
+    owner = b.createOrFold<arith::AddIOp>(
+        b.createOrFold<arith::MulIOp>(owner, host.get(count)),
+        b.createOrFold<arith::DivUIOp>(point.origins.at(axis),
+                                       host.getIndex(plan.tiling.sizes[axis])));
+
+  for (auto [state, number] : split.partials) {
+    const Tile &total = point.values.at(state)[number];
+    SmallVector<Expr> extents = {owners, parts};
+    for (unsigned axis : total.axes)
+      extents.push_back(pool.index(plan.tiling.sizes[axis]));
+    SmallVector<Value> indices = {owner, point.origins.at(split.part)};
+    indices.resize(extents.size(), zero);
+    Value memref =
+        host.allocate(b.getLoc(), extents, getElementTypeOrSelf(total.value));
+    tile::StoreOp::create(b, total.value, memref, indices);
+    partials.push_back({memref, total.axes});
+  }
+
+  Type counter = b.getI32Type();
+  Value arrivals = host.allocate(b.getLoc(), owners, counter);
+  arrivals.getDefiningOp()->setAttr(tile::kZeroedAttr, b.getUnitAttr());
+  Value earlier = tile::AtomicOp::create(b, counter, tile::AtomicKind::Add,
+                                         host.get(pool.integer(counter, 1)),
+                                         Value(), arrivals, owner, Value(),
+                                         tile::AtomicOrder::AcqRel)
+                      .getResult();
+  Value others =
+      host.get(pool.convert(sum(pool, {parts, pool.index(-1)}), counter));
+  Value isLast =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, earlier, others);
+  b.setInsertionPoint(
+      scf::IfOp::create(b, isLast, /*withElseRegion=*/false).thenYield());
+}
+
+Tile PointEmitter::loadPartial(Expr partial, Trip &trip) {
+  auto [memref, axes] = partials[partial->number];
+  unsigned parts = plan.split->parts;
+  SmallVector<Value> indices = {owner, getOrigin(parts, &trip)};
+  indices.append(axes.size(), host.getIndex(0));
+  if (plan.tiling.tiled & only(parts))
+    axes.insert(axes.begin(), parts);
+  return {tile::LoadOp::create(b, b.getTileType(partial->type, axes), memref,
+                               indices),
+          axes};
 }
 
 /// A row of unknown length that takes several passes keeps its first tile in
@@ -198,7 +265,7 @@ void PointEmitter::findKeptTrips() {
 void PointEmitter::run(const DenseMap<unsigned, Value> &origins) {
   Trip point;
   point.origins = origins;
-  if (!plan.tiling.rows)
+  if (!plan.tiling.rows && !plan.split)
     findKeptTrips();
   for (Trip &trip : llvm::make_second_range(keptTrips))
     trip.parent = &point;

@@ -24,6 +24,29 @@ std::optional<MmaAxes> Tiling::getMmaAxes(Expr dot) const {
                  listAxes(k).front(), (right & rows) != 0};
 }
 
+void Tiling::classify(unsigned axis, Expr extent, bool isIndependent) {
+  int64_t size = sizes[axis], known = getInteger(extent).value_or(0);
+  if (size > 1)
+    tiled |= only(axis);
+  if (size > 1 && (known <= 0 || known % size != 0))
+    ragged |= only(axis);
+  if (known <= 0 || known > size)
+    (isIndependent ? grid : looped) |= only(axis);
+}
+
+SmallVector<Expr> fusion::countTiles(const Plan &plan,
+                                     ArrayRef<unsigned> axes) {
+  return llvm::map_to_vector(axes, [&](unsigned axis) {
+    Pool &pool = plan.pool;
+    int64_t size = plan.tiling.sizes[axis];
+    Expr extent = plan.formulas.extents[axis];
+    if (size == 1 || getInteger(extent))
+      return divide(pool, sum(pool, {extent, pool.index(size - 1)}),
+                    pool.index(size));
+    return pool.make<arith::CeilDivUIOp>({extent, pool.index(size)});
+  });
+}
+
 namespace {
 
 /// Tiles for a launch without MMAs, which lives on coalesced accesses and on
@@ -208,14 +231,7 @@ void fusion::chooseTiles(Plan &plan) {
   AxisSet independent = ~bound;
   for (const Store &store : plan.formulas.stores)
     independent &= store.place->axes;
-  for (unsigned axis : tiling.order) {
-    int64_t size = tiling.sizes[axis],
-            extent = getInteger(plan.formulas.extents[axis]).value_or(0);
-    if (size > 1)
-      tiling.tiled |= only(axis);
-    if (size > 1 && (extent <= 0 || extent % size != 0))
-      tiling.ragged |= only(axis);
-    if (extent <= 0 || extent > size)
-      (independent & only(axis) ? tiling.grid : tiling.looped) |= only(axis);
-  }
+  for (unsigned axis : tiling.order)
+    tiling.classify(axis, plan.formulas.extents[axis],
+                    independent & only(axis));
 }
