@@ -180,6 +180,13 @@ private:
   CellAccess(Emitter &b, const Role &role, TensorAccess access,
              const Layout &registers, Type element, Value slot);
 
+  NVVM::Tcgen05LdStShape getShape() const {
+    return plan.halfOffset ? NVVM::Tcgen05LdStShape::SHAPE_16X32BX2
+                           : NVVM::Tcgen05LdStShape::SHAPE_32X32B;
+  }
+  Value getHalfOffset() {
+    return plan.halfOffset ? b.i64(*plan.halfOffset) : Value();
+  }
   Value getAddress(const Instruction &instruction) {
     return toPointer(b, b.add(start, instruction.column));
   }
@@ -221,8 +228,7 @@ void CellAccess::load(const Instruction &instruction,
   Type word = b.getI32Type();
   Value cells = NVVM::Tcgen05LdOp::create(
       b, count == 1 ? word : VectorType::get(count, word), /*pack=*/false,
-      NVVM::Tcgen05LdStShape::SHAPE_32X32B, getAddress(instruction),
-      /*offset=*/Value());
+      getShape(), getAddress(instruction), getHalfOffset());
   const unsigned *next = instruction.registers.begin();
   for (Value cell : b.unpack(cells)) {
     if (perCell > 1)
@@ -237,9 +243,8 @@ void CellAccess::store(const Instruction &instruction, ArrayRef<Value> tile) {
   SmallVector<Value> cells = b.packWords(llvm::map_to_vector(
       instruction.registers, [&](unsigned index) { return tile[index]; }));
   NVVM::Tcgen05StOp::create(
-      b, /*unpack=*/false, NVVM::Tcgen05LdStShape::SHAPE_32X32B,
-      getAddress(instruction),
-      cells.size() == 1 ? cells.front() : b.pack(cells), /*offset=*/Value());
+      b, /*unpack=*/false, getShape(), getAddress(instruction),
+      cells.size() == 1 ? cells.front() : b.pack(cells), getHalfOffset());
 }
 
 /// These go before the patterns for shared memory.
@@ -290,8 +295,15 @@ struct LowerRead : TensorPattern<pipe::ReadOp> {
       return failure();
     SmallVector<Value> tile(registers.size(Input::Register),
                             makeZero(b, op.getType().getElementType()));
+    // LLVM would not drop the loads of a part that nothing uses.
+    auto pick =
+        op->hasOneUse() ? dyn_cast<pipe::PickOp>(*op->user_begin()) : nullptr;
+    auto isWanted = [&](int32_t reg) {
+      return !pick || llvm::is_contained(pick.getRegisters(), reg);
+    };
     for (const CellAccess::Instruction &instruction : access->getInstructions())
-      access->load(instruction, tile);
+      if (llvm::any_of(instruction.registers, isWanted))
+        access->load(instruction, tile);
     access->awaitLoads();
     rewriter.replaceOpWithMultiple(op, {tile});
     return success();

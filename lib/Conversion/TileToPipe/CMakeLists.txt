@@ -13,6 +13,7 @@ gpuc_add_mlir_library(GpucTileToPipe
   Mmas.cpp
   Nodes.cpp
   Packing.cpp
+  PartialReads.cpp
   Requirements.cpp
   Rings.cpp
   Roles.cpp

@@ -91,11 +91,13 @@ void TenureFinder::visit(Operation *op) {
   } else if (Buffer *peeked = isa<pipe::PeekOp>(op)
                                   ? channels.lookup(op->getOperand(0))
                                   : nullptr) {
-    // It is live from the write after one peek to the read after the next.
+    // It is live from the write after one peek to the reads after the next.
     if (inPlace.insert(peeked).second) {
       open(*peeked, op);
     } else {
-      close(*peeked, op->getNextNode());
+      close(*peeked,
+            *llvm::max_element(op->getUsers(),
+                               std::mem_fn(&Operation::isBeforeInBlock)));
       inPlace.erase(peeked);
     }
   } else if (isa<pipe::AcquireOp, pipe::ReleaseOp>(op)) {

@@ -45,7 +45,10 @@ static unsigned countNeededRegisters(Block &block) {
       fresh.push_back(tile::countRegisters(mma.getType()));
   for (auto read : block.getOps<pipe::ReadOp>())
     if (read.getRing().getType().isInTensorMemory())
-      fresh.push_back(tile::countRegisters(read.getType()));
+      fresh.push_back(tile::countRegisters(
+          read->hasOneUse() && isa<pipe::PickOp>(*read->user_begin())
+              ? read->user_begin()->getResultTypes().front()
+              : read.getType()));
   llvm::sort(fresh, std::greater());
   unsigned registers = llvm::sum_of(ArrayRef(fresh).take_front(2), 0U);
   for (Type type : block.getArgumentTypes())

@@ -6,6 +6,8 @@
 #include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 using namespace gpuc;
 
@@ -71,4 +73,14 @@ std::optional<Staging> gpuc::planStaging(RankedTensorType type,
     }
   }
   return best;
+}
+
+SmallVector<Value> gpuc::addOffset(ImplicitLocOpBuilder &b, ValueRange indices,
+                                   ArrayRef<int64_t> offset) {
+  SmallVector<Value> result(indices);
+  for (auto [index, distance] :
+       llvm::zip(MutableArrayRef(result).take_back(offset.size()), offset))
+    index = b.createOrFold<arith::AddIOp>(
+        index, arith::ConstantIndexOp::create(b, distance));
+  return result;
 }

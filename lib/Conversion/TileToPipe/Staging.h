@@ -29,6 +29,11 @@ struct Staging {
 std::optional<Staging> planStaging(mlir::RankedTensorType type,
                                    unsigned contiguousDim);
 
+/// The indices of the part of a tile at `offset`.
+llvm::SmallVector<mlir::Value> addOffset(mlir::ImplicitLocOpBuilder &b,
+                                         mlir::ValueRange indices,
+                                         llvm::ArrayRef<int64_t> offset);
+
 } // namespace gpuc
 
 #endif // GPUC_LIB_CONVERSION_TILETOPIPE_STAGING_H

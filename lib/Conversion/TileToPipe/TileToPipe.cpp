@@ -9,6 +9,7 @@
 
 #include "Accumulators.h"
 #include "Mmas.h"
+#include "PartialReads.h"
 #include "Transfers.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Conversion/Scratch.h"
@@ -260,6 +261,7 @@ void LaunchConversion::run() {
     if (llvm::any_of(op->getResultTypes(), tile::isInSlot))
       op->erase();
   });
+  readInParts(launch);
   unpackMemRefs();
   if (usesTensorCores)
     hoistInvariants();

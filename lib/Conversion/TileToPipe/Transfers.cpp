@@ -78,10 +78,15 @@ Value Transfers::declareChannel(Location loc, Block *block, ValueRange rings) {
 // Into shared memory
 //===----------------------------------------------------------------------===//
 
+/// Whether `user`, of a tile in a slot, sees the same bytes as another tile.
+static bool isView(Operation *user) {
+  return isa<tile::ReshapeOp, tile::TransposeOp>(user);
+}
+
 static void collectUsers(Value tile, SetVector<Operation *> &users) {
   for (Operation *user : tile.getUsers()) {
-    if (auto transpose = dyn_cast<tile::TransposeOp>(user))
-      collectUsers(transpose, users);
+    if (isView(user))
+      collectUsers(user->getResult(0), users);
     else
       users.insert(user);
   }
@@ -166,10 +171,11 @@ void Transfers::fill(ImplicitLocOpBuilder &b, const Member &member,
 void Transfers::bind(Value tile, Buffer buffer) {
   buffers[tile] = buffer;
   for (Operation *user : tile.getUsers())
-    if (auto transpose = dyn_cast<tile::TransposeOp>(user))
-      bind(transpose, {declare<pipe::ViewOp>(
-                           user->getLoc(), getRingType(transpose), buffer.ring),
-                       buffer.slot});
+    if (isView(user))
+      bind(user->getResult(0),
+           {declare<pipe::ViewOp>(user->getLoc(),
+                                  getRingType(user->getResult(0)), buffer.ring),
+            buffer.slot});
 }
 
 /// Of several pins on one channel, the deepest counts.
@@ -240,17 +246,6 @@ void Transfers::convertSharedTiles() {
 //===----------------------------------------------------------------------===//
 // Out of it
 //===----------------------------------------------------------------------===//
-
-/// The indices of the part of a tile at `offset`.
-static SmallVector<Value> addOffset(ImplicitLocOpBuilder &b, ValueRange indices,
-                                    ArrayRef<int64_t> offset) {
-  SmallVector<Value> result(indices);
-  for (auto [index, distance] :
-       llvm::zip(MutableArrayRef(result).take_back(offset.size()), offset))
-    index = b.createOrFold<arith::AddIOp>(
-        index, arith::ConstantIndexOp::create(b, distance));
-  return result;
-}
 
 void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
                      const std::optional<BoxAccess> &boxes) {

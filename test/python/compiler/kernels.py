@@ -1,7 +1,6 @@
 """Builds tile programs and their inputs, and runs them in the emulator."""
 
 import functools
-import os
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +15,7 @@ HOPPER, BLACKWELL = TARGETS = "sm_90a", "sm_100a"
 class Current:
     """What the `target` fixture sets."""
 
-    target = os.environ.get("LEAD_TARGET", HOPPER)
+    target = HOPPER
 
 
 @functools.cache

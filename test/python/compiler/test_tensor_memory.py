@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import BLACKWELL, DTYPES, Guarded, compiled, small_integers
+from kernels import BLACKWELL, DTYPES, Guarded, build, compiled, gemm, rounded, small_integers, wide
 from loops import ACC, QUERIES, SCORES, STORE, ZERO, F, H, R, X, Y, program, tensor
 
 BF16 = DTYPES["bf16"]
@@ -172,6 +172,22 @@ def test_an_accumulator_without_room_is_reported():
     source = products([256, 224, 64], together=True)
     assert "tensor memory has no room left" in reasons(source)
     check(source, lengths=[72])
+
+
+@pytest.mark.parametrize("tile", [(128, 256, 64), (256, 224, 64), (128, 512, 32), (384, 160, 32)], ids=str)
+def test_an_epilogue_larger_than_the_registers_runs_in_parts(tile):
+    epilogue = """%bias = tile.load %v[%j] : memref<?xf32> -> tensor<$Nxf32>
+    %biases = tile.broadcast %bias [0] : tensor<$Nxf32> -> $T
+    %moved = arith.addf %sum, %biases : $T
+    %value = arith.maxnumf %moved, %sum : $T""".replace("$N", str(tile[1]))
+    function = build(gemm(tile, arguments=", %v: memref<?xf32>", epilogue=epilogue), BLACKWELL)
+    rng = np.random.default_rng(0)
+    for k in (0, 136):
+        a, b = small_integers(rng, (600, k), BF16), small_integers(rng, (k, 520), BF16)
+        bias, c = small_integers(rng, (520,), np.float32), Guarded((600, 520), BF16)
+        function.emulate(a, b, c.array, bias, sm_count=2)
+        expected = wide(a) @ wide(b) + np.maximum(bias, 0)
+        np.testing.assert_array_equal(c.result(), rounded(expected, BF16))
 
 
 # Trips in turn

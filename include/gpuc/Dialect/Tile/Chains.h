@@ -35,6 +35,9 @@ struct Chain {
   /// The first op of the chain's block that needs the result.
   mlir::Operation *getReader() const;
   bool rescales() const;
+  /// Whether a loop makes the result, and all that follows is one store. It can
+  /// then leave tensor memory in parts.
+  bool isOnlyStored() const;
   /// Calls `visit` with every step, outer ones first.
   void walk(llvm::function_ref<void(const Step &)> visit) const;
 

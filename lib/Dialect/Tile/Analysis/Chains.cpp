@@ -46,6 +46,21 @@ Operation *Chain::getReader() const {
   return reader ? reader : last;
 }
 
+bool Chain::isOnlyStored() const {
+  SetVector<Operation *> users;
+  users.insert_range(getResult().getUsers());
+  unsigned stores = 0;
+  for (size_t next = 0; next < users.size(); ++next) {
+    Operation *op = users[next];
+    if (op->getBlock() != getResult().getParentBlock() ||
+        !(isa<StoreOp>(op) || op->hasTrait<OpTrait::Elementwise>()))
+      return false;
+    stores += isa<StoreOp>(op);
+    users.insert_range(op->getUsers());
+  }
+  return stores == 1 && isa<scf::ForOp>(steps.back().op);
+}
+
 Value tile::getRowFactors(Operation *rescale, Value accumulator) {
   if (!isa<arith::MulFOp>(rescale))
     return {};

@@ -4,10 +4,13 @@
 #include "gpuc/Dialect/Tile/Chains.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
+#include "gpuc/Target/BlockScales.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace gpuc;
@@ -29,16 +32,31 @@ static constexpr Split elementSplits[] = {{2, 1}, {1, 2}, {1, 1}, {3, 1},
 /// What a loop is taken to repeat its body.
 static constexpr double nominalTrips = 16;
 
+/// Such an MMA needs all 128 rows, and so do any others in its chain.
+static bool hasBlockScales(LaunchOp launch) {
+  return launch
+      .walk([](MmaOp mma) {
+        return mma.isScaled() ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {
   bool isWgmma = machine.tensorMemoryColumns == 0;
   ArrayRef<int64_t> a = mma.getA().getType().getShape();
-  m = llvm::alignTo(a[0], (isWgmma ? 64 : tensorLanes) * split.rows);
+  bool isShort = a[0] <= shortRows && split.rows == 1 &&
+                 !hasBlockScales(mma->getParentOfType<LaunchOp>());
+  m = llvm::alignTo(a[0], (isWgmma || isShort ? 64 : tensorLanes) * split.rows);
   k = llvm::alignTo(a[1], 256 / getStorageBits(mma.getA().getType()));
   // Beyond the widest instruction, a warpgroup's columns must halve evenly.
   int64_t columns =
       llvm::divideCeil(mma.getType().getDimSize(1), split.columns);
   n = llvm::alignTo(columns, isWgmma && columns <= 256 ? 8 : 16) *
       split.columns;
+  // Only the MMA that reads a scale orders its copy before the next one, and a
+  // copy moves a whole group.
+  if (mma.isScaled())
+    n = llvm::alignTo(n, std::lcm(scaleGroupRows, 16 * split.columns));
   registers = m * n / (int64_t{split.groups()} * threadsPerGroup);
 }
 
@@ -51,6 +69,8 @@ struct Demand {
   /// The most that a loop carries, and that one of its MMAs adds to that.
   int64_t carriedBytes = 0;
   bool hasAssistant = false, combines = false;
+  /// The results of the MMAs whose accumulators are never in registers whole.
+  DenseSet<Value> readInParts;
 };
 } // namespace
 
@@ -59,8 +79,12 @@ Demand::Demand(LaunchOp launch, const Machine &machine) {
   DenseSet<Value> passed, ends;
   if (machine.tensorMemoryColumns > 0) {
     for (const Chain &chain : findChains(launch, suitsTensorCores)) {
-      chain.walk(
-          [&](const Chain::Step &step) { passed.insert(step.getResult()); });
+      bool isOnlyStored = chain.isOnlyStored();
+      chain.walk([&](const Chain::Step &step) {
+        passed.insert(step.getResult());
+        if (isOnlyStored)
+          readInParts.insert(step.getResult());
+      });
       ends.insert(chain.getResult());
     }
   }
@@ -118,7 +142,8 @@ SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
     option.registers = splitRegisters(machine, groups << isDoubled).tiles;
     for (auto [mma, weight] : demand.mmas) {
       PaddedShape shape(mma, option.split, machine);
-      misfits += shape.registers > option.registers;
+      misfits += shape.registers > option.registers &&
+                 !demand.readInParts.contains(mma);
       option.work += weight * static_cast<double>(shape.m * shape.n * shape.k);
     }
     int64_t excess =

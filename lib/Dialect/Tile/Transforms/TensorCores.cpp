@@ -2,18 +2,20 @@
 
 #include "TensorCores.h"
 #include "ColumnBudget.h"
+#include "Parts.h"
+#include "Scales.h"
 
 #include "gpuc/Dialect/Tile/Chains.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Splits.h"
 #include "gpuc/Dialect/Tile/Timeline.h"
+#include "gpuc/Target/BlockScales.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 #include "gpuc/Target/Tcgen05.h"
 #include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Iterators.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -58,7 +60,8 @@ private:
   LoadOp getStreamedLoad(Value tile);
   /// The operand's type in shared memory, or null if it has none.
   RankedTensorType getOperandType(Value operand, ArrayRef<int64_t> padded,
-                                  unsigned kAxis, unsigned maxSwizzle);
+                                  unsigned kAxis, unsigned maxSwizzle,
+                                  bool isPacked);
   Type getSourceType(Value operand, RankedTensorType type) {
     return Source(operand).isTransposed ? getTransposedType(type, {1, 0})
                                         : type;
@@ -72,7 +75,7 @@ private:
   ColumnBudget columns;
   int64_t sharedBytes;
   SmallVector<SharedUse> uses;
-  SmallVector<std::pair<OpOperand *, RankedTensorType>> operands;
+  SmallVector<std::pair<OpOperand *, RankedTensorType>> operands, scales;
   llvm::MapVector<Value, Layout> accumulators;
   /// The copies in memory of a tile, by their type.
   DenseMap<std::pair<Value, Type>, Value> buffers;
@@ -92,11 +95,11 @@ LoadOp Placement::getStreamedLoad(Value tile) {
 
 RankedTensorType Placement::getOperandType(Value operand,
                                            ArrayRef<int64_t> padded,
-                                           unsigned kAxis,
-                                           unsigned maxSwizzle) {
+                                           unsigned kAxis, unsigned maxSwizzle,
+                                           bool isPacked) {
   // Some operands can lie either way round, and so keep their source's.
   unsigned bits = getStorageBits(operand.getType()), axis = kAxis;
-  if (bits == 16 || (bits == 8 && hasTensorMemory())) {
+  if (bits == 16 || (bits == 8 && hasTensorMemory() && !isPacked)) {
     Source source(operand);
     auto access = source.tile.getDefiningOp<AccessOpInterface>();
     axis = (access ? getContiguousAxis(access).value_or(1) : 1) ^
@@ -165,7 +168,8 @@ RankedTensorType Placement::getTensorMemoryType(MmaOp mma, Split split) {
   Value a = mma.getA();
   Operation *maker = a.getDefiningOp();
   PaddedShape shape(mma, split, machine);
-  if (Source(a).tile != a || isa_and_present<AccessOpInterface>(maker) ||
+  if (mma.isScaled() || Source(a).tile != a ||
+      isa_and_present<AccessOpInterface>(maker) ||
       shape.k != mma.getA().getType().getDimSize(1) ||
       !rowLayout(shape.m, shape.k, split.rows, split.columns))
     return {};
@@ -216,9 +220,19 @@ void Placement::placeChains(const SplitOption &option) {
         mmas.push_back(mma);
     });
     PaddedShape shape(mmas.front(), option.split, machine);
+    // The scales of each MMA pass through columns beside the accumulator.
+    int64_t scaleColumns = 0;
+    for (MmaOp mma :
+         llvm::make_filter_range(mmas, std::mem_fn(&MmaOp::isScaled))) {
+      auto [left, right] =
+          getScaleLayouts(mma, PaddedShape(mma, option.split, machine));
+      scaleColumns = std::max(scaleColumns, countScaleColumns(left) +
+                                                countScaleColumns(right));
+    }
     if (failed(
             columns.take(chain.steps.front().op, chain.getReader(),
-                         tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32),
+                         tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32) +
+                             scaleColumns * tensorColumnBytes,
                          /*isOptional=*/false)))
       for (MmaOp mma : mmas)
         result.obstacles[mma] =
@@ -229,7 +243,7 @@ void Placement::placeChains(const SplitOption &option) {
 std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
   Split split = option.split;
   PaddedShape shape(mma, split, machine);
-  if (shape.registers > option.registers)
+  if (!hasTensorMemory() && shape.registers > option.registers)
     return "its accumulator does not fit in the registers";
   Layout layout =
       withShape(*(hasTensorMemory() ? rowLayout : accumulatorLayout)(
@@ -246,11 +260,14 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
   RankedTensorType a = hasTensorMemory() ? getTensorMemoryType(mma, split)
                                          : getHeldType(mma, option),
                    b;
+  bool isPacked =
+      mma.isScaled() && mma.getA().getType().getElementType().isInteger();
   if (!a)
-    a = getOperandType(mma.getA(), {shape.m, shape.k}, 1, 128);
+    a = getOperandType(mma.getA(), {shape.m, shape.k}, 1, 128, isPacked);
   // Warpgroups that split the columns need blocks that they can each start on.
   for (unsigned swizzle = 128; a && !b && swizzle >= chunkBytes; swizzle /= 2)
-    if (auto type = getOperandType(mma.getB(), {shape.k, shape.n}, 0, swizzle);
+    if (auto type = getOperandType(mma.getB(), {shape.k, shape.n}, 0, swizzle,
+                                   isPacked);
         type && hasPlan(a, type))
       b = type;
   if (!b)
@@ -264,6 +281,18 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
       uses.push_back(
           {Source(operand->get()).tile, getSourceType(operand->get(), type),
            mma, gpuc::sharedBytes(*getLayout(type), getStorageBits(type))});
+  SmallVector<std::pair<OpOperand *, RankedTensorType>, 2> scaling;
+  if (mma.isScaled()) {
+    auto [left, right] = getScaleLayouts(mma, shape);
+    for (auto [operand, layout] : {std::pair(&mma.getAScalesMutable()[0], left),
+                                   std::pair(&mma.getBScalesMutable()[0],
+                                             right.permuteInputs({1, 0}))}) {
+      scaling.emplace_back(operand,
+                           withLayout(operand->get().getType(), layout));
+      uses.push_back({operand->get(), scaling.back().second, mma,
+                      gpuc::sharedBytes(layout, 8)});
+    }
+  }
   int64_t bytes = countPeakBytes(timeline, uses);
   if (bytes > sharedBytes) {
     uses.truncate(earlier);
@@ -271,6 +300,7 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
   }
 
   llvm::append_range(operands, placed);
+  llvm::append_range(scales, scaling);
   accumulators.insert({mma, layout});
   result.operandBytes = bytes;
   result.warps = split.groups() * warpsPerGroup;
@@ -294,14 +324,20 @@ MmaPlacement Placement::run() {
     else
       hold(*operand, type);
   }
+  for (auto [operand, type] : scales) {
+    Value &buffer = buffers[{operand->get(), type}];
+    if (!buffer)
+      buffer =
+          placeInShared(operand->get(), *getLayout(type), [&](LoadOp load) {
+            return getStreamedLoad(load) != nullptr;
+          });
+    operand->set(buffer);
+  }
   // Later layouts overrule earlier ones.
   for (const auto &accumulator : accumulators)
     result.accumulators.insert(accumulator);
 
-  launch.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isa<LoadOp, TransposeOp>(op) && op->use_empty())
-      op->erase();
-  });
+  eraseUnusedWholes(launch);
   return std::move(result);
 }
 
