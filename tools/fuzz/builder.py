@@ -62,6 +62,9 @@ class Builder:
         self.random = random.Random(seed)
         # Any one oddity can keep a launch from a fast path, so some programs have few or none.
         self.oddness = self.random.choice([0, 0.3, 1, 1])
+        # In these the rows of the grid mostly agree on all that two CTAs need to share their MMAs.
+        self.is_pairable = seed % 10 == 8
+        self.oddness *= 0.2 if self.is_pairable else 1
         self.is_aligned = not self.is_odd(0.5)
         self.max_elements = self.random.choice(TILE_SIZES)
         # The elements that further ops may have, before the program takes no more statements.
@@ -83,6 +86,15 @@ class Builder:
     def is_odd(self, probability: float) -> bool:
         """Whether to do what a tidy kernel would not."""
         return self.chance(probability * self.oddness)
+
+    @contextmanager
+    def alike_in_rows(self, applies: bool = True) -> Iterator[None]:
+        """In a pairable program, what is built in here depends only on the grid's column."""
+        grid = self.indices[:3]
+        if applies and self.is_pairable:
+            self.indices[:3] = [grid[2]] * 3
+        yield
+        self.indices[:3] = grid
 
     def extent(self, limit: int = MAX_EXTENT) -> int:
         limit = max(1, min(limit, MAX_EXTENT))

@@ -37,8 +37,9 @@ def trip_count(b: Builder, most: int) -> tuple[str, int]:
 @contextmanager
 def loop(b: Builder, firsts: Sequence[Tile], step: int, most: int) -> Iterator[Loop]:
     """A loop of at most `most` trips. The body must end with `finish`."""
-    count, trips = trip_count(b, most)
-    lower = b.index(0) if b.chance(0.85) else b.affine(trip_count(b, 2)[0], step)
+    with b.alike_in_rows():
+        count, trips = trip_count(b, most)
+        lower = b.index(0) if b.chance(0.85) else b.affine(trip_count(b, 2)[0], step)
     upper = b.affine(count, step, -b.random.randrange(step) * b.chance(0.4))
     results, carried = ([replace(x, name=b.name()) for x in firsts] for _ in range(2))
     variable, names = b.name(), ", ".join(x.name for x in results)

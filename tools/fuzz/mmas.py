@@ -63,6 +63,13 @@ def _factor(
     b: Builder, shape: Shape, element: str, depth: int, sweep: accesses.Sweep | None
 ) -> Tile:
     """An operand whose dimension `depth` is summed over."""
+    with b.alike_in_rows(depth == 0):
+        return _load_factor(b, shape, element, depth, sweep)
+
+
+def _load_factor(
+    b: Builder, shape: Shape, element: str, depth: int, sweep: accesses.Sweep | None
+) -> Tile:
     if b.is_odd(0.06):
         return operand(b, shape, element, FACTOR_BOUND)
     # The tensor cores take all but 16-bit operands only if they are contiguous along the sum.
@@ -85,6 +92,8 @@ def _rows_and_columns(b: Builder) -> tuple[int, int]:
         else b.random.randint(33, 300)
     )
     most = max(8, min(2 * b.max_elements // m, 300))
+    if b.is_pairable and b.chance(0.8):
+        return m, 64 * b.random.randint(1, max(1, most // 64))
     return m, 8 * b.random.randint(1, most // 8) if b.chance(0.8) else b.extent(most)
 
 

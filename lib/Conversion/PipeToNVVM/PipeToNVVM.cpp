@@ -44,6 +44,9 @@ static LogicalResult checkOp(Operation *op) {
   auto role = op->getParentOfType<pipe::RoleOp>();
   if (!role)
     return op->emitOpError("must be in a role");
+  if (isa<pipe::CancelOp, pipe::CancelledOp>(op) &&
+      !tile::getMachine(op)->cancelsClusters)
+    return op->emitOpError("needs a machine that can cancel clusters");
   for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     Type type = value.getType();
     if (isa<pipe::ChannelType>(type) && !value.getDefiningOp<pipe::ChannelOp>())

@@ -71,6 +71,14 @@ def report(source, variant=0):
     return compiled(source, BLACKWELL).report["kernels"][variant]
 
 
+def is_paired(source):
+    module = compiled(source, BLACKWELL)
+    cluster = module.manifest["functions"][0]["launches"][0]["variants"][0]["cluster"]
+    paired = report(source)["pairs"] == "two CTAs share each MMA"
+    assert not paired or (cluster == [2, 1, 1] and "tcgen05.mma.cta_group::2" in module.ptx)
+    return paired
+
+
 def run(source, size, extra=(0,), **options):
     """Returns A, B, what was added to C, and `extra`. A point that runs twice adds twice."""
     count, m, n, k = size
@@ -94,7 +102,7 @@ def check(source, size, **options):
 )
 def test_the_gemm_example(examples, size, seed):
     source = examples / "gemm.mlir"
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     assert report(source)["tiles_handed_out"] == "by cluster launch control"
     m, n, k = size
     rng = np.random.default_rng(seed)
@@ -107,8 +115,9 @@ def test_the_gemm_example(examples, size, seed):
 def test_the_gemm_example_spends_the_saved_memory_on_depth(examples):
     paired = report(examples / "gemm.mlir")
     alone = report(unpaired((examples / "gemm.mlir").read_text()))
-    assert alone["two_cta_mmas"] == "no: the launch is pinned"
+    assert alone["pairs"] == "none: the launch is pinned"
     assert 2 * paired["rings"][1]["slot_bytes"] == alone["rings"][1]["slot_bytes"]
+    assert paired["rings"][2]["depth"] == 2, "the epilogue needs a second accumulator"
     assert paired["rings"][1]["depth"] > alone["rings"][1]["depth"]
 
 
@@ -119,16 +128,17 @@ def test_the_gemm_example_spends_the_saved_memory_on_depth(examples):
         ((128, 72, 32), "nt", True),
         ((128, 16, 16), "nt", True),
         ((128, 192, 48), "nn", True),
-        ((64, 64, 64), "nn", True),
+        ((72, 64, 64), "nn", True),
         ((256, 128, 24), "tt", True),
         ((128, 32, 64), "nn", False),
-        ((128, 320, 32), "nt", False),
+        ((64, 64, 64), "nn", False),
+        ((128, 272, 32), "nt", False),
     ],
     ids=str,
 )
 def test_halves_of_any_tile(tile, order, paired):
     source = gemm(tile, "f16", order, out="f32")
-    assert (report(source)["two_cta_mmas"] == "yes") == paired
+    assert is_paired(source) == paired
     m, n, k = 3 * tile[0] - 8, 2 * tile[1] - 8, 9 * tile[2] + 8
     rng = np.random.default_rng(0)
     a, b = (rng.integers(-3, 4, shape) for shape in [(m, k), (k, n)])
@@ -143,15 +153,23 @@ def test_halves_of_any_tile(tile, order, paired):
 @pytest.mark.parametrize("grid", ["sij", "jsi"])
 @pytest.mark.parametrize("rows", [1, 2, 19])
 def test_a_phantom_neither_reads_nor_writes_the_result(grid, rows):
-    assert report(batched(grid))["two_cta_mmas"] == "yes"
+    assert is_paired(batched(grid))
     check(batched(grid), (2, rows * 128 - 8, 136, 72), sm_count=4, seed=rows)
 
 
 @pytest.mark.parametrize(("rows", "paired"), [(1, False), (3, False), (4, True), (9, True)])
 def test_static_grids(rows, paired):
     source = batched(rows=str(rows * 128))
-    assert (report(source)["two_cta_mmas"] == "yes") == paired
+    assert is_paired(source) == paired
     check(source, (2, rows * 128, 256, 200), sm_count=2)
+
+
+def test_points_of_one_mma():
+    source = batched(high="%c64", finish=f"tile.store %sum, %c[%s, %i, %j] : {ACC} -> {RESULT}")
+    assert is_paired(source)
+    for sm_count in (2, 6):
+        a, b, c, _ = run(source, (3, 600, 136, 64), sm_count=sm_count)
+        np.testing.assert_array_equal(c + 1, a @ b)
 
 
 def test_launches_without_pairs_still_multicast():
@@ -165,7 +183,7 @@ def test_launches_without_pairs_still_multicast():
 @pytest.mark.parametrize("rows", [0, 1, 380, 512])
 def test_a_grid_from_memory(rows):
     source = batched(rows="%loaded")
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     for sm_count in (1, 5):
         a, b, c, _ = run(source, (2, 512, 136, 136), [rows], sm_count=sm_count)
         a[:, -(-rows // 128) * 128 :] = 0
@@ -178,11 +196,23 @@ BY_ROW = {"high": "%end", "prepare": "%end = arith.addi %i, %c64 : index"}
 
 def test_uneven_points_pair_along_another_dimension():
     source = batched(**BY_BATCH)
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     lengths = np.array([320, 0, 64, 0, 192])
     for seed in range(3):
         a, b, c, _ = run(source, (5, 264, 72, 320), lengths, sm_count=2 + 2 * seed, seed=seed)
         np.testing.assert_array_equal(c, a * (np.arange(320) < lengths[:, None, None]) @ b)
+
+
+@pytest.mark.parametrize("size", [(2, 264, 264, 264), (11, 8, 20 * 128, 8)], ids=["one", "groups"])
+def test_pairs_go_from_the_long_end(size):
+    ends = """%far = arith.addi %j, %c64 : index
+              %end = arith.minsi %far, %k : index"""
+    source = batched(high="%end", prepare=ends)
+    assert is_paired(source)
+    assert report(source)["tile_order"] == "longest first, down dimension 2"
+    a, b, c, _ = run(source, size, sm_count=4, check_races=size[0] == 2)
+    p, j = np.indices(b.shape[1:])
+    np.testing.assert_array_equal(c, a @ (b * (p // 64 * 64 <= j // 128 * 128)))
 
 
 @pytest.mark.parametrize("k", [392, 387], ids=["fast", "general"])
@@ -227,7 +257,7 @@ def test_atomics_and_scatters_count_each_point_once():
                  tile.atomic add %ones, %extra[%places]
                      : tensor<4xindex>, memref<?xindex>[tensor<4xi32>]"""
     source = batched(finish=finish).replace("xindex", "xi64")
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     a, b, c, counts = run(source, (2, 264, 136, 72), [0] * 4, sm_count=4)
     np.testing.assert_array_equal(c, a @ b)
     assert counts.tolist() == [2 * 3 * 2] * 4
@@ -243,7 +273,7 @@ def test_a_branch_on_an_atomic_is_left_out_by_phantoms():
                    tile.atomic add %one, %extra[%c1] : i64, memref<?xi64>[index]
                  }}"""
     source = batched(finish=finish).replace("xindex", "xi64")
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     a, b, c, counts = run(source, (1, 264, 136, 72), [0, 0], sm_count=4)
     np.testing.assert_array_equal(c, a @ b)
     assert counts.tolist() == [6, 1]
@@ -255,7 +285,7 @@ def test_the_epilogue_may_differ_within_a_pair():
                  %is_odd = arith.cmpi ne, %phase, %c0 : index
                  scf.if %is_odd {{ {ACCUMULATE} }}"""
     source = batched(finish=finish)
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     a, b, c, _ = run(source, (2, 640, 136, 136), sm_count=2)
     np.testing.assert_array_equal(c, a @ b * (np.arange(640) // 128 % 2)[:, None])
 
@@ -263,7 +293,7 @@ def test_the_epilogue_may_differ_within_a_pair():
 @pytest.mark.parametrize("seed", range(2))
 def test_a_computed_left_operand(seed):
     source = batched(operands=f"%left = arith.negf %x : {LEFT}")
-    assert report(source)["two_cta_mmas"] == "yes"
+    assert is_paired(source)
     a, b, c, _ = run(source, (2, 264, 136, 456), sm_count=2, seed=seed)
     np.testing.assert_array_equal(c, -a @ b)
 
@@ -286,7 +316,7 @@ PADDED = "%seven = arith.constant 7.0 : f16"
     ("source", "reason"),
     [
         (batched(operands=f"%right = arith.negf %y : {RIGHT}"), "is not loaded directly"),
-        (batched(**BY_ROW), "differ in length"),
+        (batched(**BY_ROW), "no dimension of the grid"),
         (batched().replace("%b[%s, %p, %j]", "%b[%i, %s, %j]"), "different right operands"),
         (batched(prepare=PADDED).replace("%i, %p]", "%i, %p] pad %seven"), "threads copy"),
         (batched(prepare=PRINT), "cannot be repeated"),
@@ -295,14 +325,63 @@ PADDED = "%seven = arith.constant 7.0 : f16"
     ids=["computed", "uneven", "different", "padded", "print", "counter"],
 )
 def test_the_report_says_why_not(source, reason):
-    assert reason in report(source)["two_cta_mmas"]
+    assert reason in report(source)["pairs"]
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_attention_without_a_mask(examples, seed):
     module = compiled(examples / "attention.mlir", BLACKWELL)
-    assert module.report["kernels"][0]["two_cta_mmas"] == "yes"
+    assert is_paired(examples / "attention.mlir")
     rng = np.random.default_rng(seed)
     q = attending.normal(rng, (1, 2, 300, 128))
     k, v = (attending.normal(rng, (1, 1, 400 + 128 * seed, 128)) for _ in range(2))
     attending.forward(module["attention"], q, k, v, 0.1, causal=False, sm_count=2, seed=seed)
+
+
+def test_split_k(examples):
+    source = examples / "gemm_split_k.mlir"
+    assert is_paired(source)
+    rng = np.random.default_rng(0)
+    a, b = (small_integers(rng, shape, ml_dtypes.bfloat16) for shape in [(264, 328), (328, 136)])
+    for splits in (1, 4):
+        c = Guarded((264, 136), ml_dtypes.bfloat16)
+        build(source, BLACKWELL).emulate(a, b, c.array, splits, sm_count=4, seed=splits)
+        np.testing.assert_array_equal(c.result(), rounded(wide(a) @ wide(b), ml_dtypes.bfloat16))
+
+
+@pytest.fixture(scope="module")
+def roles(examples, run_tool):
+    """The GEMM example's `pipe` level."""
+    options = ["--target", BLACKWELL, "--emit", "pipe"]
+    return run_tool("gpuc", "compile", examples / "gemm.mlir", *options).stdout
+
+
+def test_the_pipe_level_is_a_source(roles):
+    assert "tcgen05.mma.cta_group::2" in gpuc.compile(roles, target=BLACKWELL).ptx
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"load" threads 1 ', '"load" threads 32 ', "from a role of one thread"),
+        ("pipe.paired,", "", "layouts that the tensor cores cannot take"),
+    ],
+    ids=["wide loader", "not paired"],
+)
+def test_wrong_roles_are_refused(roles, old, new, message):
+    assert old in roles
+    with pytest.raises(gpuc.CompileError, match=message):
+        gpuc.compile(roles.replace(old, new), target=BLACKWELL)
+
+
+def test_hopper_cannot_cancel_clusters(run_tool, tmp_path):
+    (tmp_path / "f.mlir").write_text(batched(**BY_ROW))
+    drawing = run_tool("gpuc", "compile", tmp_path / "f.mlir", "--emit", "pipe").stdout
+    claim = r"(pipe.acquire (%\w+)\s+)pipe.claim \S+ to (\S+)"
+    with pytest.raises(gpuc.CompileError, match="needs a machine that can cancel clusters"):
+        gpuc.compile(re.sub(claim, r"\1pipe.cancel \3 signals \2", drawing), target="sm_90a")
+
+
+def test_the_pin_takes_a_boolean():
+    with pytest.raises(gpuc.CompileError, match="takes true or false"):
+        gpuc.compile(unpaired(batched()).replace("false", "2"), target=BLACKWELL)

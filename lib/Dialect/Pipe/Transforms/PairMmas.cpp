@@ -177,9 +177,10 @@ struct PairMmas : pipe::impl::PairMmasBase<PairMmas> {
       if (!found)
         continue;
       StringRef obstacle = found.empty() ? pairMmas(launch) : found.getValue();
-      addToReport(
-          launch, "two_cta_mmas",
-          b.getStringAttr(obstacle.empty() ? "yes" : "no: " + obstacle.str()));
+      addToReport(launch, "pairs",
+                  b.getStringAttr(obstacle.empty()
+                                      ? "two CTAs share each MMA"
+                                      : "none: " + obstacle.str()));
     }
   }
 };

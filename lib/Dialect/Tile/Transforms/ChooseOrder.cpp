@@ -208,6 +208,11 @@ PointOrder gpuc::tile::chooseOrder(Operation *grid, ValueRange coordinates,
       pairsMmas(machine) ? findPairableDims(grid, extents, dependences) : 0;
   PointOrder order =
       findNeighbours(grid, coordinates.size(), pairable, dependences);
+  unsigned fastest = order.dim;
   balance(order, grid, coordinates, dependences);
+  if (order.kind == PointOrder::Kind::Along ||
+      order.kind == PointOrder::Kind::Banded ||
+      (pairable & Dependences::getBit(fastest) && fastest != order.dim))
+    order.paired = fastest;
   return order;
 }

@@ -23,6 +23,10 @@ struct PointOrder {
   Kind kind = Kind::Along;
   unsigned dim = 0, across = 0;
   int64_t bandHeight = 0;
+  /// The dimension that changes fastest of all, and alone between points 2n and
+  /// 2n + 1 if its extent is even. The orders by length have one only to share
+  /// MMAs.
+  std::optional<unsigned> paired;
   /// Whether some points take longer than others.
   bool isUneven = false;
 };

@@ -53,6 +53,8 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
   for (unsigned dim : llvm::seq<unsigned>(grid.size()))
     if (dim != order.dim && (order.kind != Kind::Banded || dim != order.across))
       rest.push_back(dim);
+  if (auto *paired = llvm::find(rest, order.paired); paired != rest.end())
+    std::rotate(paired, paired + 1, rest.end());
   auto extents =
       llvm::map_to_vector(rest, [&](unsigned dim) { return grid[dim]; });
 
@@ -74,10 +76,15 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
   } else {
     // Counting backwards puts the one short group first, where it does no harm.
     Value rows = multiply(b, one, extents);
-    Value height = arith::AddIOp::create(
-        b,
-        arith::DivUIOp::create(b, getConstant(b, point, groupPoints), extent),
-        one);
+    // A group must not part a pair.
+    int64_t unit = order.paired ? 2 : 1;
+    Value height = b.createOrFold<arith::MulIOp>(
+        arith::AddIOp::create(
+            b,
+            arith::DivUIOp::create(b, getConstant(b, point, groupPoints / unit),
+                                   extent),
+            one),
+        getConstant(b, point, unit));
     std::tie(point, along) =
         locateInBands(b, mirror(point, arith::MulIOp::create(b, rows, extent)),
                       rows, extent, height);
@@ -91,16 +98,18 @@ static SmallVector<Value> locate(ImplicitLocOpBuilder &b, Value point,
   return coordinates;
 }
 
-/// `extent` and `coordinates` are results of ops that do nothing else.
-static void markPairs(const PointOrder &order, Value extent,
+/// The paired extent and the coordinates are results of ops that do nothing
+/// else.
+static void markPairs(const PointOrder &order, ArrayRef<Value> grid,
                       ArrayRef<Value> coordinates) {
-  if (order.kind != Kind::Along && order.kind != Kind::Banded)
+  if (!order.paired)
     return;
+  Value extent = grid[*order.paired];
   auto unit = UnitAttr::get(extent.getContext());
   extent.getDefiningOp()->setAttr(kPairedExtentAttr, unit);
   for (auto [dim, coordinate] : llvm::enumerate(coordinates))
     coordinate.getDefiningOp()->setAttr(
-        dim == order.dim ? kPairedCoordinateAttr : kSameInPairAttr, unit);
+        dim == order.paired ? kPairedCoordinateAttr : kSameInPairAttr, unit);
 }
 
 static void orderOnHost(LaunchOp launch, const PointOrder &order) {
@@ -124,7 +133,7 @@ static void orderOnHost(LaunchOp launch, const PointOrder &order) {
     coordinate = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
     argument.replaceAllUsesWith(coordinate);
   }
-  markPairs(order, grid[order.dim], coordinates);
+  markPairs(order, grid, coordinates);
   launch.getBody()->eraseArguments(1, old.size());
   launch.getGridMutable().assign(points);
 }
@@ -134,7 +143,8 @@ static void orderOnDevice(scf::ForallOp old, const PointOrder &order) {
   SmallVector<Value> grid = old.getUpperBound(b);
   Value zero = arith::ConstantIndexOp::create(b, 0);
   // The maxima change nothing, and tell later passes so.
-  grid[order.dim] = arith::MaxSIOp::create(b, grid[order.dim], zero);
+  if (order.paired)
+    grid[*order.paired] = arith::MaxSIOp::create(b, grid[*order.paired], zero);
   auto forall = scf::ForallOp::create(
       b, OpFoldResult(multiply(b, getConstant(b, zero, 1), grid)), ValueRange(),
       std::nullopt);
@@ -146,7 +156,7 @@ static void orderOnDevice(scf::ForallOp old, const PointOrder &order) {
     coordinate = arith::MaxSIOp::create(b, coordinate, zero);
     index.replaceAllUsesWith(coordinate);
   }
-  markPairs(order, grid[order.dim], coordinates);
+  markPairs(order, grid, coordinates);
   old.getTerminator().erase();
   forall.getBody()->getOperations().splice(b.getInsertionPoint(),
                                            old.getBody()->getOperations());

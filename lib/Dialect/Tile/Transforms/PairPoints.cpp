@@ -15,6 +15,7 @@
 #include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/Machine.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -104,6 +105,9 @@ static bool isOnlyRightOperand(Value tile, Type type) {
 StringRef Pairing::checkMma(MmaOp mma, const PairDifferences &differences) {
   if (!differences.runsAlike(mma))
     return "neighbouring points take different paths";
+  // A pair would keep such an accumulator in other lanes.
+  if (getLayout(mma.getA().getType())->size(Input::dim(0)) == shortRows)
+    return "an MMA has only 64 rows";
   RankedTensorType type = mma.getB().getType();
   Value source = mma.getB();
   while (auto transpose = source.getDefiningOp<TransposeOp>())
@@ -116,8 +120,7 @@ StringRef Pairing::checkMma(MmaOp mma, const PairDifferences &differences) {
   if (!isOnlyRightOperand(source, type))
     return "the right operand of an MMA is needed whole elsewhere";
   if (!halveColumns(type))
-    return "the tensor cores cannot take a right operand of that width in "
-           "halves";
+    return "a right operand is too wide or too narrow to be halved";
   return {};
 }
 
@@ -155,8 +158,8 @@ StringRef Pairing::findObstacle() {
   if (launch.getFallback())
     return "the general variant has none";
   if (!points || !extent || !coordinate)
-    return "neighbouring points differ in length, or in more than one "
-           "coordinate";
+    return "no dimension of the grid keeps both the trip counts and the right "
+           "operands";
   if (staticExtent && !suitsPairs(*staticExtent))
     return "the grid is odd and small";
   if (launch->hasAttr(kUnevenAttr) && !isa<CastOpInterface>(extent))
