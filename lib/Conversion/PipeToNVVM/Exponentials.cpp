@@ -89,36 +89,29 @@ Scalars lowering::emitExponentials(Emitter &b, Operation *op,
                                    ValueRange exponents,
                                    const Machine &machine) {
 
-  Scalars values = exponents;
-  auto apply = [&](ArrayRef<int64_t> registers,
-                   function_ref<Value(Value)> function) {
-    while (!registers.empty()) {
-      ArrayRef<int64_t> group = registers.take_front(machine.packedF32 ? 2 : 1);
-      registers = registers.drop_front(group.size());
-      Scalars own =
-          llvm::map_to_vector(group, [&](int64_t reg) { return values[reg]; });
-      own = b.unpack(function(join(b, own)));
-      for (auto [reg, value] : llvm::zip_equal(group, own))
-        values[reg] = value;
-    }
-  };
-
-  auto all = llvm::to_vector(llvm::seq(std::ssize(values)));
-  if (isa<math::ExpOp>(op))
-    apply(all, [&](Value x) -> Value {
-      return arith::MulFOp::create(
-          b, x, getConstant(b, x.getType(), std::numbers::log2e_v<float>));
-    });
   auto polynomial = tile::Polynomial::get(op);
   SmallVector<int64_t> selected =
       polynomial.selectRegisters(*tile::getLayout(op->getResult(0).getType()));
-  apply(selected, [&](Value x) {
-    return emitPolynomial(
-        b, x, polynomial.degree == 3 ? ArrayRef(cubic) : ArrayRef(quartic));
-  });
-  for (int64_t reg : all)
-    if (!llvm::binary_search(selected, reg))
-      values[reg] =
-          math::Exp2Op::create(b, values[reg], arith::FastMathFlags::afn);
-  return values;
+  auto isSelected = [&](int64_t reg) {
+    return llvm::binary_search(selected, reg);
+  };
+
+  Scalars powers;
+  for (int64_t reg = 0, width = 0; reg < std::ssize(exponents); reg += width) {
+    bool isPair = machine.packedF32 && reg + 1 < std::ssize(exponents) &&
+                  isSelected(reg) == isSelected(reg + 1);
+    width = isPair ? 2 : 1;
+    Value x = join(b, exponents.slice(reg, width));
+    if (isa<math::ExpOp>(op))
+      x = arith::MulFOp::create(
+          b, x, getConstant(b, x.getType(), std::numbers::log2e_v<float>));
+    if (isSelected(reg)) {
+      powers.append(b.unpack(emitPolynomial(
+          b, x, polynomial.degree == 3 ? ArrayRef(cubic) : ArrayRef(quartic))));
+      continue;
+    }
+    for (Value own : b.unpack(x))
+      powers.push_back(math::Exp2Op::create(b, own, arith::FastMathFlags::afn));
+  }
+  return powers;
 }

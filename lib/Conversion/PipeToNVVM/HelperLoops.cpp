@@ -34,15 +34,22 @@ static bool holdsAny(Operation *root, Test test) {
 }
 
 /// What is hoisted out of a loop around several loops of MMAs would be live in
-/// all of them, though only one may need it.
+/// all of them, though only one may need it. A loop that reads an accumulator
+/// into most of the registers has no room even for its own invariants.
 static void keepLoopsApart(pipe::RoleOp role) {
+  auto fillsRegisters = [&](Operation *op) {
+    auto read = dyn_cast<pipe::ReadOp>(op);
+    return read && read.getRing().getType().isInTensorMemory() &&
+           3 * tile::countRegisters(read.getType()) > 2 * role.getRegisters();
+  };
   DenseMap<Operation *, unsigned> innerLoops;
   role.walk([&](LoopLikeOpInterface loop) {
     unsigned count = innerLoops.lookup(loop);
-    if (count > 1)
+    if (count > 1 || holdsAny(loop, fillsRegisters))
       lowering::keepLean(loop, /*mayHoist=*/false);
     if (count == 0 && holdsAny(loop, llvm::IsaPred<pipe::MmaOp>))
       count = 1;
+
     innerLoops[loop->getParentOfType<LoopLikeOpInterface>()] += count;
   });
 }

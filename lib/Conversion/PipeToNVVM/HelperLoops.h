@@ -17,7 +17,7 @@ namespace gpuc::lowering {
 void keepLean(mlir::Operation *loop, bool mayHoist);
 
 /// Does so for such roles, of whose loops only the innermost may hoist, and in
-/// other roles for the loops around several loops of MMAs.
+/// other roles for the loops around several loops of MMAs or a large read.
 void keepHelperLoopsLean(tile::LaunchOp launch);
 
 } // namespace gpuc::lowering

@@ -13,6 +13,8 @@ using pipe::Stream;
 static constexpr unsigned leastScalarRegisters = 24;
 /// Tiles that leave less of their budget than this barely fit.
 static constexpr unsigned comfortRegisters = 16;
+/// What a role with many fetches can put to use.
+static constexpr unsigned manyCopiesRegisters = 88;
 
 static unsigned getRole(Stream stream) {
   return getStreamRole(llvm::to_underlying(stream));
@@ -82,6 +84,9 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
       copiesByThreads<pipe::FlushOp>(launch)) {
     RegisterBudget roomy = splitRegisters(machine, groups, copyRegisters),
                    tight = splitRegisters(machine, groups, tightCopyRegisters);
+    RegisterBudget ample = splitRegisters(machine, groups, manyCopiesRegisters);
+    if (fetchesMuch(launch) && needed + comfortRegisters <= ample.tiles)
+      return ample;
     if (needed <= roomy.tiles ||
         (fetchesMuch(launch) && needed + leastScalarRegisters <= roomy.compute))
       return roomy;
