@@ -4,24 +4,24 @@
 // The scales of 128 rows and 256 columns. They lie as cuBLAS and CUTLASS have them, which is how the
 // tensor cores read them: 128 rows of 4 scales make a block of 512 bytes, where scale s of row r
 // is at 16 * (r % 32) + 4 * (r / 32) + s.
-func.func private @load_scales(%scales: memref<?x?x512xf8E4M3FN>, %row: index, %step: index)
+func.func private @load_scales(%scales: memref<?x?x2x256xf8E4M3FN>, %row: index, %step: index)
     -> tensor<128x16xf8E4M3FN> {
   %c4 = arith.constant 4 : index
   %c0 = arith.constant 0 : index
   %c128 = arith.constant 128 : index
   %down = arith.divui %row, %c128 : index
   %across = arith.muli %step, %c4 : index
-  %blocks = tile.load %scales[%down, %across, %c0]
-      : memref<?x?x512xf8E4M3FN> -> tensor<4x512xf8E4M3FN>
-  %digits = tile.reshape %blocks : tensor<4x512xf8E4M3FN> -> tensor<4x32x4x4xf8E4M3FN>
+  %blocks = tile.load %scales[%down, %across, %c0, %c0]
+      : memref<?x?x2x256xf8E4M3FN> -> tensor<4x2x256xf8E4M3FN>
+  %digits = tile.reshape %blocks : tensor<4x2x256xf8E4M3FN> -> tensor<4x32x4x4xf8E4M3FN>
   %ordered = tile.transpose %digits [2, 1, 0, 3]
       : tensor<4x32x4x4xf8E4M3FN> -> tensor<4x32x4x4xf8E4M3FN>
   %rows = tile.reshape %ordered : tensor<4x32x4x4xf8E4M3FN> -> tensor<128x16xf8E4M3FN>
   return %rows : tensor<128x16xf8E4M3FN>
 }
 
-func.func @gemm_nvfp4(%a: memref<?x?xi8>, %a_scales: memref<?x?x512xf8E4M3FN>,
-                      %b: memref<?x?xi8>, %b_scales: memref<?x?x512xf8E4M3FN>,
+func.func @gemm_nvfp4(%a: memref<?x?xi8>, %a_scales: memref<?x?x2x256xf8E4M3FN>,
+                      %b: memref<?x?xi8>, %b_scales: memref<?x?x2x256xf8E4M3FN>,
                       %c: memref<?x?xbf16>, %scale: f32) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -39,9 +39,9 @@ func.func @gemm_nvfp4(%a: memref<?x?xi8>, %a_scales: memref<?x?x512xf8E4M3FN>,
       %w = tile.bitcast %w_bytes : tensor<128x128xi8> -> tensor<128x256xf4E2M1FN>
       %y = tile.transpose %w [1, 0] : tensor<128x256xf4E2M1FN> -> tensor<256x128xf4E2M1FN>
       %sx = func.call @load_scales(%a_scales, %i, %step)
-          : (memref<?x?x512xf8E4M3FN>, index, index) -> tensor<128x16xf8E4M3FN>
+          : (memref<?x?x2x256xf8E4M3FN>, index, index) -> tensor<128x16xf8E4M3FN>
       %sw = func.call @load_scales(%b_scales, %j, %step)
-          : (memref<?x?x512xf8E4M3FN>, index, index) -> tensor<128x16xf8E4M3FN>
+          : (memref<?x?x2x256xf8E4M3FN>, index, index) -> tensor<128x16xf8E4M3FN>
       %sy = tile.transpose %sw [1, 0] : tensor<128x16xf8E4M3FN> -> tensor<16x128xf8E4M3FN>
       %next = tile.mma %x scales %sx, %y scales %sy, %acc
           : tensor<128x256xf4E2M1FN> scales tensor<128x16xf8E4M3FN>,

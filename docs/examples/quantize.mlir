@@ -4,7 +4,7 @@
 // A scale is the least power of two under which its block does not saturate. Dividing by 256 and
 // rounding `downward` would give the rule of the OCP specification.
 func.func @quantize_mxfp8(%x: memref<?x?xbf16>, %out: memref<?x?xf8E4M3FN>,
-                          %scales: memref<?x?x512xf8E8M0FNU>) {
+                          %scales: memref<?x?x2x256xf8E8M0FNU>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c128 = arith.constant 128 : index
@@ -31,18 +31,18 @@ func.func @quantize_mxfp8(%x: memref<?x?xbf16>, %out: memref<?x?xf8E4M3FN>,
     %digits = tile.reshape %s : tensor<128x4xf8E8M0FNU> -> tensor<4x32x1x4xf8E8M0FNU>
     %ordered = tile.transpose %digits [2, 1, 0, 3]
         : tensor<4x32x1x4xf8E8M0FNU> -> tensor<1x32x4x4xf8E8M0FNU>
-    %packed = tile.reshape %ordered : tensor<1x32x4x4xf8E8M0FNU> -> tensor<1x512xf8E8M0FNU>
+    %packed = tile.reshape %ordered : tensor<1x32x4x4xf8E8M0FNU> -> tensor<1x2x256xf8E8M0FNU>
     %down = arith.divui %i, %c128 : index
     %across = arith.divui %j, %c128 : index
-    tile.store %packed, %scales[%down, %across, %c0]
-        : tensor<1x512xf8E8M0FNU> -> memref<?x?x512xf8E8M0FNU>
+    tile.store %packed, %scales[%down, %across, %c0, %c0]
+        : tensor<1x2x256xf8E8M0FNU> -> memref<?x?x2x256xf8E8M0FNU>
   }
   return
 }
 
 // `scale` is that of the whole matrix, usually its largest magnitude over 6 * 448.
 func.func @quantize_nvfp4(%x: memref<?x?xbf16>, %out: memref<?x?xi8>,
-                          %scales: memref<?x?x512xf8E4M3FN>, %scale: f32) {
+                          %scales: memref<?x?x2x256xf8E4M3FN>, %scale: f32) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c2 = arith.constant 2 : index
@@ -79,11 +79,11 @@ func.func @quantize_nvfp4(%x: memref<?x?xbf16>, %out: memref<?x?xi8>,
     %digits = tile.reshape %s : tensor<128x8xf8E4M3FN> -> tensor<4x32x2x4xf8E4M3FN>
     %ordered = tile.transpose %digits [2, 1, 0, 3]
         : tensor<4x32x2x4xf8E4M3FN> -> tensor<2x32x4x4xf8E4M3FN>
-    %packed = tile.reshape %ordered : tensor<2x32x4x4xf8E4M3FN> -> tensor<2x512xf8E4M3FN>
+    %packed = tile.reshape %ordered : tensor<2x32x4x4xf8E4M3FN> -> tensor<2x2x256xf8E4M3FN>
     %down = arith.divui %i, %c128 : index
     %across = arith.divui %j, %c64 : index
-    tile.store %packed, %scales[%down, %across, %c0]
-        : tensor<2x512xf8E4M3FN> -> memref<?x?x512xf8E4M3FN>
+    tile.store %packed, %scales[%down, %across, %c0, %c0]
+        : tensor<2x2x256xf8E4M3FN> -> memref<?x?x2x256xf8E4M3FN>
   }
   return
 }

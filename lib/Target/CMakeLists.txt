@@ -1,4 +1,5 @@
 gpuc_add_library(GpucTarget
+  BlockScales.cpp
   Collectives.cpp
   Descriptors.cpp
   Machine.cpp

@@ -57,6 +57,8 @@ class Element:
             unit = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -5) - 4)
             codes = np.searchsorted(_E4M3_VALUES[:126], np.round(np.abs(values) / unit) * unit)
             return np.array(codes + 128 * np.signbit(values), np.uint8)
+        if self.mlir == "f8E8M0FNU":
+            return np.array((values.view(np.uint32) + (1 << 22)) >> 23, np.uint8)
         return values.astype(self.name).view(np.uint8)
 
     def decode(self, data: Bytes) -> Values:
@@ -66,6 +68,8 @@ class Element:
             )
         if self.mlir == "f8E4M3FN":
             return _E4M3_VALUES[data]
+        if self.mlir == "f8E8M0FNU":
+            return np.where(data == POISON, np.nan, np.exp2(data - 127.0))
         return data.view(self.name).astype(np.float64)
 
     def draw(self, count: int, rng: np.random.Generator) -> Bytes:
@@ -82,6 +86,7 @@ BF16 = Element("bf16", "bfloat16", 2.0**-8)
 F16 = Element("f16", "float16", 2.0**-11)
 F32 = Element("f32", "float32", 2.0**-24, size=4)
 E4M3 = Element("f8E4M3FN", "float8_e4m3fn", 2.0**-4, size=1)
+E8M0 = Element("f8E8M0FNU", "float8_e8m0fnu", 0.5, size=1)
 I8 = Element("i8", "int8", 0.0, size=1)
 I32 = Element("i32", "int32", 0.0, size=4)
 

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from . import streaming
+from . import llama, streaming
 from .attention import Attention, AttentionBackward, VarlenAttention
 from .gemm import Gemm
+from .gemm_scaled import MXFP4, MXFP8, NVFP4
 from .gemm_variants import Fp8Gemm, Int8Gemm, SplitKGemm
 from .kernel import BLACKWELL, HOPPER, Case, Kernel, Row, Shape
 from .operands import BF16, F16
@@ -47,6 +48,10 @@ _ATTENTION = [_timed(Attention(128, c), _heads(n)) for n in (4096, 8192, 16384) 
 _VARLEN = [_timed(VarlenAttention(128, causal), _heads(4096)) for causal in _MASKS]
 _BACKWARD = [_timed(AttentionBackward(128, causal), _heads(4096)) for causal in _MASKS]
 _STREAMING = [_timed(kernel, kernel.timed_shape) for kernel in streaming.KERNELS]
+_SCALED = [_timed(kernel, (n, n, n)) for kernel in (MXFP8, MXFP4, NVFP4) for n in (4096, 8192)]
+
+# torch.compile takes its time.
+_LLAMA = Row(llama.LLAMA3_8B, llama.LLAMA3_8B.cases(), timed=True, limit_s=300)
 
 _ON_BOTH = [
     Target("GEMM against cuBLAS", _LARGE_GEMMS, ["cuBLAS"], worst=0.95, mean=1.0),
@@ -61,10 +66,16 @@ _ON_BOTH = [
     ),
 ]
 # For an H100, and for a B200.
-TARGETS = {HOPPER: _ON_BOTH, BLACKWELL: _ON_BOTH}
+TARGETS = {
+    HOPPER: _ON_BOTH,
+    BLACKWELL: [
+        *_ON_BOTH,
+        Target("block-scaled GEMM against cuBLAS", _SCALED, ["cuBLAS"], worst=0.95),
+    ],
+}
 
 # The rows of the targets come first, in case the budget runs out.
-BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING] + [
+BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING, *_SCALED, _LLAMA] + [
     _timed(kernel, shape)
     for kernel, shape in [
         *((Attention(w, causal), _heads(8192, w)) for w in (64, 256) for causal in _MASKS),
@@ -96,5 +107,5 @@ _GEMM_MATRIX = [
 ]
 
 BENCHMARKED: list[Kernel] = list(dict.fromkeys(row.kernel for row in BENCHMARKS))
-KERNELS: list[Kernel] = list(dict.fromkeys([*BENCHMARKED, *_GEMM_MATRIX]))
+KERNELS: list[Kernel] = list(dict.fromkeys([*BENCHMARKED, *_GEMM_MATRIX, llama.SMALL]))
 TESTS = [Row(kernel, kernel.cases()) for kernel in KERNELS]

@@ -94,8 +94,10 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
   Coordinates sizes = ring.getLayout().inputSizes();
   unsigned leading = indices.size() - sizes.size();
   dim = leading + dense;
-  elements = std::gcd(
-      sizes[dense], std::max<int64_t>(maxBytes * 8 / ring.getElementBits(), 1));
+  ArrayRef<Mode> modes = ring.getLayout().modes(Input::dim(dense));
+  elements =
+      std::gcd(modes.empty() ? 1 : modes.front().extent,
+               std::max<int64_t>(maxBytes * 8 / ring.getElementBits(), 1));
   sizes[dense] /= elements;
 
   global = array.getAddress();

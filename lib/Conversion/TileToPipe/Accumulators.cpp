@@ -12,6 +12,7 @@
 #include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Layout/Distribution.h"
+#include "gpuc/Target/BlockScales.h"
 #include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -55,6 +56,8 @@ private:
   ImplicitLocOpBuilder b;
   RankedTensorType type;
   Value initial, ring, channel;
+  /// The columns beside each accumulator that scales pass through, if any do.
+  Value staging;
   /// What each rescale multiplies by.
   DenseMap<Operation *, Value> factors;
   /// In program order.
@@ -68,7 +71,13 @@ ChainConversion::ChainConversion(const tile::Chain &chain, Transfers &transfers)
       type(cast<RankedTensorType>(chain.getResult().getType())),
       initial(chain.start->get()) {
   DenseSet<Value> accumulators;
+  int64_t scaleColumns = 0;
   chain.walk([&](const Step &step) {
+    if (auto mma = dyn_cast<tile::MmaOp>(step.op); mma && mma.isScaled())
+      scaleColumns = std::max(
+          scaleColumns,
+          countScaleColumns(*tile::getLayout(mma.getAScales().getType())) +
+              countScaleColumns(*tile::getLayout(mma.getBScales().getType())));
     if (isa<tile::MmaOp>(step.op))
       b.setLoc(step.op->getLoc());
     if (Operation *rescale = step.rescale)
@@ -83,7 +92,15 @@ ChainConversion::ChainConversion(const tile::Chain &chain, Transfers &transfers)
   ring = transfers.declareRing(
       b.getLoc(), b.getType<pipe::RingType>(tile::withLayout(
                       type, tensorMemoryLayout(rows.span(0), rows.span(1)))));
-  channel = transfers.declareChannel(b.getLoc(), b.getInsertionBlock(), ring);
+  SmallVector<Value, 2> rings = {ring};
+  if (scaleColumns > 0)
+    rings.push_back(
+        staging = transfers.declareRing(
+            b.getLoc(), b.getType<pipe::RingType>(tile::withLayout(
+                            RankedTensorType::get({tensorLanes, scaleColumns},
+                                                  b.getI32Type()),
+                            tensorMemoryLayout(tensorLanes, scaleColumns)))));
+  channel = transfers.declareChannel(b.getLoc(), b.getInsertionBlock(), rings);
 }
 
 /// Returns the issuer's slot.
@@ -145,10 +162,18 @@ Value ChainConversion::convert(const Step &step, Value slot, Value isSet) {
   b.setInsertionPoint(mma);
   Transfers::Buffer left = transfers.getBuffer(mma.getA()),
                     right = transfers.getBuffer(mma.getB());
-  inIssuer(pipe::AccumulateOp::create(b, mma.getLoc(), left.ring, left.slot,
-                                      right.ring, right.slot, ring, slot, isSet,
-                                      ValueRange(), ValueRange(),
-                                      mma.getAUnsigned(), mma.getBUnsigned()));
+  SmallVector<Value, 3> scales, slots;
+  if (mma.isScaled()) {
+    for (auto [held, at] : {transfers.getBuffer(mma.getAScales()),
+                            transfers.getBuffer(mma.getBScales()),
+                            Transfers::Buffer{staging, slot}}) {
+      scales.push_back(held);
+      slots.push_back(at);
+    }
+  }
+  inIssuer(pipe::AccumulateOp::create(
+      b, mma.getLoc(), left.ring, left.slot, right.ring, right.slot, ring, slot,
+      isSet, scales, slots, mma.getAUnsigned(), mma.getBUnsigned()));
   replaced.push_back(mma);
   return getBool(true);
 }

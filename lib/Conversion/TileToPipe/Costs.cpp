@@ -54,7 +54,7 @@ int64_t gpuc::countTensorCycles(Operation *op, const Machine &machine) {
   if (auto mma = dyn_cast<pipe::AccumulateOp>(op)) {
     Coordinates sum = mma.getAcc().getType().getLayout().inputSizes();
     pipe::RingType right = mma.getB().getType();
-    return machine.countMmaCycles(sum[0], sum[1],
+    return machine.countMmaCycles(std::max(sum[0], tensorLanes), sum[1],
                                   right.getLayout().size(Input::dim(0)),
                                   right.getElementBits());
   }
@@ -158,11 +158,14 @@ void Estimator::addMma(pipe::AccumulateOp mma) {
   constexpr int64_t widest = 256, stepBits = 256;
   pipe::RingType left = mma.getA().getType(), right = mma.getB().getType();
   Coordinates sum = mma.getAcc().getType().getLayout().inputSizes();
-  int64_t rowBlocks = sum[0] / tensorLanes,
+  int64_t rowBlocks = llvm::divideCeil(sum[0], tensorLanes),
           columnBlocks = llvm::divideCeil(sum[1], widest);
   int64_t bytes =
       rowBlocks * right.getSlotBytes() +
       (left.isInTensorMemory() ? 0 : columnBlocks * left.getSlotBytes());
+  for (Type type : mma.getScales().getTypes())
+    if (auto scales = cast<pipe::RingType>(type); !scales.isInTensorMemory())
+      bytes += scales.getSlotBytes();
   total.tensor += std::max(countTensorCycles(mma, machine),
                            share(bytes, machine.sharedBytesPerCycle));
   total.issue += machine.mmaIssue.value * rowBlocks * columnBlocks *

@@ -38,6 +38,7 @@ gpuc_add_mlir_library(GpucTile
   Transforms/OutlineLaunches.cpp
   Transforms/PairPoints.cpp
   Transforms/Parts.cpp
+  Transforms/PlaceScales.cpp
   Transforms/PrefetchLoads.cpp
   Transforms/PromoteSums.cpp
   Transforms/RegisterLayouts.cpp

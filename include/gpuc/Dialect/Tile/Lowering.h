@@ -17,8 +17,10 @@ void recordFallback(mlir::Operation *op, const llvm::Twine &reason);
 /// Whether wgmma takes tiles of these element types and ranks.
 bool areTensorCoreTypes(mlir::ShapedType a, mlir::ShapedType b,
                         mlir::ShapedType acc);
+/// An MMA keeps its scales only if they do.
 inline bool suitsTensorCores(MmaOp mma) {
-  return areTensorCoreTypes(mma.getA().getType(), mma.getB().getType(),
+  return mma.isScaled() ||
+         areTensorCoreTypes(mma.getA().getType(), mma.getB().getType(),
                             mma.getType());
 }
 

@@ -186,6 +186,15 @@ LogicalResult AccumulateOp::verify() {
       !getAcc().getType().isInTensorMemory())
     return emitOpError(
         "needs `b` in shared memory, and its accumulator in tensor memory");
+  if (!getScales().empty() &&
+      !llvm::equal(
+          llvm::map_range(getScales().getTypes(),
+                          [](Type ring) {
+                            return cast<RingType>(ring).isInTensorMemory();
+                          }),
+          ArrayRef{false, false, true}))
+    return emitOpError("needs the scales of both operands in shared memory, "
+                       "and then room for them in tensor memory");
   if (getScales().empty() &&
       !tile::areTensorCoreTypes(getA().getType().getTile(),
                                 getB().getType().getTile(),

@@ -45,7 +45,8 @@ bool tile::areTensorCoreTypes(ShapedType a, ShapedType b, ShapedType acc) {
 }
 
 bool tile::isNativeFp8(MmaOp mma) {
-  return suitsTensorCores(mma) && isFp8(getElementTypeOrSelf(mma.getA()));
+  return suitsTensorCores(mma) && !mma.isScaled() &&
+         isFp8(getElementTypeOrSelf(mma.getA()));
 }
 
 bool tile::hasWarpMmaTypes(MmaOp mma) {
@@ -60,7 +61,8 @@ bool tile::isWorthWgmma(LaunchOp launch) {
   return launch
       .walk([&](MmaOp mma) {
         return suitsTensorCores(mma) &&
-                       mma.getType().getDimSize(0) > mostLightRows
+                       (mma.getType().getDimSize(0) > mostLightRows ||
+                        mma.isScaled())
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })

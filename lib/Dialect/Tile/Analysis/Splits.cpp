@@ -144,6 +144,9 @@ SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
       PaddedShape shape(mma, option.split, machine);
       misfits += shape.registers > option.registers &&
                  !demand.readInParts.contains(mma);
+      misfits +=
+          !isWgmma && tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32) >
+                          machine.tensorMemoryColumns * tensorColumnBytes;
       option.work += weight * static_cast<double>(shape.m * shape.n * shape.k);
     }
     int64_t excess =

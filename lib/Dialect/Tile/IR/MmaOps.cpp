@@ -75,7 +75,20 @@ static LogicalResult verifyScales(MmaOp op, StringRef name,
   return success();
 }
 
+/// Internal: bytes in shared memory stand for pairs of e2m1s.
+static bool isPacked(MmaOp op) {
+  return op.getAScales() && op.getBScales() &&
+         op->getParentOfType<LaunchOp>() &&
+         llvm::all_of(op->getOperands().take_front(2).getTypes(),
+                      [](Type type) {
+                        return isInSharedMemory(type) &&
+                               getElementTypeOrSelf(type).isInteger(8);
+                      });
+}
+
 LogicalResult MmaOp::verify() {
+  if (isPacked(*this))
+    return verifyShapes(*this);
   return success(succeeded(verifyShapes(*this)) &&
                  succeeded(verifyScales(*this, "left", getA().getType(),
                                         getAScales(), 1)) &&

@@ -1,7 +1,9 @@
 //===- AssignLayouts.cpp - Place every tile -------------------------------===//
 
+#include "Parts.h"
 #include "PrefetchLoads.h"
 #include "RegisterLayouts.h"
+#include "Scales.h"
 #include "WarpMmas.h"
 #include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
@@ -66,11 +68,18 @@ static bool mayNeedScratch(LaunchOp launch) {
 static void assignLayouts(LaunchOp launch, const Machine &machine) {
   int64_t bytes = machine.sharedBytesPerCTA - slackBytes -
                   (mayNeedScratch(launch) ? scratchBytes : 0);
+  packOperands(launch);
   MmaPlacement mmas =
       isWorthWgmma(launch) ? placeMmas(launch, machine, bytes) : MmaPlacement();
   // The 8-bit floats that wgmma has left run as 16-bit ones on mma.sync.
-  for (Value result : mmas.obstacles.keys())
-    widenOperands(result.getDefiningOp<MmaOp>());
+  for (auto [result, obstacle] : mmas.obstacles) {
+    auto mma = result.getDefiningOp<MmaOp>();
+    if (mma.isScaled()) {
+      applyScales(mma, obstacle);
+      eraseUnusedWholes(launch);
+    }
+    widenOperands(mma);
+  }
   unsigned warps = mmas.warps ? mmas.warps : chooseWarps(launch, machine);
   // Unaligned accesses coalesce best if neighbouring lanes hold neighbours.
   unsigned vectorBytes = launch.getFallback() && !mmas.warps ? 1 : chunkBytes;

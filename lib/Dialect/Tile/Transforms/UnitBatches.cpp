@@ -18,6 +18,8 @@ static Value getMatrix(Value tile) {
     matrix.setType(type);
     return matrix;
   }
+  if (auto bitcast = tile.getDefiningOp<BitcastOp>())
+    return BitcastOp::create(b, type, getMatrix(bitcast.getSource()));
   int64_t rows = whole.getRank() - 2;
   if (auto transpose = tile.getDefiningOp<TransposeOp>();
       transpose && transpose.getPermutation().take_back(2) ==
@@ -29,7 +31,7 @@ static Value getMatrix(Value tile) {
 
 /// Leaves no load that is made for nothing.
 static void eraseIfUnused(Operation *op) {
-  while (isa_and_present<LoadOp, TransposeOp, ReshapeOp>(op) &&
+  while (isa_and_present<BitcastOp, LoadOp, TransposeOp, ReshapeOp>(op) &&
          op->use_empty()) {
     Operation *source = op->getOperand(0).getDefiningOp();
     op->erase();

@@ -86,7 +86,7 @@ static void widenSum(MmaOp mma) {
 
 static void widen(MmaOp mma) {
   Type sum = mma.getType().getElementType();
-  if (!getOperandType(mma))
+  if (mma.isScaled() || !getOperandType(mma))
     return;
   if (isa<Float16Type, BFloat16Type>(sum) || sum.isInteger(16) ||
       sum.isInteger(8))
