@@ -26,5 +26,6 @@ gpuc_add_c_library(gpuc-compiler
   Compiler.cpp
   Inspect.cpp
   Interpreter.cpp
+  Portability.c
   Recovery.cpp
   LINK GpucCompiler GpucExplain gpuc-runtime)

@@ -12,7 +12,7 @@ include(AddMLIR)
 # Debian's static MLIR libraries name the shared libLLVM, which is too large to
 # ship and cannot be mixed with static components. Link the components instead.
 llvm_map_components_to_libnames(GPUC_LLVM_LIBRARIES
-  Core Support Analysis Passes Target TargetParser TransformUtils FrontendOpenMP
+  Core Support SupportLSP Analysis Passes Target TargetParser TransformUtils FrontendOpenMP
   IRReader BitReader BitWriter Linker NVPTXCodeGen NVPTXDesc NVPTXInfo)
 get_directory_property(imported_targets IMPORTED_TARGETS)
 list(FILTER imported_targets INCLUDE REGEX "^MLIR")
@@ -24,6 +24,13 @@ foreach(target IN LISTS imported_targets)
     set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
   endif()
 endforeach()
+
+# A host need not have zstd, and a bundled copy would also serve the rest of the process.
+if(TARGET zstd::libzstd_static)
+  get_target_property(libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM libraries REPLACE libzstd_shared libzstd_static)
+  set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+endif()
 
 find_path(GPUC_Z3_INCLUDE_DIR z3++.h REQUIRED)
 find_library(GPUC_Z3_LIBRARY z3 REQUIRED)

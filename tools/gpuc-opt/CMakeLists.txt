@@ -1,2 +1,3 @@
-add_executable(gpuc-opt gpuc-opt.cpp)
-target_link_libraries(gpuc-opt PRIVATE GpucCompiler MLIROptLib)
+gpuc_add_program(gpuc-opt gpucInternalOptMain
+  gpuc-opt.cpp
+  LINK GpucCompiler MLIROptLib)

@@ -1,5 +1,7 @@
 //===- gpuc-opt.cpp - Runs passes by name ---------------------------------===//
 
+#include "../Programs.h"
+
 #include "gpuc/Compiler/Pipeline.h"
 #include "gpuc/Compiler/Source.h"
 
@@ -24,7 +26,8 @@ static bool isNestedTooDeeply(const std::string &path) {
   return true;
 }
 
-int main(int argc, char **argv) {
+int gpucInternalOptMain(int argc, char **argv) {
+  gpuc::tool::withdrawSubcommands();
   mlir::DialectRegistry registry;
   gpuc::registerDialects(registry);
   gpuc::registerPasses();

@@ -1,4 +1,4 @@
-add_executable(gpuc
+gpuc_add_program(gpuc gpucInternalToolMain
   Compile.cpp
   Explain.cpp
   Files.cpp
@@ -7,7 +7,7 @@ add_executable(gpuc
   Npy.cpp
   Operands.cpp
   PtxFunction.cpp
-  Run.cpp)
-target_link_libraries(gpuc PRIVATE GpucCompiler GpucEmulation GpucExplain)
+  Run.cpp
+  LINK GpucCompiler GpucEmulation GpucExplain)
 set_source_files_properties(Main.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUC_VERSION="${PROJECT_VERSION}")

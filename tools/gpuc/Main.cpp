@@ -1,5 +1,6 @@
 //===- Main.cpp - The gpuc tool -------------------------------------------===//
 
+#include "../Programs.h"
 #include "Commands.h"
 
 #include "gpuc/Runtime/Failure.h"
@@ -32,11 +33,24 @@ static llvm::Error dispatch() {
       "name a subcommand, compile, explain or run; see --help");
 }
 
-int main(int argc, char **argv) {
+static void hideLibraryOptions() {
+  cl::HideUnrelatedOptions(llvm::ArrayRef<const cl::OptionCategory *>());
+}
+
+void gpuc::tool::withdrawSubcommands() {
+  struct Access : cl::SubCommand {
+    using SubCommand::unregisterSubCommand;
+  };
+  for (cl::SubCommand *command :
+       {&getCompileCommand(), &getExplainCommand(), &getRunCommand()})
+    (command->*&Access::unregisterSubCommand)();
+  hideLibraryOptions();
+}
+
+int gpucInternalToolMain(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   llvm::setBugReportMsg("gpuc crashed. Please report this, with the input.\n");
-  // Hide the options that LLVM's libraries register.
-  cl::HideUnrelatedOptions(llvm::ArrayRef<const cl::OptionCategory *>());
+  hideLibraryOptions();
   cl::SetVersionPrinter(
       [](llvm::raw_ostream &os) { os << "gpuc " GPUC_VERSION "\n"; });
 
