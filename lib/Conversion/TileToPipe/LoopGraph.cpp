@@ -314,23 +314,46 @@ static llvm::BitVector findReachable(const schedule::Problem &problem,
   return reached;
 }
 
-/// While a role holds a carried tile, the other cannot go on. So it takes one
-/// only when it has all else that the tile's next value needs.
-void LoopGraph::addReceiptEdges(schedule::Problem &problem) const {
-  for (auto wait : loop.getOps<pipe::WaitOp>()) {
-    if (!wait.getChannel().getDefiningOp()->hasAttr(kCarriesAttr))
-      continue;
-    auto commits = loop.getOps<pipe::CommitOp>();
-    auto commit = llvm::find_if(commits, [&](pipe::CommitOp own) {
-      return own.getChannel() == wait.getChannel();
+/// Orders the work of roles that take the trips in turn, where the model has
+/// slack and would settle for any order.
+void LoopGraph::addTurnEdges(schedule::Problem &problem) const {
+  // The role's nodes on one side of `a`, but not on the other side of `b`.
+  auto select = [&](unsigned a, bool areBefore, unsigned b) {
+    llvm::BitVector found = findReachable(problem, a, areBefore);
+    found.reset(findReachable(problem, b, !areBefore));
+    return llvm::filter_to_vector(found.set_bits(), [&](unsigned node) {
+      return !problem.nodes[node].stream;
     });
-    llvm::BitVector needed =
-        findReachable(problem, getNode(*commit), /*backwards=*/true);
-    needed.reset(findReachable(problem, getNode(wait), /*backwards=*/false));
-    for (unsigned node : needed.set_bits())
-      if (!problem.nodes[node].stream)
-        addLocalEdge(problem, node, getNode(wait), 0);
+  };
+
+  // While a role holds a carried tile, the other cannot go on. So it takes one
+  // only when it has all else that the next value needs, and gives that at
+  // once.
+  bool carries = false;
+  for (auto commit : loop.getOps<pipe::CommitOp>()) {
+    if (!commit.getChannel().getDefiningOp()->hasAttr(kCarriesAttr))
+      continue;
+    carries = true;
+    auto waits = loop.getOps<pipe::WaitOp>();
+    unsigned give = getNode(commit),
+             take = getNode(*llvm::find_if(waits, [&](pipe::WaitOp wait) {
+               return wait.getChannel() == commit.getChannel();
+             }));
+    for (unsigned node : select(give, /*areBefore=*/true, take))
+      addLocalEdge(problem, node, take, 0);
+    for (unsigned node : select(take, /*areBefore=*/false, give))
+      addLocalEdge(problem, give, node, 0);
   }
+  if (!carries)
+    return;
+
+  // A rescaling needs the registers that the other operands of its MMA free.
+  for (auto rescale : loop.getOps<pipe::RescaleOp>())
+    for (auto mma : loop.getOps<pipe::AccumulateOp>())
+      if (mma.getAcc() == rescale.getRing())
+        for (unsigned node :
+             select(getNode(mma), /*areBefore=*/true, getNode(rescale)))
+          addLocalEdge(problem, node, getNode(rescale), 0);
 }
 
 void LoopGraph::addEffectEdges(schedule::Problem &problem) const {
@@ -419,6 +442,6 @@ schedule::Problem LoopGraph::getProblem(unsigned copies) const {
   addSumEdges(problem);
   addEffectEdges(problem);
   addChannelEdges(problem);
-  addReceiptEdges(problem);
+  addTurnEdges(problem);
   return problem;
 }
