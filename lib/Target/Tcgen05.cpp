@@ -35,18 +35,24 @@ static int64_t locate(const Layout &tensor, int64_t row, int64_t column,
 // MMAs
 //===----------------------------------------------------------------------===//
 
-/// Whether row r is in lane r % 128, and is dense from the start of a cell.
+/// The rows of one instruction.
+static int64_t getBlockRows(const Layout &tensor) {
+  return tensor.size(Input::dim(0)) == shortRows ? shortRows : tensorLanes;
+}
+
+/// Whether each warp's lanes start with a quarter of each block's rows, and
+/// those are dense from the start of a cell.
 static bool hasRowsInLanes(const Layout &tensor, unsigned elementBits) {
   Coordinates sizes = tensor.inputSizes();
-  return all_of(seq(sizes[0]),
-                [&](int64_t row) {
-                  int64_t start =
-                      locate(tensor, row - row % tensorLanes, 0, placeAxis);
-                  return locate(tensor, row, 0, laneAxis) ==
-                             row % tensorLanes &&
-                         locate(tensor, row, 0, placeAxis) == start &&
-                         start * elementBits % cellBits == 0;
-                }) &&
+  int64_t block = getBlockRows(tensor), quarter = block / warpsPerGroup;
+  auto isInPlace = [&](int64_t row) {
+    int64_t lane = row % block / quarter * threadsPerWarp + row % quarter;
+    int64_t start = locate(tensor, row - row % block, 0, placeAxis);
+    return locate(tensor, row, 0, laneAxis) == lane &&
+           locate(tensor, row, 0, placeAxis) == start &&
+           start * elementBits % cellBits == 0;
+  };
+  return sizes[0] % block == 0 && all_of(seq(sizes[0]), isInPlace) &&
          tensor.modes(Input::dim(1)) == ArrayRef(Mode{sizes[1], 1, placeAxis});
 }
 
@@ -73,7 +79,7 @@ static std::optional<Tcgen05Plan::Operand> describe(const Layout &shared,
 static std::optional<Tcgen05Plan>
 planWithWidth(int64_t width, const Layout &acc, const Layout &a,
               const Layout &b, unsigned elementBits, unsigned ctas) {
-  Tcgen05Plan plan{.m = tensorLanes,
+  Tcgen05Plan plan{.m = getBlockRows(acc),
                    .n = width,
                    .k = instructionKBits / elementBits,
                    .ctas = ctas,
@@ -115,7 +121,8 @@ std::optional<Tcgen05Plan> planTcgen05(const Layout &acc, const Layout &a,
   if (acc.inputSizes() != Coordinates{rows, columns} ||
       a.inputSizes() != Coordinates{rows, k} ||
       b.inputSizes() != Coordinates{k, columns / ctas} ||
-      rows % tensorLanes != 0 || k * elementBits % instructionKBits != 0 ||
+      (rows == shortRows && ctas > 1) ||
+      k * elementBits % instructionKBits != 0 ||
       !hasRowsInLanes(acc, cellBits) ||
       (a.isTensorMemory() && !hasRowsInLanes(a, elementBits)))
     return std::nullopt;
@@ -171,11 +178,18 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
   int64_t warps = registers.size(Input::Warp);
   if (!isOperandWidth(elementBits) || !tensor.isTensorMemory() ||
       tensor.inputs().size() != 2 || registers.shape().size() != 2 ||
-      registers.modes(Input::Lane) != ArrayRef(Mode{threadsPerWarp, 1, 0}) ||
       warps % warpsPerGroup != 0 || registers.isReplicated(Input::Register) ||
       !hasRowsInLanes(tensor, elementBits))
     return std::nullopt;
   int64_t perCell = cellBits / elementBits;
+  int64_t warpRows = getBlockRows(tensor) / warpsPerGroup;
+  int64_t halfPlaces =
+      evaluate(registers.modes(Input::Lane), threadsPerWarp - 1, 1);
+  if (registers.modes(Input::Lane) !=
+          ArrayRef(coalesce({{warpRows, 1, 0},
+                             {threadsPerWarp / warpRows, halfPlaces, 1}})) ||
+      registers.isReplicated(Input::Lane) || halfPlaces % perCell != 0)
+    return std::nullopt;
 
   std::map<int64_t, unsigned> places;
   SmallVector<Coordinates> columns;
@@ -193,7 +207,9 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
         expected = {warp % warpsPerGroup * threadsPerWarp,
                     (*expected)[placeAxis] + (*origin)[placeAxis]};
       }
-      if (locateSlot(registers, tensor, reg, 0, warp) != expected)
+      if (locateSlot(registers, tensor, reg, 0, warp) != expected ||
+          locateSlot(registers, tensor, reg, threadsPerWarp - 1, warp)
+                  .has_value() != expected.has_value())
         return std::nullopt;
     }
   }
@@ -203,6 +219,8 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
   if (!warpColumns || !addInstructions(access, places, perCell))
     return std::nullopt;
   access.warpColumns = *warpColumns;
+  if (warpRows < threadsPerWarp)
+    access.halfOffset = halfPlaces / perCell;
   return access;
 }
 

@@ -1,8 +1,8 @@
 //===- Tcgen05.h - Blackwell's MMA and tensor-memory moves ------*- C++ -*-===//
 //
-// One `tcgen05.mma` multiplies 128 x k by k x n, where k is 32 bytes, into n
-// columns of tensor memory. It finds shared operands as `wgmma` does. One
-// `tcgen05.ld` or `st` moves neighbouring cells of a thread's own lane.
+// One `tcgen05.mma` multiplies 128 or 64 x k by k x n, where k is 32 bytes,
+// into n columns of tensor memory. It finds shared operands as `wgmma` does.
+// One `tcgen05.ld` or `st` moves neighbouring cells of a thread's own lane.
 //
 //===----------------------------------------------------------------------===//
 
@@ -43,8 +43,8 @@ struct Tcgen05Plan {
 
 /// Plans `acc += a * b` with the widest n that works. `acc` is in tensor
 /// memory, `a` is an (m, k) tile there or in shared memory, and `b` is a (k, n)
-/// tile in shared memory. Sizes are the layouts' own, with any padding: m is a
-/// multiple of 128, n of 16, and k of 32 bytes. 32-bit operands must be
+/// tile in shared memory. Sizes are the layouts' own, with any padding: m is 64
+/// or a multiple of 128, n of 16, and k of 32 bytes. 32-bit operands must be
 /// K-major. With two `ctas`, `b` has half the columns.
 std::optional<Tcgen05Plan> planTcgen05(const Layout &acc, const Layout &a,
                                        const Layout &b, unsigned elementBits,
@@ -59,12 +59,16 @@ struct TensorAccess {
 
   /// From a warp's number in its role to what it adds to every column.
   Modes warpColumns;
+  /// If set, both halves of a warp reach its first 16 lanes, and the second
+  /// half is this many columns further.
+  std::optional<int64_t> halfOffset;
   /// Registers that lie beyond the tile's padding in all threads are in none.
   llvm::SmallVector<Instruction> instructions;
 };
 
 /// Plans the move of a matrix between `registers` and `tensor` memory, dead
-/// slots included. None unless each thread holds whole cells of its own lane.
+/// slots included. None unless each thread holds whole cells of a lane that it
+/// reaches.
 std::optional<TensorAccess> planTensorAccess(const Layout &registers,
                                              const Layout &tensor,
                                              unsigned elementBits);

@@ -20,8 +20,12 @@ inline constexpr int64_t tensorColumnBytes = tensorLanes * 4;
 /// Tiles start on multiples of 16 columns, as those of other compilers do.
 inline constexpr int64_t tensorAlignment = 16 * tensorColumnBytes;
 
+/// An MMA may also have this many rows. It takes as long, and uses the first
+/// half of each warp's lanes.
+inline constexpr int64_t shortRows = 64;
+
 /// A matrix whose blocks of 128 rows lie one after another along the lanes.
-/// `rows` is a multiple of 128.
+/// `rows` is a multiple of 128, or `shortRows`.
 Layout tensorMemoryLayout(int64_t rows, int64_t columns);
 
 /// The bytes of the columns that a tile spans. Narrow elements share a cell.
@@ -30,7 +34,7 @@ int64_t tensorBytes(const Layout &layout, unsigned elementBits);
 /// A thread for each row. Warpgroup g has part g % groupsM of the rows, and
 /// takes turns with others along them in runs of 32 or 16 columns, so that all
 /// have a share in any part that is stored. None unless each gets a multiple of
-/// 128 x 16.
+/// 128 x 16. With `shortRows`, a row has two threads, which halve each run.
 std::optional<Layout> rowLayout(int64_t rows, int64_t columns, unsigned groupsM,
                                 unsigned groupsN);
 

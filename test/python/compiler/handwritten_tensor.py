@@ -17,6 +17,11 @@ def by_rows(shape, element, groups=(1, 1)):
     """A thread for each row; warpgroups split the rows, and take turns along them."""
     rows = round_up(shape[0], 128) // groups[0]
     columns = round_up(shape[1], 16) // groups[1]
+    if shape[0] <= 64:
+        layout = f"""register = [(8, 1, 1), ({columns // 16}, {16 * groups[1]}, 1)],
+            lane = [(16, 1, 0), (2, 8, 1)], warp = [(4, 16, 0), ({groups[1]}, 16, 1)]
+            -> {list(shape)}"""
+        return typed(shape, element, layout)
     layout = f"""register = [(16, 1, 1), ({columns // 16}, {16 * groups[1]}, 1),
         ({rows // 128}, 128, 0)], lane = [(32, 1, 0)],
         warp = [(4, 32, 0), ({groups[0]}, {rows}, 0), ({groups[1]}, 16, 1)] -> {list(shape)}"""
@@ -32,8 +37,8 @@ def scattered(shape, element, warps):
 
 def tensor_ring(shape, element):
     blocks, columns = -(-shape[0] // 128), round_up(shape[1], 16)
-    layout = f"""dim0 = [(128, 1, 0), ({blocks}, {columns}, 1)], dim1 = [({columns}, 1, 1)]
-        -> [128, {blocks * columns}]"""
+    rows = "(16, 1, 0), (4, 32, 0)" if shape[0] <= 64 else f"(128, 1, 0), ({blocks}, {columns}, 1)"
+    layout = f"dim0 = [{rows}], dim1 = [({columns}, 1, 1)] -> [128, {blocks * columns}]"
     return f"!pipe.ring<{typed(shape, element, layout)}>"
 
 
@@ -115,7 +120,8 @@ class Product:
     def source(self):
         m, n, k, a, b = self.m, self.n, self.k, self.a, self.b
         out, warps = "i32" if a == "i8" else "f32", 4 * self.groups[0] * self.groups[1]
-        rows, columns, depth = round_up(m, 128), round_up(n, 16), round_up(k, 32 // BYTES[a])
+        rows = 64 if m <= 64 else round_up(m, 128)
+        columns, depth = round_up(n, 16), round_up(k, 32 // BYTES[a])
         # tf32 is kept in memory as f32.
         held_a, held_b = ("f32" if element == "tf32" else element for element in (a, b))
         arrays = [(held_a, m, self.STEPS * k), (held_b, self.STEPS * k, n), (out, m, n)]

@@ -3,6 +3,7 @@ gpuc_add_unit_test(TargetTests
   MoveTest.cpp
   RegistersTest.cpp
   SharedAccessTest.cpp
+  Tcgen05Test.cpp
   TensorCopyTest.cpp
   WarpMmaTest.cpp
   WgmmaTest.cpp
