@@ -41,6 +41,9 @@ Picture drawRegisters(const Layout &layout);
 /// The banks of each chunk.
 Picture drawBanks(const Layout &shared, unsigned elementBits);
 
+/// The lane and the column of each cell of a matrix in tensor memory.
+Picture drawCells(const Layout &tensor, unsigned elementBits);
+
 /// What one warp spends on moving its part of a tile.
 struct AccessCost {
   /// Such as "16-byte vectors".

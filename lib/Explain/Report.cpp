@@ -263,11 +263,14 @@ static Kernel readKernel(Fields &fields) {
   for (Fields &role : fields.objects("roles"))
     kernel.roles.push_back({role.text("name"), role.number("warps"),
                             role.number("registers"), role.restAsText()});
-  for (Fields &ring : fields.objects("rings"))
+  for (Fields &ring : fields.objects("rings")) {
+    // The columns say as much.
+    ring.get("memory");
     kernel.rings.push_back({ring.place(), ring.number("depth").value_or(0),
                             ring.number("slot_bytes").value_or(0),
                             ring.places("shares_memory_with"),
-                            ring.restAsText()});
+                            ring.number("columns"), ring.restAsText()});
+  }
   for (Fields &split : fields.objects("splits"))
     kernel.splits.push_back(
         {split.text("warpgroups"), split.text("reason"),

@@ -81,20 +81,18 @@ static void printRoles(const Kernel &kernel, raw_ostream &os) {
   table.print(os, 2);
 }
 
-static void printMemory(const Kernel &kernel, raw_ostream &os) {
-  os << "\nShared memory: "
-     << (kernel.sharedBytes ? counted(kernel.sharedBytes, "byte") : "none")
-     << '\n';
-  if (kernel.rings.empty())
-    return;
+/// Lists the rings of one memory. Returns their total size in its unit, unless
+/// some of them overlap.
+static std::optional<uint64_t> printRings(ArrayRef<Ring> rings,
+                                          const char *unit, raw_ostream &os) {
   Table table("rrrl");
-  table.add({"bytes", "depth", "slot", "ring for"});
+  table.add({unit, "depth", "slot", "ring for"});
   uint64_t total = 0;
   bool isShared = false;
-  for (const Ring &ring : kernel.rings) {
-    int64_t bytes = ring.depth * ring.slotBytes;
-    total = SaturatingAdd<uint64_t>(total, bytes);
-    table.add({grouped(bytes), grouped(ring.depth), grouped(ring.slotBytes),
+  for (const Ring &ring : rings) {
+    int64_t slot = ring.columns.value_or(ring.slotBytes);
+    total = SaturatingAdd<uint64_t>(total, ring.depth * slot);
+    table.add({grouped(ring.depth * slot), grouped(ring.depth), grouped(slot),
                ring.place.name, ring.place.code, ring.remarks});
     if (!ring.sharers.empty()) {
       isShared = true;
@@ -102,15 +100,30 @@ static void printMemory(const Kernel &kernel, raw_ostream &os) {
           {"", "", "", "", "takes turns with " + join(ring.sharers, ", ")});
     }
   }
-  int64_t left =
-      kernel.sharedBytes - std::min<uint64_t>(total, kernel.sharedBytes);
   table.print(os, 2);
-  if (isShared)
-    os << "  Those that take turns share their memory, so the bytes do not add "
-          "up.\n";
-  else if (left > 0)
-    os << "  Barriers and scratch take the other " << counted(left, "byte")
-       << ".\n";
+  if (!isShared)
+    return total;
+  os << "  Those that take turns share their memory, so the " << unit
+     << " do not add up.\n";
+  return std::nullopt;
+}
+
+static void printMemory(const Kernel &kernel, raw_ostream &os) {
+  std::vector<Ring> shared, tensor;
+  for (const Ring &ring : kernel.rings)
+    (ring.columns ? tensor : shared).push_back(ring);
+  os << "\nShared memory: "
+     << (kernel.sharedBytes ? counted(kernel.sharedBytes, "byte") : "none")
+     << '\n';
+  if (!shared.empty())
+    if (std::optional<uint64_t> total = printRings(shared, "bytes", os);
+        total && std::cmp_less(*total, kernel.sharedBytes))
+      os << "  Barriers and scratch take the other "
+         << counted(kernel.sharedBytes - *total, "byte") << ".\n";
+  if (!tensor.empty()) {
+    os << "\nTensor memory\n";
+    printRings(tensor, "columns", os);
+  }
 }
 
 static void printAssembly(const Kernel &kernel, raw_ostream &os) {

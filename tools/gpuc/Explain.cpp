@@ -50,7 +50,7 @@ cl::opt<std::string> layoutText(
     cl::sub(getExplainCommand()));
 cl::opt<unsigned> elementBits(
     "element-bits", cl::value_desc("n"),
-    cl::desc("For a shared layout that is written out: 8, 16, 32 or 64"),
+    cl::desc("For a layout in memory that is written out: 8, 16, 32 or 64"),
     cl::sub(getExplainCommand()));
 cl::list<std::string> accessTexts(
     "access", cl::value_desc("layout"),
@@ -74,8 +74,9 @@ Error explainWrittenLayout(llvm::raw_ostream &os) {
   Expected<Layout> layout = explain::parseLayout(layoutText);
   if (!layout)
     return runtime::withContext("--layout", layout.takeError());
-  if (layout->isShared() && elementBits.getNumOccurrences() == 0)
-    return fail("a shared layout needs --element-bits");
+  if ((layout->isShared() || layout->isTensorMemory()) &&
+      elementBits.getNumOccurrences() == 0)
+    return fail("a layout in shared or tensor memory needs --element-bits");
   llvm::SmallVector<Layout, 0> accesses;
   for (const std::string &text : accessTexts)
     if (Error error =

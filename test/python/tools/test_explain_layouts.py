@@ -16,6 +16,7 @@ ACCUMULATOR = (
     "warp = [(12, 16, 0)] -> [192, 176]"
 )
 ROWS = "dim0 = [(64, 64, 0)], dim1 = [(64, 1, 0)] -> [4096]"
+CELLS = "dim0 = [(128, 1, 0), (2, 64, 1)], dim1 = [(64, 1, 1)] -> [128, 128]"
 SWIZZLED = ROWS + " swizzle(3, 3, 3)"
 
 
@@ -196,6 +197,31 @@ def test_an_access_with_dead_slots_counts_the_live_ones(explain):
     assert access["bank_conflicts"] == 7 + 7 + 3
 
 
+@pytest.mark.parametrize("bits", [8, 16, 32])
+def test_cells_of_tensor_memory(explain, bits):
+    rows = "register = [(64, 1, 1), (2, 128, 0)], lane = [(32, 1, 0)], warp = [(4, 32, 0)]"
+    text = explain("--layout", CELLS, f"--element-bits={bits}", "--access", rows + " -> [256, 64]")
+    assert text.startswith("A tile of 256x64 in tensor memory")
+    _, _, cells = read_grid(text)
+    assert len(cells) == 64
+    for (row, columns), cell in cells.items():
+        assert len(numbers(columns)) == 32 // bits
+        for column in numbers(columns):
+            lane, place = evaluate(parse(CELLS), dim0=int(row), dim1=column)
+            assert cell == f"l{lane}:c{place * bits // 32}"
+    assert f"every 128, 2 times: column + {2 * bits} each time" in text
+    assert f"as runs of cells: {bits // 8} instruction" in text
+
+
+def test_an_accumulator_in_tensor_memory(explain, examples):
+    path = examples / "gemm.mlir"
+    report = explain(path, "--target=sm_100a")
+    assert re.search(r"Tensor memory\n +columns +depth +slot +ring for\n +512 +2 +256 ", report)
+    text = explain(path, "--target=sm_100a", "--layout", line_of(path, "tile.mma"))
+    assert "x256xf32 in tensor memory" in text
+    assert "It spans 256 columns." in text
+
+
 def line_of(path, text):
     return next(i for i, line in enumerate(path.read_text().splitlines(), 1) if text in line)
 
@@ -243,7 +269,10 @@ def test_the_svg_has_the_same_cells_as_the_text(explain, layout):
         (["--layout", "lane = [(32, 1, 0)] -> [32] x"], "expected the end at column 29"),
         (["--layout", "lane = [(32, 1, 1)] -> [32]"], "adds to axis 1, but the shape has rank 1"),
         (["--layout", "lane = [(32, 1, 0)] -> [32] swizzle(1, 1, 1)"], "only a shared layout"),
-        (["--layout", "dim0 = [(4, 1, 0)] -> [4, 4]"], "must have one output"),
+        (["--layout", "dim0 = [(4, 1, 0)] -> [4, 4]", "--element-bits=8"], "must have one output"),
+        (["--layout", CELLS], "needs --element-bits"),
+        (["--layout", CELLS, "--element-bits=64"], "8, 16 or 32 bits"),
+        (["--layout", CELLS.replace("128]", "127]"), "--element-bits=8"], "reaches beyond"),
         (["--layout", ROWS], "needs --element-bits"),
         (["--layout", ROWS, "--element-bits=12"], "8, 16, 32 or 64 bits"),
         (["--layout", "dim0 = [(8, 2, 0)] -> [8]", "--element-bits=8"], "offsets reach 14"),
@@ -251,7 +280,7 @@ def test_the_svg_has_the_same_cells_as_the_text(explain, layout):
         (["--layout", ROWS, "--element-bits=8", "--access", ROWS], "must be a register layout"),
         (["--layout", ROWS, "--element-bits=8", "--access", ACCUMULATOR], "not fit in 64x64"),
         (["--layout", ROWS, "--element-bits=8", "--access", "["], "--access: expected"),
-        (["--layout", ACCUMULATOR, "--access", ACCUMULATOR], "only a shared layout has accesses"),
+        (["--layout", ACCUMULATOR, "--access", ACCUMULATOR], "or tensor memory has accesses"),
         (["--layout", ACCUMULATOR, "--target=sm_90a"], "--target applies only to a program"),
         (["--layout", "12"], "name a program"),
         (["vector_add.mlir", "--layout", "1"], "vector_add.mlir: error: no tile is left of line 1"),
