@@ -109,8 +109,7 @@ struct Profile {
   Wavefronts wavefronts;
   /// Greatest excess first.
   std::vector<BankConflict> bankConflicts;
-  /// Absent if the kernel uses a unit that the model lacks.
-  std::optional<Timing> timing;
+  Timing timing;
 };
 
 /// Prints a summary for people.

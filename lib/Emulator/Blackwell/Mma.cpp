@@ -10,6 +10,7 @@
 #include "InstructionSet.h"
 #include "Padding.h"
 #include "Product.h"
+#include "Profile/Profiler.h"
 #include "Report.h"
 #include "TensorMemory.h"
 
@@ -19,7 +20,7 @@ namespace {
 using Multiplicand = InstructionDescriptor::Multiplicand;
 
 /// An MMA with its operands read.
-struct Operation {
+struct IssuedMma {
   unsigned getRows() const { return mma.m / form.groupSize; }
   unsigned getPartColumns() const { return mma.n / form.groupSize; }
   bool stacksParts() const {
@@ -88,7 +89,7 @@ struct Mma {
 // Issuing
 //===----------------------------------------------------------------------===//
 
-void Operation::checkLanes(const TensorIssue &issue) const {
+void IssuedMma::checkLanes(const TensorIssue &issue) const {
   if (d.lane != 0 && !(skipsLanes() && d.lane == kBandLanes))
     issue.fail("an accumulator with M = " + llvm::Twine(mma.m) +
                " cannot begin at lane " + llvm::Twine(d.lane));
@@ -101,7 +102,7 @@ void Operation::checkLanes(const TensorIssue &issue) const {
     issue.fail("scales must begin at lane 0");
 }
 
-void Operation::checkAccesses(const TensorIssue &issue) const {
+void IssuedMma::checkAccesses(const TensorIssue &issue) const {
   unsigned bands = skipsLanes() ? TensorArea::kEvenBands << d.lane / kBandLanes
                                 : TensorArea::kAllBands;
   unsigned columns = stacksParts() ? getPartColumns() : mma.n;
@@ -124,7 +125,7 @@ void Operation::checkAccesses(const TensorIssue &issue) const {
                mma.m << 16 | mma.n);
 }
 
-void Operation::noteModes(const TensorIssue &issue, uint32_t descriptor) const {
+void IssuedMma::noteModes(const TensorIssue &issue, uint32_t descriptor) const {
   auto describeOperand = [](const Multiplicand &operand,
                             const std::string &layout) {
     return (operand.isNegated ? "-" : "") + getSpelling(operand.type).str() +
@@ -168,7 +169,7 @@ void Mma::issue(TensorIssue &issue) const {
     return readSharedDescriptor(issue, operand, matrix.isTransposed,
                                 std::max(matrix.getElementBits() / 8, 1U));
   };
-  Operation operation{.site = issue.site,
+  IssuedMma operation{.site = issue.site,
                       .group = issue.group,
                       .form = form,
                       .mma = *decoded,
@@ -193,6 +194,9 @@ void Mma::issue(TensorIssue &issue) const {
     return;
   operation.checkAccesses(issue);
   operation.noteModes(issue, bits);
+  if (Profiler *profiler = issue.site.warp->device.profiler)
+    profiler->noteTensorMma(decoded->m, decoded->n, form.groupSize,
+                            !form.hasTensorA);
   issue.defer(std::move(operation));
 }
 
@@ -224,7 +228,7 @@ static void readPadded(const Accessor &reader, Cta &cta,
   }
 }
 
-std::vector<ScaledRow> Operation::readShared(const Accessor &reader, Cta &cta,
+std::vector<ScaledRow> IssuedMma::readShared(const Accessor &reader, Cta &cta,
                                              const SharedMatrix &matrix,
                                              const Multiplicand &operand,
                                              unsigned count) const {
@@ -240,7 +244,7 @@ std::vector<ScaledRow> Operation::readShared(const Accessor &reader, Cta &cta,
 }
 
 /// Each of the `quarters` must have a copy of the scales of row `index`.
-void Operation::readScales(TensorMemory &memory, TensorMemoryAddress address,
+void IssuedMma::readScales(TensorMemory &memory, TensorMemoryAddress address,
                            const Multiplicand &operand, unsigned index,
                            unsigned quarters, ScaledRow &row) const {
   unsigned column = address.column + index / kWarpSize;
@@ -263,7 +267,7 @@ void Operation::readScales(TensorMemory &memory, TensorMemoryAddress address,
   }
 }
 
-void Operation::computePart(unsigned member, unsigned part,
+void IssuedMma::computePart(unsigned member, unsigned part,
                             llvm::MutableArrayRef<ScaledRow> a,
                             llvm::MutableArrayRef<ScaledRow> b) const {
   constexpr unsigned kAllQuarters = (1U << kQuarters) - 1;
@@ -295,7 +299,7 @@ void Operation::computePart(unsigned member, unsigned part,
   }
 }
 
-void Operation::operator()(const Accessor &reader) const {
+void IssuedMma::operator()(const Accessor &reader) const {
   llvm::SmallVector<std::vector<ScaledRow>, 2> a;
   llvm::SmallVector<std::vector<ScaledRow>, 2> b;
   for (TensorMemory *memory : group) {

@@ -1,6 +1,7 @@
 //===- Synchronize.cpp - tcgen05.wait, tcgen05.fence and tcgen05.commit ---===//
 
 #include "InstructionSet.h"
+#include "Profile/Recording.h"
 #include "TensorMemory.h"
 
 namespace gpuc::emulator {
@@ -50,12 +51,17 @@ static void commit(TensorIssue &issue, llvm::ArrayRef<Place> places) {
     issue.clock.advance(stream.agent, stream.time);
   Backlog &operations = issue.group.front()->operations;
   Backlog &arrivals = issue.issuer.arrivals;
-  arrivals.add([&operations, end = operations.getEnd(), barriers,
-                site = issue.site, known = std::move(issue.clock)] {
-    operations.flush(end);
-    for (MBarrier *barrier : barriers)
-      barrier->complete(site, known, /*bytes=*/0, /*arrivals=*/1);
-  });
+  llvm::unique_function<void()> arrive =
+      [&operations, end = operations.getEnd(), barriers, site = issue.site,
+       known = std::move(issue.clock)] {
+        operations.flush(end);
+        for (MBarrier *barrier : barriers)
+          barrier->complete(site, known, /*bytes=*/0, /*arrivals=*/1);
+      };
+  // A later commit's turn may bring this arrival with it.
+  if (Recorder *recorder = issue.site.warp->cluster.recorder)
+    arrive = recorder->bind(std::move(arrive));
+  arrivals.add(std::move(arrive));
   issue.site.warp->cluster.defer(
       [&arrivals, end = arrivals.getEnd()] { arrivals.flush(end); });
 }

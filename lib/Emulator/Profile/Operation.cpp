@@ -15,8 +15,8 @@ using Role = RegisterUse::Role;
 
 llvm::StringRef getName(Unit unit) {
   constexpr std::array<const char *, kNumUnits> kNames = {
-      "issue",  "fma",    "alu",         "sfu",         "fp64",
-      "tensor", "shared", "global_load", "global_store"};
+      "issue",         "fma",    "alu",    "sfu",         "fp64",
+      "tensor_memory", "tensor", "shared", "global_load", "global_store"};
   return kNames[static_cast<unsigned>(unit)];
 }
 
@@ -25,7 +25,7 @@ namespace {
 /// An opcode with its qualifiers.
 class Form {
 public:
-  explicit Form(llvm::StringRef text) {
+  explicit Form(llvm::StringRef text) : text(text) {
     text.split(words, '.');
     for (llvm::StringRef &word : llvm::drop_begin(words)) {
       word = word.split("::").first;
@@ -40,6 +40,7 @@ public:
   bool has(llvm::StringRef qualifier) const {
     return llvm::is_contained(llvm::drop_begin(words), qualifier);
   }
+  bool isPaired() const { return text.contains("cta_group::2"); }
   /// The type qualifiers in order; `.b32` beyond the last.
   Type getType(unsigned index = 0) const {
     return index < types.size() ? types[index] : Type::B32;
@@ -59,6 +60,7 @@ public:
   }
 
 private:
+  llvm::StringRef text;
   llvm::SmallVector<llvm::StringRef, 8> words;
   llvm::SmallVector<Type, 4> types;
 };
@@ -120,7 +122,7 @@ static Operation classifyFloat(const Form &form) {
   if (type == Type::F64)
     return onFp64(isIterated ? 12 : 1);
   if (form.is({"add", "sub", "mul", "mad", "fma"}))
-    return onFma();
+    return type == Type::F32x2 ? onMultiplier() : onFma();
   if (!isIterated && !form.is({"ex2", "lg2", "sin", "cos", "tanh"}))
     return onAlu();
   if (!form.has("approx") && !form.has("full"))
@@ -177,6 +179,33 @@ static Operation classifyWarpgroupMma(const Form &form,
               (n + (readsA ? m : 0)) * kRowBytes / h100::kSharedBytesPerCycle)};
 }
 
+/// Only the run tells the shape of an MMA.
+static Operation classifyTensor(const Form &form,
+                                const Instruction &instruction) {
+  constexpr unsigned kCopyCycles = 8;
+  if (form.has("mma"))
+    return {.kind = Kind::TensorMma, .isPaired = form.isPaired()};
+  if (form.has("cp") || form.has("shift"))
+    return {.kind = Kind::TensorCopy,
+            .cycles = kCopyCycles,
+            .isPaired = form.isPaired()};
+  if (form.has("commit"))
+    return {.kind = Kind::TensorCommit};
+  if (form.has("wait"))
+    return {.kind = Kind::TensorWait};
+  if (!form.has("ld") && !form.has("st"))
+    return {.kind = Kind::Synchronize, .latency = h100::kBarrierLatency};
+  unsigned registers = llvm::count_if(instruction.uses, [](RegisterUse use) {
+    return use.role != Role::Address;
+  });
+  auto cycles = static_cast<uint16_t>(std::max(
+      registers * kWarpSize * 4 / b200::kTensorMemoryBytesPerCycle, 1U));
+  return {.unit = Unit::TensorMemory,
+          .cycles = cycles,
+          .latency =
+              static_cast<uint16_t>(cycles + b200::kTensorMemoryLatency)};
+}
+
 //===----------------------------------------------------------------------===//
 // Memory and synchronisation
 //===----------------------------------------------------------------------===//
@@ -209,7 +238,8 @@ static Operation classifyCopy(const Form &form) {
     return {.kind = Kind::CopyWait};
   if (isBulk)
     return {.kind = form.has("bulk_group") ? Kind::BulkStore : Kind::BulkLoad,
-            .slots = 8};
+            .slots = 8,
+            .isPaired = form.isPaired() && !form.has("multicast")};
   if (form.has("arrive"))
     return {.kind = Kind::CopyArrive};
   return classifyAccess(form, Kind::Copy);
@@ -228,7 +258,9 @@ static Operation classify(const Form &form, const Instruction &instruction) {
     return {.kind = Kind::Synchronize, .latency = h100::kBarrierLatency};
   if (form.is({"cp"}))
     return classifyCopy(form);
-  if (form.is({"st", "red"}) && form.has("async"))
+  if (form.is({"tcgen05"}))
+    return classifyTensor(form, instruction);
+  if ((form.is({"st", "red"}) && form.has("async")) || form.has("try_cancel"))
     return {.kind = Kind::BulkLoad};
   if (form.is({"ld", "ldu", "ldmatrix"}))
     return classifyAccess(form, Kind::Load);

@@ -19,13 +19,15 @@ enum class Unit : uint8_t {
   Alu,
   Sfu,
   Fp64,
+  /// The path between tensor memory and registers.
+  TensorMemory,
   Tensor,
   /// The SM has one of these.
   Shared,
   Inbound,
   Outbound,
 };
-inline constexpr unsigned kNumUnits = 9;
+inline constexpr unsigned kNumUnits = 10;
 inline constexpr unsigned kSubcores = 4;
 
 constexpr bool isPerSubcore(Unit unit) { return unit <= Unit::Tensor; }
@@ -63,6 +65,12 @@ struct Operation {
     Mma,
     MmaCommit,
     MmaWait,
+    /// `tcgen05.mma`, `cp` and `shift`, which run in one queue.
+    TensorMma,
+    TensorCopy,
+    TensorCommit,
+    /// For the warp's loads and stores of tensor memory.
+    TensorWait,
   };
 
   bool isBoundary() const { return kind >= Kind::Branch; }
@@ -82,6 +90,10 @@ struct Operation {
   /// For an access, whether it may touch memory that the launch writes.
   bool mayAliasShared = false;
   bool mayAliasGlobal = false;
+  /// Whether an MMA runs on both SMs of a pair, or a copy for this SM may
+  /// signal
+  /// the other.
+  bool isPaired = false;
 };
 
 /// One for each of the kernel's instructions.
@@ -106,6 +118,15 @@ inline constexpr unsigned kSharedBytesPerCycle = 128;
 inline constexpr unsigned kGlobalBytesPerCycle = 64;
 inline constexpr unsigned kSectorBytes = 32;
 } // namespace h100
+
+/// What a B200 adds. In all else it counts as an H100.
+namespace b200 {
+/// The products of 32 bytes along k that the tensor cores sum in a cycle.
+inline constexpr unsigned kSumsPerCycle = 256;
+/// Between a sub-core's registers and its lanes of tensor memory.
+inline constexpr unsigned kTensorMemoryBytesPerCycle = 256;
+inline constexpr unsigned kTensorMemoryLatency = 32;
+} // namespace b200
 
 } // namespace gpuc::emulator
 

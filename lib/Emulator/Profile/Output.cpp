@@ -52,11 +52,7 @@ static void print(const Profile &profile, llvm::raw_ostream &os) {
        << countOf(profile.bankConflicts.size() - kMostConflicts, "more line")
        << '\n';
 
-  if (!profile.timing) {
-    os << "  time is not modelled: the model is of Hopper\n";
-    return;
-  }
-  const Timing &timing = *profile.timing;
+  const Timing &timing = profile.timing;
   os << "  modelled time: " << countOf(timing.whole.cycles, "cycle")
      << " for the first SM's " << countOf(timing.blocks, "block") << ", "
      << timing.residentBlocks << " at a time\n";
@@ -140,9 +136,7 @@ static void write(OStream &json, const Profile &profile) {
         write(json, conflict.wavefronts);
       });
   });
-  if (!profile.timing)
-    return json.attribute("modelled", nullptr);
-  json.attributeObject("modelled", [&] { write(json, *profile.timing); });
+  json.attributeObject("modelled", [&] { write(json, profile.timing); });
 }
 
 /// A launch is a process, which starts at `start`, and a track is a thread.
@@ -201,11 +195,9 @@ void writeProfiles(llvm::ArrayRef<Profile> launches, llvm::raw_ostream &os) {
     json.attributeArray("traceEvents", [&] {
       uint64_t start = 0;
       for (auto [index, profile] : llvm::enumerate(launches)) {
-        if (!profile.timing)
-          continue;
-        writeEvents(json, profile.kernel, profile.timing->timeline, index + 1,
+        writeEvents(json, profile.kernel, profile.timing.timeline, index + 1,
                     start);
-        start += profile.timing->whole.cycles;
+        start += profile.timing.whole.cycles;
       }
     });
   });

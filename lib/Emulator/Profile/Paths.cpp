@@ -46,10 +46,12 @@ findBusiestMma(llvm::ArrayRef<Path> paths,
     llvm::DenseMap<uint32_t, uint64_t> repeats;
     for (const Step &step : path.steps) {
       const Operation &operation = operations[step.pc];
+      bool isTensorMma = operation.kind == Operation::Kind::TensorMma;
       if (step.isSkipped || (operation.kind != Operation::Kind::Mma &&
-                             operation.unit != Unit::Tensor))
+                             !isTensorMma && operation.unit != Unit::Tensor))
         continue;
-      uint64_t cycles = repeats[step.pc]++ * operation.cycles;
+      uint64_t cycles =
+          repeats[step.pc]++ * (isTensorMma ? step.amount : operation.cycles);
       if (cycles > mostCycles) {
         mostCycles = cycles;
         busiest = {static_cast<unsigned>(warp), step.pc};

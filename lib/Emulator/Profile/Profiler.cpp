@@ -20,16 +20,13 @@ ProfiledLine getProfiledLine(const Device &device, uint32_t pc) {
 
 Profiler::Profiler(const Device &device)
     : device(device), operations(getOperations(device.kernel)),
-      hasTiming(llvm::none_of(
-          device.kernel.forms,
-          [](llvm::StringRef form) { return form.starts_with("tcgen05"); })),
       wavefronts(operations.size()) {}
 
 Recorder *Profiler::addRecorder(uint32_t cluster) {
   const Geometry &geometry = device.geometry;
   uint32_t clustersPerWave =
       std::max(device.options.smCount / geometry.ctasPerCluster, 1U);
-  if (!hasTiming || cluster % clustersPerWave != 0)
+  if (cluster % clustersPerWave != 0)
     return nullptr;
   recorders.push_back(std::make_unique<Recorder>(
       operations, geometry.ctasPerCluster * geometry.warpsPerCta));
@@ -46,9 +43,15 @@ void Profiler::execute(Context &context) {
   shared.isAtomic = operations[context.pc].kind == Kind::Atomic;
   sectors.clear();
   bulkBytes = 0;
+  mma = {};
   context.instruction.action(context);
+  if (operations[context.pc].kind == Kind::TensorMma) {
+    step.amount = mma.cycles;
+    step.wavefronts = mma.wavefronts;
+    return;
+  }
 
-  step.bytes = bulkBytes + sectors.size() * h100::kSectorBytes;
+  step.amount = bulkBytes + sectors.size() * h100::kSectorBytes;
   if (shared.lanes == 0)
     return;
   Wavefronts counted = countWavefronts(shared);
@@ -74,6 +77,15 @@ void Profiler::noteAccess(const Site &site, Place place, uint64_t size) {
   }
 }
 
+void Profiler::noteTensorMma(unsigned m, unsigned n, unsigned ctas,
+                             bool hasSharedA) {
+  constexpr unsigned kRowBytes = 32, kLanes = 128;
+  // One CTA's 64 rows leave half the lanes idle.
+  mma.cycles = std::max(m, kLanes) * n / ctas / b200::kSumsPerCycle;
+  mma.wavefronts = (n + (hasSharedA ? m : 0)) / ctas * kRowBytes /
+                   h100::kSharedBytesPerCycle;
+}
+
 Profile Profiler::finish() {
   const Program &program = device.program;
   Profile profile{
@@ -89,13 +101,11 @@ Profile Profiler::finish() {
                return std::pair(b.wavefronts.getExcess(), a.line.ptxLine) <
                       std::pair(a.wavefronts.getExcess(), b.line.ptxLine);
              });
-  if (hasTiming) {
-    std::vector<Recording> clusters;
-    clusters.reserve(recorders.size());
-    for (const std::unique_ptr<Recorder> &recorder : recorders)
-      clusters.push_back(recorder->finish());
-    profile.timing = replay(device, operations, clusters);
-  }
+  std::vector<Recording> clusters;
+  clusters.reserve(recorders.size());
+  for (const std::unique_ptr<Recorder> &recorder : recorders)
+    clusters.push_back(recorder->finish());
+  profile.timing = replay(device, operations, clusters);
   return profile;
 }
 

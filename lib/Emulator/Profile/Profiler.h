@@ -26,13 +26,14 @@ public:
   void execute(Context &context);
   /// The site, which is part of that instruction, touches memory.
   void noteAccess(const Site &site, Place place, uint64_t size);
+  /// The instruction is a tcgen05 MMA, whose shape spans `ctas`.
+  void noteTensorMma(unsigned m, unsigned n, unsigned ctas, bool hasSharedA);
 
   Profile finish();
 
 private:
   const Device &device;
   const std::vector<Operation> operations;
-  const bool hasTiming;
   std::vector<std::unique_ptr<Recorder>> recorders;
   /// By instruction.
   std::vector<Wavefronts> wavefronts;
@@ -41,6 +42,7 @@ private:
   SharedAccess shared;
   llvm::SmallVector<uint64_t, kWarpSize> sectors;
   uint64_t bulkBytes = 0;
+  Operation mma;
 };
 
 } // namespace gpuc::emulator

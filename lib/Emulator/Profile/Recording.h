@@ -26,8 +26,9 @@ struct Warp;
 /// One instruction of a warp.
 struct Step {
   uint32_t pc = 0;
-  /// Moved to or from global memory, or by a bulk copy.
-  uint32_t bytes : 23 = 0;
+  /// The bytes that it moves to or from global memory, or by a bulk copy. For a
+  /// tcgen05 MMA, its cycles.
+  uint32_t amount : 23 = 0;
   uint32_t wavefronts : 8 = 0;
   /// No lane's predicate held.
   uint32_t isSkipped : 1 = 0;

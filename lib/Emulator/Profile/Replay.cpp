@@ -79,6 +79,10 @@ struct TimedWarp {
   CommitQueue mmaCommits;
   /// The first wgmma of the open group, which is blamed for a full queue.
   std::optional<uint32_t> firstMma;
+  /// When each of its tcgen05 MMAs and copies ends, and its last load or store
+  /// of tensor memory.
+  std::vector<Cycle> tensorEnds;
+  Cycle tensorMemoryDone = 0;
 };
 
 struct TimedCluster {
@@ -110,6 +114,8 @@ private:
                  unsigned rank);
   void deliver(TimedWarp &warp, const Step &step);
   void issueMma(TimedWarp &warp, const Step &step);
+  void issueTensor(TimedWarp &warp, const Step &step);
+  Cycle compute(TimedWarp &warp, const Operation &operation);
   void synchronize(TimedWarp &warp, Cycle time);
   Blockage &block(TimedWarp &warp);
 
@@ -170,17 +176,17 @@ Cycle Replay::access(TimedWarp &warp, const Step &step, Kind kind) {
   Sm &sm = sms[warp.rank];
   Cycle done = sm.bookShared(now, std::max<unsigned>(step.wavefronts, 1)).end;
   warp.sharedDone = done;
-  if (step.bytes == 0)
+  if (step.amount == 0)
     return done + h100::kSharedLatency - 1;
   Unit direction =
       kind == Kind::Load || kind == Kind::Copy ? Unit::Inbound : Unit::Outbound;
-  return sm.bookGlobal(direction, now, step.bytes).end + h100::kGlobalLatency;
+  return sm.bookGlobal(direction, now, step.amount).end + h100::kGlobalLatency;
 }
 
 /// Sends a bulk copy over a link of the SM of `rank`. Returns when it is done.
 Cycle Replay::transfer(TimedWarp &warp, const Step &step, Unit direction,
                        unsigned rank) {
-  Booking time = sms[rank].bookGlobal(direction, now, step.bytes);
+  Booking time = sms[rank].bookGlobal(direction, now, step.amount);
   if (rank == 0)
     observer.noteAsynchronous(direction, warp.seat, step.pc, time);
   return time.end + h100::kBulkLatency;
@@ -190,9 +196,10 @@ Cycle Replay::transfer(TimedWarp &warp, const Step &step, Unit direction,
 void Replay::deliver(TimedWarp &warp, const Step &step) {
   llvm::SmallDenseMap<unsigned, Cycle> arrivals;
   for (const Link &link : warp.cursor.getLinks()) {
-    auto [arrival, isNew] = arrivals.try_emplace(link.rank);
+    unsigned rank = code.operations[step.pc].isPaired ? warp.rank : link.rank;
+    auto [arrival, isNew] = arrivals.try_emplace(rank);
     if (isNew)
-      arrival->second = transfer(warp, step, Unit::Inbound, link.rank);
+      arrival->second = transfer(warp, step, Unit::Inbound, rank);
     signal(warp, link, arrival->second);
   }
 }
@@ -214,6 +221,37 @@ void Replay::issueMma(TimedWarp &warp, const Step &step) {
     observer.noteAsynchronous(Unit::Tensor, warp.seat, step.pc, time);
 }
 
+void Replay::issueTensor(TimedWarp &warp, const Step &step) {
+  Operation operation = code.operations[step.pc];
+  if (operation.kind == Kind::TensorMma) {
+    operation.cycles = step.amount;
+    operation.wavefronts = step.wavefronts;
+  }
+  Cycle end = 0;
+  for (unsigned member = 0; member <= unsigned{operation.isPaired}; ++member) {
+    unsigned rank = warp.rank ^ member;
+    Booking time = sms[rank].bookMma(operation, now);
+    end = std::max(end, time.end);
+    if (rank == 0)
+      observer.noteAsynchronous(Unit::Tensor, warp.seat, step.pc, time);
+  }
+  std::vector<Cycle> &ends = warp.tensorEnds;
+  ends.push_back(end);
+  if (ends.size() >= h100::kMmaQueueDepth)
+    block(warp).until = ends[ends.size() - h100::kMmaQueueDepth];
+}
+
+Cycle Replay::compute(TimedWarp &warp, const Operation &operation) {
+  Cycle done =
+      sms[warp.rank]
+          .book(operation.unit, warp.seat % kSubcores, now, operation.cycles)
+          .begin +
+      operation.latency;
+  if (operation.unit == Unit::TensorMemory)
+    warp.tensorMemoryDone = std::max(warp.tensorMemoryDone, done);
+  return done;
+}
+
 /// Returns when the instruction's results can be used.
 Cycle Replay::perform(TimedWarp &warp, const Step &step) {
   const Operation &operation = code.operations[step.pc];
@@ -224,11 +262,7 @@ Cycle Replay::perform(TimedWarp &warp, const Step &step) {
   case Kind::Compute:
     if (operation.unit == Unit::Issue)
       break;
-    return sms[warp.rank]
-               .book(operation.unit, warp.seat % kSubcores, now,
-                     operation.cycles)
-               .begin +
-           operation.latency;
+    return compute(warp, operation);
   case Kind::Load:
   case Kind::Store:
   case Kind::Atomic:
@@ -294,6 +328,20 @@ Cycle Replay::perform(TimedWarp &warp, const Step &step) {
                      .since = now + 1,
                      .mmas = warp.mmaCommits.getCompleted(pending),
                      .mmaLatency = h100::kMmaLatency};
+    break;
+
+  case Kind::TensorMma:
+  case Kind::TensorCopy:
+    issueTensor(warp, step);
+    break;
+  case Kind::TensorCommit:
+    synchronize(
+        warp, warp.tensorEnds.empty()
+                  ? now
+                  : std::max(now, warp.tensorEnds.back() + h100::kMmaLatency));
+    break;
+  case Kind::TensorWait:
+    block(warp).until = warp.tensorMemoryDone;
     break;
   }
   return now + operation.latency;

@@ -5,7 +5,7 @@ import operator
 
 import ml_dtypes
 import numpy as np
-from foreign import Launch, aligned, small_integers
+from foreign import HOPPER, Launch, aligned, small_integers
 
 import gpuc
 from gpuc import _runtime, emulator
@@ -32,8 +32,12 @@ _OPERATIONS = {
 
 
 @functools.cache
-def compile_once(path):
-    return gpuc.compile(path)
+def _compile(source, target):
+    return gpuc.compile(source, target=target)
+
+
+def compile_once(source, target=HOPPER):
+    return _compile(source, target)
 
 
 def _make_argument(argument, extent, batch_axes):
@@ -134,9 +138,9 @@ def _make_parameter(function, parameter, values, arguments):
     return (value % 256**size).to_bytes(size, "little") if array is None else array
 
 
-def launches(path, extent, sm_count=1):
-    """The launches of each function in an MLIR file."""
-    module = compile_once(path)
+def launches(path, extent, sm_count=1, target=HOPPER):
+    """The launches of each function in an MLIR file or text."""
+    module = compile_once(path, target)
     for function in module.manifest["functions"]:
         arguments = make_arguments(function, extent)
         values, zeroed = [], []

@@ -1,6 +1,7 @@
 """No example has a bank conflict, whichever of its variants runs."""
 
 import pytest
+from foreign import BLACKWELL, HOPPER
 from own_kernels import compile_once, make_arguments
 
 from project import ROOT
@@ -10,8 +11,9 @@ EXTENTS = {"aligned": 272, "ragged": 139}
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_example_is_free_of_bank_conflicts(path):
-    module = compile_once(path)
+@pytest.mark.parametrize("target", [HOPPER, BLACKWELL])
+def test_example_is_free_of_bank_conflicts(path, target):
+    module = compile_once(path, target)
     for function in module.manifest["functions"]:
         for kind, extent in EXTENTS.items():
             arguments = make_arguments(function, extent)

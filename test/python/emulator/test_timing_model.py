@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import own_kernels
 import pytest
+import tcgen05
 from foreign import aligned
 from snippets import kernel, wait
 
@@ -208,10 +209,33 @@ def test_the_first_sm_runs_its_share_of_the_blocks_as_they_fit():
     assert apart["cycles"] == pytest.approx(5 * cycles(chain), rel=0.02)
 
 
-def test_blackwell_is_not_modelled():
-    result = profile(kernel("tcgen05.fence::before_thread_sync;", target="sm_100a"))
-    assert result.launches[0]["modelled"] is None
-    assert "time is not modelled" in str(result)
+def tensor_cost(piece, after, ctas=1):
+    def run(count):
+        launch = tcgen05.wrap(*[piece] * count, after, ctas=ctas)
+        return launch(profile=True, check_races=False).profile.launches[0]["modelled"]["cycles"]
+
+    return (run(48) - run(16)) / 32
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "ctas", "a", "expected"),
+    [
+        (128, 128, 1, None, 64),
+        (64, 128, 1, None, 64),
+        (256, 128, 2, None, 64),
+        # Reading A from shared memory takes longer than so few columns do.
+        (128, 64, 1, None, 48),
+        (128, 64, 1, "[%cells + 64]", 32),
+    ],
+)
+def test_a_tcgen05_mma_takes_its_products_or_its_operands(m, n, ctas, a, expected):
+    piece = tcgen05.mma(tcgen05.descriptor(m, n), a=a)
+    assert tensor_cost(piece, tcgen05.COMPLETE, ctas) == pytest.approx(expected, abs=1)
+
+
+def test_a_wait_exposes_the_latency_of_tensor_memory():
+    assert tensor_cost(tcgen05.load(), "") < 4
+    assert tensor_cost(tcgen05.load() + tcgen05.WAIT_LD, "") == pytest.approx(34, abs=2)
 
 
 # ---------------------------------------------------------------------------------------------
