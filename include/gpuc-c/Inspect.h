@@ -21,7 +21,7 @@ typedef struct GpucTransformOptions {
   /// The file name that diagnostics give for the source.
   GpucString sourceName;
   /// As for `gpuc-opt --pass-pipeline`, where `builtin.module(...)` is implied.
-  /// The default is only to verify and print.
+  /// So is `func.func(...)`. The default is only to verify and print.
   GpucString pipeline;
   bool printLocations;
   bool printGeneric;

@@ -50,6 +50,8 @@ typedef enum GpucType {
 } GpucType;
 
 #define GPUC_DEVICE_HOST (-1)
+/// Asks the driver. An empty array is taken to be where the others are.
+#define GPUC_DEVICE_FIND (-3)
 
 typedef struct GpucArray {
   /// The element whose indices are all zero.
@@ -59,7 +61,7 @@ typedef struct GpucArray {
   const int64_t *shape;
   /// In elements. Null for a contiguous array.
   const int64_t *strides;
-  /// The ordinal of a CUDA device, or GPUC_DEVICE_HOST.
+  /// The ordinal of a CUDA device, GPUC_DEVICE_HOST or GPUC_DEVICE_FIND.
   int32_t device;
   bool readOnly;
 } GpucArray;
@@ -74,7 +76,7 @@ typedef enum GpucArgumentKind {
 /// A number is converted to the type in the function's signature, if it fits.
 typedef struct GpucArgument {
   GpucArgumentKind kind;
-  union {
+  __extension__ union {
     GpucArray array;
     int64_t signedValue;
     uint64_t unsignedValue;

@@ -2,6 +2,8 @@
 
 #include "Arguments.h"
 
+#include "gpuc/Runtime/Device.h"
+
 using namespace gpuc;
 using namespace gpuc::runtime;
 
@@ -37,32 +39,68 @@ static std::optional<ScalarType> convert(GpucType type) {
   return std::nullopt;
 }
 
-static std::optional<Argument> convert(const GpucArray &array) {
-  std::optional<ScalarType> element = convert(array.type);
-  if (!element)
-    return std::nullopt;
-  return Array{.data = array.data,
-               .element = *element,
-               .shape = {array.shape, array.rank},
-               .strides = {array.strides, array.strides ? array.rank : 0},
-               .device = array.device == GPUC_DEVICE_HOST
-                             ? std::nullopt
-                             : std::optional(array.device),
-               .readOnly = array.readOnly};
-}
-
-static std::optional<Argument> convert(const GpucArgument &argument) {
+/// In place, since copying a result takes longer than making it.
+static bool convert(const GpucArgument &argument, Argument &result) {
   switch (argument.kind) {
   case GPUC_ARGUMENT_ARRAY:
-    return convert(argument.array);
+    break;
   case GPUC_ARGUMENT_SIGNED:
-    return argument.signedValue;
+    result = argument.signedValue;
+    return true;
   case GPUC_ARGUMENT_UNSIGNED:
-    return argument.unsignedValue;
+    result = argument.unsignedValue;
+    return true;
   case GPUC_ARGUMENT_FLOAT:
-    return argument.floatValue;
+    result = argument.floatValue;
+    return true;
+  default:
+    return false;
   }
-  return std::nullopt;
+  const GpucArray &given = argument.array;
+  std::optional<ScalarType> element = convert(given.type);
+  if (!element)
+    return false;
+  Array &array = result.emplace<Array>();
+  array.data = given.data;
+  array.element = *element;
+  array.shape = {given.shape, given.rank};
+  array.strides = {given.strides, given.strides ? given.rank : 0};
+  if (given.device != GPUC_DEVICE_HOST)
+    array.device = given.device;
+  array.readOnly = given.readOnly;
+  return true;
+}
+
+/// Replaces GPUC_DEVICE_FIND. The address of an empty array means nothing.
+static llvm::Error findDevices(const Function &function,
+                               llvm::MutableArrayRef<Argument> arguments) {
+  std::optional<int> known;
+  llvm::SmallVector<Array *> empty;
+  for (auto [index, argument] : llvm::enumerate(arguments)) {
+    auto *array = std::get_if<Array>(&argument);
+    if (!array)
+      continue;
+    if (array->device == GPUC_DEVICE_FIND) {
+      if (llvm::is_contained(array->shape, 0)) {
+        empty.push_back(array);
+        continue;
+      }
+      if (llvm::Error error = findDevice(array->data).moveInto(array->device))
+        return refuseArgument(function, index,
+                              "is on no CUDA device: " +
+                                  llvm::toString(std::move(error)));
+    }
+    known = array->device;
+  }
+  if (!known && !empty.empty()) {
+    llvm::Expected<DeviceInfo> current = getDeviceInfo(std::nullopt);
+    if (!current)
+      return current.takeError();
+    known = current->ordinal;
+  }
+  for (Array *array : empty)
+    array->device = known;
+  return llvm::Error::success();
 }
 
 llvm::Error capi::convertArguments(const Function &function,
@@ -70,13 +108,14 @@ llvm::Error capi::convertArguments(const Function &function,
                                    llvm::SmallVectorImpl<Argument> &arguments) {
   if (llvm::Error error = checkArgumentCount(function, given.size()))
     return error;
-  arguments.reserve(given.size());
-  for (const GpucArgument &next : given) {
-    std::optional<Argument> argument = convert(next);
-    if (!argument)
-      return refuseArgument(function, arguments.size(),
+  for (auto [index, next] : llvm::enumerate(given))
+    if (!convert(next, arguments.emplace_back()))
+      return refuseArgument(function, index,
                             "has a type that gpuc does not support");
-    arguments.push_back(*argument);
-  }
-  return llvm::Error::success();
+  auto lacksDevice = [](const GpucArgument &next) {
+    return next.kind == GPUC_ARGUMENT_ARRAY &&
+           next.array.device == GPUC_DEVICE_FIND;
+  };
+  return llvm::any_of(given, lacksDevice) ? findDevices(function, arguments)
+                                          : llvm::Error::success();
 }

@@ -6,8 +6,6 @@
 
 #include "gpuc/Runtime/Device.h"
 
-#include <cstdio>
-
 using namespace gpuc::capi;
 using namespace gpuc::runtime;
 
@@ -22,9 +20,7 @@ GpucError *gpucDeviceGetInfo(int32_t device, GpucDeviceInfo *info) {
   GpucDeviceInfo whole{.structSize = info->structSize,
                        .ordinal = found->ordinal,
                        .smCount = static_cast<uint32_t>(found->smCount)};
-  // Instructions that are specific to one chip came with Hopper.
-  std::snprintf(whole.target, sizeof(whole.target), "sm_%d%d%s", found->major,
-                found->minor, found->major >= 9 ? "a" : "");
+  found->getTarget().copy(whole.target, sizeof(whole.target) - 1);
   found->name.copy(whole.name, sizeof(whole.name) - 1);
   std::memcpy(info, &whole, std::min(info->structSize, sizeof(whole)));
   return nullptr;

@@ -51,9 +51,16 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
     llvm::handleAllErrors(
         assembly.takeError(),
         [&](const RejectedText &error) {
-          emitError(FileLineColLoc::get(context, request.sourceName, error.line,
-                                        error.column),
-                    error.message());
+          auto place = FileLineColLoc::get(context, request.sourceName,
+                                           error.line, error.column);
+          // The op may name another file, as that of a Python kernel does.
+          module.walk([&](Operation *op) {
+            if (auto own = op->getLoc()->findInstanceOf<FileLineColLoc>();
+                own && own.getLine() == error.line &&
+                own.getColumn() == error.column)
+              place = own;
+          });
+          emitError(place, error.message());
         },
         [&](const llvm::ErrorInfoBase &error) {
           emitError(UnknownLoc::get(context), error.message());

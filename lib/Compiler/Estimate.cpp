@@ -24,6 +24,11 @@ static constexpr int64_t maxResidentCtas = 16, sampledPoints = 61;
 
 namespace {
 
+/// The time of two things that overlap, though not perfectly.
+double overlap(double a, double b) {
+  return std::max(a, b) + std::min(a, b) / 8;
+}
+
 /// What one SM spends.
 struct Work {
   double cycles = 0;
@@ -37,10 +42,8 @@ struct Work {
     waits += other.waits * times;
   }
 
-  /// Computing and moving overlap, though not perfectly.
   double getBusyCycles() const {
-    double moving = bytes / globalBytesPerCycle;
-    return std::max(cycles, moving) + std::min(cycles, moving) / 8;
+    return overlap(cycles, bytes / globalBytesPerCycle);
   }
 };
 
@@ -302,7 +305,7 @@ Work Estimator::visit(scf::ForallOp launch) {
   double busy = std::max(perSm * mean.getBusyCycles(), longest);
   double waiting = std::ceil(perSm / static_cast<double>(kernel.residentCtas)) *
                    (1 + mean.waits) * globalLatency;
-  return {.cycles = kernel.slowdown * std::max(busy, waiting) + globalLatency};
+  return {.cycles = kernel.slowdown * overlap(busy, waiting) + globalLatency};
 }
 
 Work Estimator::visit(Block &block) {

@@ -67,18 +67,22 @@ Error checkType(const MemRefSpec &spec, const Array &array) {
 /// where they cannot matter, so there the type's own are taken.
 Error bindStrides(const MemRefSpec &spec, const Array &array,
                   BoundArgument &bound) {
-  bound.strides = getDenseStrides(array.shape);
-  llvm::SmallVector<int64_t, 5> given(array.strides.empty() ? bound.strides
-                                                            : array.strides);
-  bool isEmpty = llvm::is_contained(array.shape, 0);
-  for (size_t i = 0; i < given.size(); ++i) {
-    if (spec.strides)
-      bound.strides[i] = (*spec.strides)[i].value_or(given[i]);
-    if (!isEmpty && array.shape[i] > 1 && given[i] != bound.strides[i])
-      return fail("has shape {0} and strides {1}, but must be a {2}{3}",
-                  describeSizes(array.shape), describeSizes(given),
-                  spec.strides ? "" : "contiguous ", describe(spec));
+  bound.strides.resize_for_overwrite(array.shape.size());
+  bool isEmpty = llvm::is_contained(array.shape, 0), matches = true;
+  uint64_t dense = 1;
+  for (size_t i = array.shape.size(); i-- > 0; dense *= array.shape[i]) {
+    auto own = static_cast<int64_t>(dense);
+    int64_t given = array.strides.empty() ? own : array.strides[i];
+    bound.strides[i] = spec.strides ? (*spec.strides)[i].value_or(given) : own;
+    matches &= isEmpty || array.shape[i] <= 1 || given == bound.strides[i];
   }
+  if (!matches)
+    return fail("has shape {0} and strides {1}, but must be a {2}{3}",
+                describeSizes(array.shape),
+                array.strides.empty()
+                    ? describeSizes(getDenseStrides(array.shape))
+                    : describeSizes(array.strides),
+                spec.strides ? "" : "contiguous ", describe(spec));
   return Error::success();
 }
 
@@ -108,14 +112,16 @@ Error checkAlignment(const MemRefSpec &spec, const BoundArgument &bound) {
   if (bound.isEmpty())
     return Error::success();
   uint64_t alignment = std::max(spec.alignment, bound.elementBytes);
-  if (bound.bits % alignment != 0)
+  // Both are powers of two, and a division would be slow.
+  uint64_t mask = alignment - 1;
+  if (bound.bits & mask)
     return fail("must be aligned to {0} bytes, but its address is {1:x}",
                 alignment, bound.bits);
   if (alignment == bound.elementBytes)
     return Error::success();
   for (auto [i, extent, stride] : llvm::enumerate(bound.shape, bound.strides))
     if (extent > 1 && isStrideAligned(spec, i) &&
-        llvm::AbsoluteValue(stride) * bound.elementBytes % alignment != 0)
+        (llvm::AbsoluteValue(stride) * bound.elementBytes & mask))
       return fail("must be aligned to {0} bytes, but the stride of its "
                   "dimension {1} is {2} bytes",
                   alignment, i, stride * bound.elementBytes);

@@ -72,6 +72,18 @@ bool provablyOverlapsItself(llvm::ArrayRef<int64_t> shape,
                             llvm::ArrayRef<int64_t> strides) {
   if (llvm::is_contained(shape, 0))
     return false;
+  // Most arrays are row-major: each stride passes all that the later ones span.
+  uint64_t span = 0;
+  size_t next = shape.size();
+  for (; next > 0; --next) {
+    uint64_t stride = llvm::AbsoluteValue(strides[next - 1]);
+    if (shape[next - 1] > 1 && stride <= span)
+      break;
+    span = llvm::SaturatingMultiplyAdd<uint64_t>(shape[next - 1] - 1, stride,
+                                                 span);
+  }
+  if (next == 0)
+    return false;
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 1)
       continue;

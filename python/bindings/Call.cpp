@@ -57,9 +57,11 @@ Producer findProducer(nb::handle value) {
 
 /// A tensor may stand for the negation of its memory, which DLPack omits.
 bool mayBeNegated(nb::handle tensor) {
-  return !nb::steal(
-              PyObject_CallMethodNoArgs(tensor.ptr(), Constants::get().isNeg))
-              .is(Py_False);
+  nb::object answer = nb::steal(
+      PyObject_CallMethodNoArgs(tensor.ptr(), Constants::get().isNeg));
+  if (!answer)
+    throw nb::python_error();
+  return !answer.is(Py_False);
 }
 
 /// Null if the export fails.
@@ -196,20 +198,18 @@ void Call::readDirectly(Operand &operand) {
   }
   operand.producer = findProducer(object);
   const dlpack::ExchangeApi *exchange = operand.producer.exchange;
-  if (!exchange)
+  if (!exchange || (operand.producer.isTorch && mayBeNegated(object)))
     return;
   // The cheaper export has no flags, which PyTorch does not need.
   if (operand.producer.isTorch && exchange->view) {
     dlpack::Tensor tensor{};
-    operand.isRead =
-        !mayBeNegated(object) && exchange->view(object, &tensor) == 0;
+    operand.isRead = exchange->view(object, &tensor) == 0;
     operand.value = describe(tensor, /*flags=*/0);
     // Another thread may resize the tensor once the GIL is released.
     GpucArray &array = operand.value.argument.array;
     array.shape = copy(array.shape, array.rank);
     array.strides = copy(array.strides, array.rank);
   } else if (dlpack::VersionedTensor *tensor = nullptr;
-             !operand.producer.isTorch &&
              exchange->share(object, &tensor) == 0) {
     managed.push_back(tensor);
     operand.isRead = tensor->major == 1;
@@ -252,7 +252,7 @@ std::optional<void *> Call::getCurrentStream(const Operand &operand) {
     }
     return current.stream;
   }
-  if (exchange || !operand.producer.hasStream)
+  if (operand.isRead || !operand.producer.hasStream)
     return std::nullopt;
   nb::object stream = getHelper("current_stream")(operand.object);
   if (stream.is_none())

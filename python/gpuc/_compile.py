@@ -51,7 +51,7 @@ def build(request: Request, cache: bool = True) -> tuple[Module, str]:
 
     def make_key() -> str | None:
         identity = _toolchain.identify(ptxas) if cache and _cache.folder() else None
-        return identity and _cache.make_key("module", tuple(request), identity)
+        return _cache.make_key("module", tuple(request), identity) if identity else None
 
     if (key := make_key()) and (entry := _cache.read(key)):
         return Module(entry[0], entry[1], request), entry[2].decode()

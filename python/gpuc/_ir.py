@@ -18,6 +18,8 @@ Source: TypeAlias = "str | os.PathLike[str] | IR"
 Level: TypeAlias = Literal["tile", "layouts", "pipe", "nvvm", "llvm", "ptx"]
 # The stages that lead to the first levels.
 _STAGES = ("gpuc-fusion", "gpuc-layouts", "gpuc-scheduling", "gpuc-lowering")
+# Under its source's name, an IR would have its own lines quoted as the source's.
+_NAME = b"<ir>"
 
 
 class Request(NamedTuple):
@@ -40,7 +42,6 @@ class IR:
     __module__ = "gpuc"
 
     def __init__(self, source: bytes, source_name: bytes, pipeline: str = "") -> None:
-        self._name = source_name
         text, remarks = _transform(source, source_name, pipeline, True, False)
         self._text = text.encode()
         if remarks:
@@ -48,13 +49,13 @@ class IR:
 
     def print(self, *, locations: bool = False, generic: bool = False) -> str:
         """The text, optionally with each op's location, or in MLIR's generic form."""
-        return _transform(self._text, self._name, "", bool(locations), bool(generic))[0]
+        return _transform(self._text, _NAME, "", bool(locations), bool(generic))[0]
 
     def run(self, pipeline: str) -> "IR":
         """The result of passes such as "canonicalize,cse" or "gpuc-layouts{target=sm_90a}"."""
         if not isinstance(pipeline, str):
             raise TypeError(f"pipeline must be a str, not {type(pipeline).__name__}")
-        return IR(self._text, self._name, pipeline)
+        return IR(self._text, _NAME, pipeline)
 
     def lower(self, level: Level, target: str | None = None) -> str:
         """The text at a level of the pipeline. `target` is as for `gpuc.compile`."""
@@ -68,15 +69,12 @@ class IR:
             return str(self.run(",".join(f"{each}{{target={target}}}" for each in stages)))
         compiler, ptxas = _toolchain.load_compiler(), os.fsencode(_toolchain.find_ptxas())
         manifest, _, text, _ = interruptibly(
-            lambda: compiler.compile(*Request(self._text, self._name, target), ptxas, level)
+            lambda: compiler.compile(*Request(self._text, _NAME, target), ptxas, level)
         )
         return str(text or json.loads(manifest)["ptx"])
 
     def __str__(self) -> str:
         return self.print()
-
-    def __repr__(self) -> str:
-        return f"<gpuc.IR from {os.fsdecode(self._name) or '<source>'}>"
 
 
 def parse(source: Source) -> IR:
@@ -97,7 +95,7 @@ def _transform(
 def read_source(source: Source) -> tuple[bytes, bytes]:
     """The text, and the file name for diagnostics."""
     if isinstance(source, IR):
-        return source._text, source._name
+        return source._text, _NAME
     if isinstance(source, os.PathLike):
         return Path(source).read_bytes(), os.fsencode(source)
     if not isinstance(source, str):

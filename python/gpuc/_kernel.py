@@ -136,9 +136,7 @@ class Kernel(_runtime.Dispatcher):
         return self._program.source(site.signature, constants, site.target)
 
     def _request(self, site: Site, constants: Mapping[str, object]) -> Request:
-        return Request(
-            self._source(site, constants).encode(), b"", site.target, 0, site.pdl
-        )
+        return Request(self._source(site, constants).encode(), b"", site.target, 0, site.pdl)
 
     def _lock(self, subject: object) -> threading.RLock:
         # A child process must not wait for a thread of its parent.

@@ -44,7 +44,8 @@ def find_ptxas() -> str:
         return shutil.which(named) or ""
     homes = filter(None, (os.environ.get("CUDA_HOME"), "/usr/local/cuda"))
     places = ["ptxas", *(f"{home}/bin/ptxas" for home in homes)]
-    return next(filter(None, map(shutil.which, places)), "") or packaged_ptxas()
+    # The package has the version that gpuc needs, which a Toolkit may not.
+    return packaged_ptxas() or next(filter(None, map(shutil.which, places)), "")
 
 
 def identify(ptxas: str) -> tuple[str, ...] | None:
@@ -63,11 +64,11 @@ def identify(ptxas: str) -> tuple[str, ...] | None:
 
 
 def _build_id() -> str:
+    path = Path(os.fsdecode(_runtime.LIBRARY)).with_name("libgpuc-compiler.so")
     # Once the library is loaded, its file may be replaced by another build.
-    if compiler := sys.modules.get("gpuc._compiler"):
-        header = compiler.FIRST_PAGE
+    if "gpuc._compiler" in sys.modules or not path.exists():
+        header = load_compiler().FIRST_PAGE
     else:
-        path = Path(os.fsdecode(_runtime.LIBRARY)).with_name("libgpuc-compiler.so")
         with path.open("rb") as library:
             header = library.read(_PAGE)
     note = _BUILD_ID.search(header)

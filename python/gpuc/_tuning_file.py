@@ -75,12 +75,13 @@ class Entry(NamedTuple):
         if not isinstance(fields, dict):
             raise ValueError("an entry is not an object")
         for name, kind in (kinds | others).items():
-            if not isinstance(fields.get(name), kind):  # type: ignore[arg-type]
+            if not isinstance(fields.get(name), kind):
                 raise ValueError(f"an entry's '{name}' is missing or has the wrong type")
         for shape in fields["sizes"].values():
             if not isinstance(shape, list) or any(type(extent) is not int for extent in shape):
                 raise ValueError("an entry's 'sizes' are not lists of integers")
-        return Entry(Problem(*map(fields.get, kinds)), *map(fields.get, others))  # type: ignore[arg-type]
+        problem = Problem(*(fields[name] for name in kinds))
+        return Entry(problem, fields["constants"], fields.get("device"), fields.get("microseconds"))
 
 
 def read(path: Path) -> list[Entry]:

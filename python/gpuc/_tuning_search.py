@@ -171,7 +171,8 @@ def _copy(view: _runtime.ArrayView) -> Array:
             int(np.prod(view.shape[d + 1 :])) * dtype.itemsize for d in range(len(view.shape))
         ]
     bits = np.frombuffer(first, f"u{dtype.itemsize}")
-    return np.lib.stride_tricks.as_strided(bits, view.shape, strides).copy().view(dtype)
+    result: Array = np.lib.stride_tricks.as_strided(bits, view.shape, strides).copy().view(dtype)
+    return result
 
 
 def agree(expected: Array, actual: Array) -> bool:

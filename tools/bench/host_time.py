@@ -81,7 +81,10 @@ def launches(mock: Any, folder: Path, kind: str, make: Callable[[Any], object]) 
         module.save(folder / f"{name}.cubin")
 
     names = {
-        **{"add": add, "gemm": gemm, "tuned": tuned, "saved": modules["gemm"]["gemm"]},
+        "add": add,
+        "gemm": gemm,
+        "tuned": tuned,
+        "saved": modules["gemm"]["gemm"],
         "attention": modules["attention"]["attention"],
         **dict(zip("xyzabcqkvol", vectors + matrices + heads, strict=True)),
     }

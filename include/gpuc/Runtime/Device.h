@@ -23,6 +23,11 @@ struct DeviceInfo {
   /// The compute capability.
   int major = 0;
   int minor = 0;
+
+  /// What to compile for. Instructions for one chip alone came with Hopper.
+  std::string getTarget() const {
+    return "sm_" + std::to_string(10 * major + minor) + (major >= 9 ? "a" : "");
+  }
 };
 
 /// This creates no context.

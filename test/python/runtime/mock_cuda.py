@@ -48,6 +48,16 @@ def primary_context(device=0):
         assert cuda.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
 
 
+@contextmanager
+def new_context():
+    context = ctypes.c_void_p()
+    assert cuda.cuCtxCreate_v4(ctypes.byref(context), None, 0, 0) == 0
+    try:
+        yield
+    finally:
+        assert cuda.cuCtxDestroy_v2(context) == 0
+
+
 def allocate(size, device=0):
     address = ctypes.c_void_p()
     with primary_context(device):

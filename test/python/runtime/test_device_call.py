@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 
-def test_python_under_the_mock_driver():
-    tests = Path(__file__).with_name("under_mock_driver.py")
+@pytest.mark.parametrize("name", ["under_mock_driver.py", "under_mock_kernels.py"])
+def test_python_under_the_mock_driver(name):
+    tests = Path(__file__).with_name(name)
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
     environment = handwritten.mock_driver_environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -30,6 +31,14 @@ def test_tool_under_the_mock_driver(run_axpy, tmp_path):
     result = run_axpy(handwritten.mock_driver_environment())
     assert (result.returncode, result.stderr) == (0, "")
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), 1 + 2 * np.arange(50))
+
+
+def test_the_tool_compiles_for_the_device(run_tool, tmp_path):
+    (tmp_path / "f.mlir").write_text("func.func @f() { return }")
+    environment = handwritten.mock_driver_environment(GPUC_MOCK_CUDA_CAPABILITY="100")
+    assert run_tool("gpuc", "run", tmp_path / "f.mlir", env=environment).returncode == 0
+    result = run_tool("gpuc", "run", tmp_path / "f.mlir", "--target=sm_90a", env=environment)
+    assert "does not run on this GPU" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,59 +1,27 @@
 """Launches from Python. test_device_call.py runs these in a process that has the mock libcuda."""
 
 import ctypes
-import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import handwritten
 import ml_dtypes
 import numpy as np
 import pytest
-
-import gpuc
-
-cuda = ctypes.CDLL(os.environ["GPUC_LIBCUDA"])
-cuda.mockCudaTakeLog.restype = ctypes.c_char_p
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
+from mock_cuda import (
+    DeviceArray,
+    ExchangeArray,
+    InterfaceArray,
+    allocate,
+    capture,
+    framework,
+    new_context,
+    primary_context,
+    take_log,
 )
 
-
-def take_log():
-    return cuda.mockCudaTakeLog().decode()
-
-
-def allocate(size):
-    context, address = ctypes.c_void_p(), ctypes.c_void_p()
-    assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-    assert cuda.cuCtxPushCurrent_v2(context) == 0
-    assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size)) == 0
-    assert cuda.cuCtxPopCurrent_v2(ctypes.byref(context)) == 0
-    return (ctypes.c_char * size).from_address(address.value)
-
-
-class DeviceArray:
-    """An array in the mock's memory. It exports NumPy's capsule, relabelled as CUDA's."""
-
-    def __init__(self, values, device=0):
-        self.array = np.ndarray(values.shape, values.dtype, allocate(values.nbytes + 1))
-        self.array[...] = values
-        self.device, self.streams = device, []
-
-    def __dlpack_device__(self):
-        return 2, self.device
-
-    def __dlpack__(self, *, stream, max_version=None):
-        self.streams.append(stream)
-        is_bfloat = self.array.dtype == ml_dtypes.bfloat16
-        array = self.array.view(np.int16) if is_bfloat else self.array
-        capsule = array.__dlpack__(max_version=max_version)
-        name, offset = (b"dltensor_versioned", 32) if max_version else (b"dltensor", 0)
-        tensor = capsule_pointer(capsule, name) + offset
-        (ctypes.c_int32 * 2).from_address(tensor + 8)[:] = self.__dlpack_device__()
-        if is_bfloat:
-            ctypes.c_uint8.from_address(tensor + 20).value = 4
-        return capsule
+import gpuc
 
 
 class LegacyArray(DeviceArray):
@@ -255,3 +223,180 @@ def test_tensors_get_scratch_memory_from_pytorch(count, monkeypatch):
     count(x)
     assert calls == [(1024, 0, 55), memory]
     assert "cuMemAlloc" not in take_log() and (x.array == 1).all()
+
+
+@pytest.fixture
+def current_streams():
+    framework.current_streams[:] = 50, 51
+    yield
+    framework.current_streams[:] = 0, 0
+
+
+@pytest.mark.usefixtures("current_streams")
+def test_the_c_interface_gives_arrays_and_the_current_stream(module):
+    for device in (0, 1):
+        x, y = ones(ExchangeArray, device=device), ones(ExchangeArray, device=device)
+        module["axpy"](2, x, y)
+        assert f"stream={50 + device}\n" in take_log()
+        assert (y.array == 3).all() and y.streams == [] and framework.alive == 0
+    module["axpy"](2, x, y, stream=66)
+    assert "stream=66\n" in take_log()
+    assert y.streams == [66], "only the protocol makes one stream wait for another"
+    with pytest.raises(gpuc.LaunchError, match="argument 'y' is read-only"):
+        module["axpy"](2, ones(), ones(ExchangeArray, read_only=True))
+    assert framework.alive == 0
+
+
+def test_a_warm_launch_runs_no_python(module):
+    function, x, y, calls = module["axpy"], ones(ExchangeArray), ones(ExchangeArray), []
+    function(2, x, y)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
+    function(2.0, x, y, stream=0, sm_limit=2)
+    sys.setprofile(None)
+    assert calls == [] and (y.array == 5).all()
+
+
+@pytest.mark.usefixtures("current_streams")
+def test_the_c_interface_of_pytorch_gives_scratch_memory(count, monkeypatch):
+    class Tensor(ExchangeArray):
+        is_cuda, negated = True, False
+
+        def is_neg(self):
+            return self.negated
+
+    class OutOfMemoryError(RuntimeError):
+        pass
+
+    def refuse(*_):
+        raise OutOfMemoryError
+
+    stream = SimpleNamespace(cuda_stream=50)
+    cuda = SimpleNamespace(caching_allocator_alloc=refuse, current_stream=lambda _: stream)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+    x, before = ones(Tensor), framework.allocations
+    take_log()
+    count(x)
+    assert "cuMemAllocAsync" not in take_log() and (x.array == 1).all()
+    assert (framework.allocations, framework.alive) == (before + 1, 0)
+    with monkeypatch.context() as patch:
+        patch.setenv("GPUC_MOCK_CUDA_FAIL", "cuMemAlloc:2")
+        with pytest.raises(OutOfMemoryError):
+            count(x)
+    x.negated = True
+    with pytest.raises(gpuc.LaunchError, match="argument 'x' is negated lazily"):
+        count(x)
+
+
+def test_cuda_array_interface(module):
+    x = InterfaceArray(np.arange(400, dtype=np.float32), device=1, stream=7)
+    x.array = x.array[::-2]
+    y = ones(InterfaceArray, device=1, stream=8)
+    take_log()
+    module["axpy"](2, x, y)
+    calls = [line.split() for line in take_log().splitlines() if "stream=" in line]
+    assert [(call[0], call[-1]) for call in calls] == [
+        ("cuEventRecord", "stream=8"),
+        ("cuStreamWaitEvent", "stream=7"),
+        ("cuLaunchKernelEx", "stream=7"),
+    ]
+    np.testing.assert_array_equal(y.array, 1 + 2 * x.array)
+
+    module["axpy"](2, ones(InterfaceArray, stream=1), ones(InterfaceArray, stream=None))
+    log = take_log()
+    assert "stream=0\n" in log and "cuEvent" not in log
+    empty = InterfaceArray(np.ones(0, np.float32), data=(0, False))
+    module["axpy"](2, empty, DeviceArray(np.ones(0, np.float32), device=1))
+
+
+def test_refusals_of_the_cuda_array_interface(module):
+    host, read_only = np.ones(200, np.float32), ones(InterfaceArray)
+    read_only.array.flags.writeable = False
+    for y, message in [
+        (read_only, "is read-only"),
+        (ones(InterfaceArray, device=1), "is on device 1"),
+        (ones(InterfaceArray, typestr="<c8"), "has dtype '<c8'"),
+        (ones(InterfaceArray, typestr="<i4"), "has element type i32"),
+        (ones(InterfaceArray, typestr=">f4"), "is not in this machine's byte order"),
+        (ones(InterfaceArray, strides=(6,)), "has byte strides"),
+        (ones(InterfaceArray, mask=host), "has a mask"),
+        (ones(InterfaceArray, shape=(10, 20)), "has rank 2"),
+        (ones(InterfaceArray, strides=(4, 4)), "has an invalid"),
+        (ones(InterfaceArray, stream="7"), "has an invalid"),
+        (ones(InterfaceArray, data=(host.ctypes.data, False)), "has an invalid.*cannot find"),
+        (SimpleNamespace(__cuda_array_interface__={}), "has an invalid"),
+        (SimpleNamespace(__cuda_array_interface__=3), "has an invalid"),
+    ]:
+        with pytest.raises(gpuc.LaunchError, match=f"argument 'y' {message}"):
+            module["axpy"](1, ones(), y)
+
+
+def test_cupy_has_a_current_stream_and_jax_is_read_only(module, monkeypatch):
+    class CupyArray(DeviceArray):
+        __module__ = "cupy._core.core"
+
+        def __dlpack_device__(self):
+            return 2, self.device.id
+
+    class JaxArray(LegacyArray):
+        __module__ = "jaxlib._jax"
+
+    cuda = SimpleNamespace(get_current_stream={0: SimpleNamespace(ptr=33)}.get)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CupyArray, cuda=cuda))
+    x, y = ones(JaxArray), ones(CupyArray)
+    y.device = SimpleNamespace(id=0)
+    module["axpy"](1, x, y)
+    assert "stream=33\n" in take_log() and x.streams == [33] and (y.array == 2).all()
+    with pytest.raises(gpuc.LaunchError, match="argument 'y' is read-only"):
+        module["axpy"](1, y, x)
+
+
+def test_arguments_by_name(module):
+    axpy, y = module["axpy"], ones()
+    axpy(np.float32(2), y=y, x=ones())
+    assert (y.array == 3).all()
+    for call, message in [
+        (lambda: axpy(1, ones()), "takes 3 arguments, but 'y' is missing"),
+        (lambda: axpy(1, y, y, y), "takes 3 arguments, but got 4"),
+        (lambda: axpy(1, ones(), y, y=y), "argument 'y' is given twice"),
+        (lambda: axpy(1, ones(), y, sm_limit=0), "sm_limit must be"),
+        (lambda: axpy(2**70, ones(), y), "does not fit in 64 bits"),
+    ]:
+        with pytest.raises(gpuc.LaunchError, match=message):
+            call()
+    with pytest.raises(TypeError, match="unexpected keyword argument 'grid'"):
+        axpy(1, ones(), y, grid=1)
+
+
+def test_a_first_call_can_be_captured_with_its_scratch_memory(count):
+    x = DeviceArray(np.arange(9, dtype=np.float32))
+    # In a context of its own the cubin is not loaded yet.
+    with new_context(), capture(9) as replay:
+        take_log()
+        count(x, stream=9)
+        assert "cuModuleLoadData" in take_log()
+    for value in (2, 5):
+        x.array[:] = value
+        replay()
+        assert (x.array == value).all(), "the graph zeroes the scratch memory each time"
+
+
+def test_a_captured_call_runs_only_when_it_is_replayed(module):
+    x, y = ones(), ones()
+    with capture(9) as replay:
+        module["axpy"](2, x, y, stream=9)
+    assert (y.array == 1).all()
+    replay()
+    replay()
+    assert (y.array == 5).all()
+
+
+def test_threads_on_two_devices(module):
+    def work(device):
+        x, y = ones(ExchangeArray, device=device), ones(device=device)
+        with primary_context(1 - device):
+            for _ in range(10):
+                module["axpy"](1, x, y)
+        return (y.array == 11).all()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, [0, 1] * 4))

@@ -1,6 +1,8 @@
 //===- CApiTest.c - The C API, from C -------------------------------------===//
 
 #include "gpuc-c/Compiler.h"
+#include "gpuc-c/Device.h"
+#include "gpuc-c/Inspect.h"
 #include "gpuc-c/Runtime.h"
 
 #include <stdio.h>
@@ -61,6 +63,12 @@ int main(void) {
   EXPECT(0, gpucFunctionEmulate(store, arguments, 2, NULL));
   EXPECT(GPUC_ERROR_LAUNCH, gpucFunctionEmulate(store, arguments, 1, NULL));
   EXPECT(GPUC_ERROR_LAUNCH, gpucFunctionLaunch(store, arguments, 2, NULL));
+
+  double seconds = 0;
+  EXPECT(GPUC_ERROR_LAUNCH,
+         gpucFunctionMeasure(store, arguments, 2, NULL, NULL, &seconds));
+  GpucDeviceInfo info = {.structSize = sizeof(info)};
+  EXPECT(GPUC_ERROR_LAUNCH, gpucDeviceGetInfo(INT32_MAX, &info));
 
   GpucEmulateOptions options = {.structSize = sizeof(options), .maxSteps = 1};
   EXPECT(GPUC_ERROR_STEP_LIMIT,

@@ -10,6 +10,8 @@
 
 #include <cstring>
 
+#include <random>
+
 using namespace gpuc::runtime;
 using namespace gpuc::runtime::test;
 using llvm::APInt;
@@ -84,6 +86,54 @@ TEST(HostArithmetic, AgreesWithAPInt) {
   EXPECT_EQ(evaluate({.op = HostOp::ExtU, .bits = 64}, {-1}), UINT64_MAX);
   EXPECT_EQ(evaluate({.op = HostOp::Select}, {2, 5, 6}), 5U);
   EXPECT_EQ(evaluate({.op = HostOp::Select}, {0, 5, 6}), 6U);
+}
+
+TEST(HostArithmetic, ReorderingAndSharingChangeNoResult) {
+  std::mt19937 random(0);
+  auto below = [&](size_t end) { return static_cast<ValueId>(random() % end); };
+  for (int round = 0; round < 200; ++round) {
+    Function function;
+    std::vector<HostResult> expected;
+    std::vector<bool> needsScratch;
+    auto add = [&](HostValue value, HostResult result) {
+      needsScratch.push_back(value.op == HostOp::Scratch ||
+                             llvm::any_of(value.operands, [&](ValueId id) {
+                               return needsScratch[id];
+                             }));
+      append(function, std::move(value));
+      expected.push_back(result);
+    };
+    add({.op = HostOp::SmCount}, 1);
+    while (expected.size() < 60) {
+      ValueId a = below(expected.size()), b = below(expected.size()),
+              c = below(expected.size());
+      constexpr auto kFirst = static_cast<size_t>(HostOp::Add);
+      auto op = static_cast<HostOp>(
+          kFirst + below(static_cast<size_t>(HostOp::Select) - kFirst));
+      if (ValueId kind = below(20); kind < 5) {
+        add({.constant = kind}, kind);
+      } else if (kind == 5) {
+        add({.op = HostOp::Scratch}, 512);
+      } else if (kind < 9) {
+        add({.op = HostOp::Select, .operands = {a, b, c}},
+            expected[a] ? expected[expected[a] != 0 ? b : c] : std::nullopt);
+      } else {
+        std::optional<APInt> result;
+        if (HostResult x = expected[a], y = expected[b]; x && y)
+          result = reference(op, APInt(64, *x), APInt(64, *y));
+        add({.op = op, .operands = {a, b}},
+            result ? HostResult(result->getZExtValue()) : std::nullopt);
+      }
+    }
+    HostProgram program(function);
+    BoundCall call{.function = &function};
+    HostResults results(program, call, Sms());
+    for (ValueId id = 0; id < expected.size(); ++id)
+      ASSERT_EQ(results[id], needsScratch[id] ? std::nullopt : expected[id]);
+    results.addScratch({512});
+    for (ValueId id = 0; id < expected.size(); ++id)
+      ASSERT_EQ(results[id], expected[id]) << round << ' ' << id;
+  }
 }
 
 /// f(n: i32), over a driver that records.
