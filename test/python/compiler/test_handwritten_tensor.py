@@ -1,5 +1,7 @@
 """Rings in tensor memory and the MMAs on them, from `pipe` programs written by hand."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -148,3 +150,14 @@ def test_the_two_memories_have_addresses_of_their_own():
 def test_hopper_has_no_tensor_memory():
     with pytest.raises(gpuc.CompileError, match="a CTA on sm_90a has 0"):
         gpuc.compile(Product().source(), target="sm_90a")
+
+
+@pytest.mark.parametrize("name", ["gemm", "attention_64"])
+def test_what_the_compiler_writes_passes(run_tool, examples, tmp_path, name):
+    path = tmp_path / "pipe.mlir"
+    source = examples / f"{name}.mlir"
+    run_tool("gpuc", "compile", source, "--target=sm_100a", "--emit=pipe", "-o", path)
+    text = path.read_text()
+    assert run_tool("gpuc-opt", "--pipe-verify", path).returncode == 0
+    path.write_text(re.sub(r" *pipe.release .*\n", "", text))
+    assert "error" in run_tool("gpuc-opt", "--pipe-verify", path).stderr
