@@ -37,6 +37,12 @@ private:
 
 } // namespace
 
+bool fusion::isSpecialFunction(Expr expr) {
+  return expr->is<arith::DivFOp>() ||
+         (expr->name && isa<math::MathDialect>(expr->name->getDialect()) &&
+          !expr->is<math::AbsFOp, math::FmaOp, math::IsNaNOp>());
+}
+
 double Estimate::countTiles(AxisSet axes) const {
   double count = 1;
   for (unsigned axis : listAxes(axes))
@@ -76,13 +82,9 @@ void Estimate::addWork(Expr expr, double times) {
     mmaCycles += 2 * count * bits / 16 / machine.mmaFlopsPerCycle16.value;
     return;
   }
-  bool isSpecial =
-      expr->is<arith::DivFOp>() ||
-      (expr->name && isa<math::MathDialect>(expr->name->getDialect()) &&
-       !expr->is<math::AbsFOp, math::FmaOp, math::IsNaNOp>());
-  operations +=
-      isSpecial ? count * machine.fmaPerCycle.value / machine.sfuPerCycle.value
-                : count;
+  operations += isSpecialFunction(expr) ? count * machine.fmaPerCycle.value /
+                                              machine.sfuPerCycle.value
+                                        : count;
 }
 
 void Estimate::addLoop(const Loop &loop, double times) {
@@ -112,7 +114,12 @@ Cost Estimate::run() {
       others;
   cost.work = cost.bytes / machine.memoryBytesPerCycle.value +
               onChip / machine.multiprocessors.value;
-  cost.cycles = countCycles(machine, cost.work, cost.points);
+  cost.serial = onChip + 2 * cost.bytes / machine.sharedBytesPerCycle.value;
+  // A grid of unknown size is taken to be large enough.
+  bool isOpen = llvm::any_of(listAxes(plan.tiling.grid), [&](unsigned axis) {
+    return !getInteger(plan.formulas.extents[axis]);
+  });
+  cost.cycles = countCycles(machine, cost, isOpen ? HUGE_VAL : cost.points);
   return cost;
 }
 
@@ -120,9 +127,11 @@ Cost fusion::estimateCost(const Plan &plan) { return Estimate(plan).run(); }
 
 /// A short grid leaves SMs idle. That counts in full only in a long launch,
 /// since a small problem is bound by latencies whichever way it is cut.
-double fusion::countCycles(const Machine &machine, double work, double points) {
-  double slowdown = machine.multiprocessors.value / std::max(1.0, points),
+double fusion::countCycles(const Machine &machine, const Cost &cost,
+                           double points) {
+  constexpr double tolerance = 16;
+  double each = cost.serial / std::max(1.0, points),
          start = machine.launchLatency.value;
-  return start + std::max({work, work * slowdown / 16,
-                           work * slowdown / 2 - 64 * start});
+  return start +
+         std::max({cost.work, each / tolerance, each - tolerance * start});
 }

@@ -120,20 +120,20 @@ std::optional<Slope> Factoring::matchSlope(Expr expr, Expr extremum) const {
 
 /// Where the result feeds the tensor cores, it may be approximate as well.
 Expr Factoring::exponentiate(Expr like, const Slope &slope, Expr difference) {
-  auto relax = [&](Expr op, FastMathFlags flags) {
+  auto allow = [&](Expr op, FastMathFlags flags) {
     return plan.tiling.usesTensorCores ? pool.addFlags(op, flags) : op;
   };
-  Expr exponent = relax(difference, FastMathFlags::reassoc);
+  Expr exponent = allow(difference, FastMathFlags::reassoc);
   if (slope.isNegated)
     exponent = pool.make<arith::NegFOp>(exponent);
   for (Expr scale : slope.scales) {
     Expr factor = pool.convert(
         scale->operands[!isInvariant(scale->operands[0])], exponent->type);
-    exponent = relax(pool.apply(*scale->name, scale->attribute, exponent->type,
+    exponent = allow(pool.apply(*scale->name, scale->attribute, exponent->type,
                                 {exponent, factor}),
                      FastMathFlags::reassoc | FastMathFlags::arcp);
   }
-  return relax(
+  return allow(
       pool.apply(*like->name, like->attribute, exponent->type, exponent),
       FastMathFlags::afn);
 }
@@ -283,40 +283,54 @@ Expr Factoring::run() {
   return total;
 }
 
-/// The steps from a product to an exponent, such as scales and masks.
-static void collectSteps(Expr exponent, DenseSet<Expr> &steps) {
-  if (exponent->depth &&
-      exponent->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-                   arith::SelectOp, arith::ExtFOp, arith::TruncFOp>() &&
-      steps.insert(exponent).second)
-    for (Expr operand : exponent->operands)
-      collectSteps(operand, steps);
-}
-
-/// Lets the rewrites fold a scale into the exponential, and see a mask that is
-/// written as a sum.
-static Expr relaxStep(Pool &pool, Expr step) {
-  if (step->is<arith::MulFOp, arith::DivFOp>() &&
-      (step->operands[0]->isHost || step->operands[1]->isHost))
-    return pool.addFlags(step, FastMathFlags::reassoc | FastMathFlags::arcp);
-  for (unsigned side = 0; side < 2 && step->is<arith::AddFOp>(); ++side) {
-    Expr mask = skipCasts(step->operands[side]);
+/// A sum with a mask of zeros and infinities, as a `select`.
+static Expr matchAddedMask(Pool &pool, Expr addition) {
+  for (unsigned side : {0, 1}) {
+    Expr mask = skipCasts(addition->operands[side]);
     if (!mask->is<arith::SelectOp>())
       continue;
     SmallVector<Expr> arms;
     for (Expr arm : mask->operands.drop_front())
       if (std::optional<APFloat> value = getFloat(arm);
           value && (value->isZero() || value->isInfinity()))
-        arms.push_back(value->isZero() ? step->operands[1 - side]
-                                       : pool.convert(arm, step->type));
+        arms.push_back(value->isZero() ? addition->operands[1 - side]
+                                       : pool.convert(arm, addition->type));
     if (arms.size() == 2)
       return pool.select(mask->operands[0], arms[0], arms[1]);
   }
-  return step;
+  return addition;
+}
+
+/// Takes the steps from a product to an exponent in f32, without rounding to 16
+/// bits between them, and in the form that the rewrites look for.
+static Expr relax(Pool &pool, Expr step, DenseMap<Expr, Expr> &done) {
+  Type f32 = Float32Type::get(pool.getContext());
+  if (!isa<FloatType>(step->type))
+    return step;
+  if (!step->depth || !(step->type.isF32() || getBits(step->type) == 16) ||
+      !step->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
+                arith::SelectOp, arith::ExtFOp, arith::TruncFOp,
+                math::TanhOp>())
+    return pool.convert(step, f32);
+  if (Expr known = done.lookup(step))
+    return known;
+  auto operands = llvm::map_to_vector(
+      step->operands, [&](Expr e) { return relax(pool, e, done); });
+  pool.source = step->source;
+  Expr result = step->is<arith::ExtFOp, arith::TruncFOp>()
+                    ? operands[0]
+                    : pool.apply(*step->name, step->attribute, f32, operands);
+  if (step->is<arith::AddFOp>())
+    result = matchAddedMask(pool, result);
+  if (step->is<arith::MulFOp, arith::DivFOp>() &&
+      (operands[0]->isHost || operands[1]->isHost))
+    result =
+        pool.addFlags(result, FastMathFlags::reassoc | FastMathFlags::arcp);
+  return done[step] = result;
 }
 
 void fusion::fuseDependentReductions(Plan &plan) {
-  DenseSet<Expr> steps;
+  DenseSet<Expr> exponents;
   plan.formulas.rewrite(plan.pool, [&](Expr, Expr expr) {
     bool isSum = expr->kind == Kind::Dot ||
                  (expr->kind == Kind::Reduce &&
@@ -329,12 +343,23 @@ void fusion::fuseDependentReductions(Plan &plan) {
     if (!fused)
       return expr;
     plan.fusedReductions.push_back(expr->source);
-    for (Expr exponent : factoring.exponents)
-      collectSteps(exponent, steps);
+    exponents.insert_range(factoring.exponents);
     return fused;
   });
-  if (plan.tiling.usesTensorCores && !steps.empty())
-    plan.formulas.rewrite(plan.pool, [&](Expr old, Expr expr) {
-      return steps.contains(old) ? relaxStep(plan.pool, expr) : expr;
-    });
+  if (!plan.tiling.usesTensorCores || exponents.empty())
+    return;
+
+  // An exponent changes only if all its users see that.
+  for (Expr expr : plan.formulas.listAll())
+    if (!expr->is<arith::ExtFOp>())
+      for (Expr operand : expr->operands)
+        if (isa<FloatType>(operand->type) && getBits(operand->type) < 32)
+          exponents.erase(plan.pool.convert(
+              operand, Float32Type::get(plan.pool.getContext())));
+  DenseMap<Expr, Expr> done;
+  plan.formulas.rewrite(plan.pool, [&](Expr old, Expr expr) {
+    return exponents.contains(old) && old->type.isF32()
+               ? relax(plan.pool, expr, done)
+               : expr;
+  });
 }

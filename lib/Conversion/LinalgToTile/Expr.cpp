@@ -24,7 +24,8 @@ ArrayRef<Expr> ExprNode::getTerms() const {
 }
 
 Expr ExprNode::getRepair() const {
-  return kind != Kind::Fold && operands.size() > getTerms().size()
+  return (kind == Kind::Reduce || kind == Kind::Dot) &&
+                 operands.size() > getTerms().size()
              ? operands.back()
              : nullptr;
 }
@@ -62,9 +63,9 @@ Expr Pool::get(ExprNode node) {
     node.height = std::max(node.height, operand->height + 1);
     node.isHost &= operand->isHost;
   }
-  if (node.kind == Kind::Axis)
+  if (node.kind == Kind::Axis || node.kind == Kind::Offset)
     node.axes = only(node.number);
-  if (node.kind == Kind::Axis || node.kind == Kind::Origin)
+  if (node.kind >= Kind::Axis && node.kind <= Kind::Origin)
     node.scope = only(node.number);
   node.axes &= ~node.bound;
   node.scope |= node.bound;

@@ -30,6 +30,7 @@ enum class Kind : uint8_t {
   Argument, ///< The scalar argument `number`.
   Extent,   ///< Of argument `number`, along the dimension in `attribute`.
   Axis,     ///< The position along axis `number`; its operand is the extent.
+  Offset,   ///< The position along axis `number` within its tile.
   Origin,   ///< Where the current tile starts along axis `number`.
 
   // The normal form of indices; see Indices.h.
@@ -47,6 +48,7 @@ enum class Kind : uint8_t {
   Dot,     ///< Sums products of two terms; `number` has `DotFlags`.
   Choice,  ///< The best key and payload; `number` is the key's kind of extremum
            ///< and `attribute` whether the larger payload wins a tie.
+           ///< A third operand is added to the best payload of each tile.
   Fold,    ///< In order: n initial values, n `Carried` and n updates.
   Running, ///< An extremum over the trips so far, which starts finite. Its
            ///< result 1 leaves out the current trip.

@@ -40,17 +40,20 @@ private:
   void inlineChains();
   LogicalResult planEach();
   void setPlan(TensorId id, std::unique_ptr<Plan> plan);
-  void tryToInline(TensorId id);
+  void tryToInline(TensorId id, bool mayJoinReaders = false);
+  SmallVector<std::unique_ptr<Plan>> replanReaders(TensorId id, bool isJoined);
   void inlineByCost();
 
   std::vector<std::unique_ptr<Plan>> shareTiles();
-  std::unique_ptr<Plan> tryToMerge(const Plan &group, TensorId id);
+  std::unique_ptr<Plan> tryToMerge(const Plan &group, const Plan &own);
+  void dropUnreadStores(MutableArrayRef<std::unique_ptr<Plan>> groups);
   void shareGrids(std::vector<std::unique_ptr<Plan>> groups);
 
   Graph &graph;
   const Settings &settings;
   llvm::BitVector stored;
-  /// For each stored tensor, its own launch and the tensors that read it.
+  /// A launch goes by the first tensor that it stores, and reads only earlier
+  /// ones. For each tensor: that launch, if any, and those that read it.
   std::vector<std::unique_ptr<Plan>> plans;
   std::vector<llvm::SmallSetVector<TensorId, 4>> readers;
   /// Whether one of those has changed since the tensor was last tried.
@@ -161,27 +164,53 @@ LogicalResult Grouper::planEach() {
   return success();
 }
 
-void Grouper::tryToInline(TensorId id) {
-  if (!plans[id] || graph[id].result || !isStale[id])
+/// New plans for the readers of a tensor, each on its own or all in one. The
+/// last of them may have an obstacle.
+SmallVector<std::unique_ptr<Plan>> Grouper::replanReaders(TensorId id,
+                                                          bool isJoined) {
+  SmallVector<std::unique_ptr<Plan>> made;
+  SmallVector<TensorId> roots;
+  for (TensorId reader : readers[id]) {
+    roots.append(getRoots(*plans[reader]));
+    if (isJoined && reader != readers[id].back())
+      continue;
+    llvm::sort(roots);
+    Plan &plan =
+        *made.emplace_back(makePlan(graph, settings, stored, roots, maxOps));
+    if (roots.size() > maxRoots || llvm::any_of(plan.reads, [&](TensorId read) {
+          return stored[read] && read > roots.front();
+        }))
+      plan.obstacle = "its readers could not run together";
+    if (!plan.obstacle.empty())
+      break;
+    roots.clear();
+  }
+  return made;
+}
+
+void Grouper::tryToInline(TensorId id, bool mayJoinReaders) {
+  mayJoinReaders &= readers[id].size() > 1 && readers[id].size() <= maxRoots;
+  if (!plans[id] || plans[id]->formulas.stores.size() > 1 || graph[id].result ||
+      !(isStale[id] || mayJoinReaders))
     return;
   isStale.reset(id);
   stored.reset(id);
-  SmallVector<const Plan *> apart = {plans[id].get()}, fused;
-  SmallVector<std::pair<TensorId, std::unique_ptr<Plan>>> changed;
-  StringRef obstacle;
-  for (TensorId reader : readers[id]) {
-    std::unique_ptr<Plan> plan =
-        makePlan(graph, settings, stored, reader, maxOps);
-    obstacle = plan->obstacle;
-    if (!obstacle.empty())
-      break;
+  SmallVector<const Plan *> apart = {plans[id].get()};
+  for (TensorId reader : readers[id])
     apart.push_back(plans[reader].get());
-    fused.push_back(plan.get());
-    changed.emplace_back(reader, std::move(plan));
-  }
-  double before = addCycles(apart), after = addCycles(fused, apart);
+  SmallVector<std::unique_ptr<Plan>> fused = replanReaders(id, mayJoinReaders);
+  StringRef obstacle = fused.empty() ? "" : fused.back()->obstacle;
+  double before = addCycles(apart);
+  double after = addCycles(
+      llvm::map_to_vector(
+          fused, [](auto &plan) -> const Plan * { return plan.get(); }),
+      apart);
   if (!obstacle.empty() || after > before) {
     stored.set(id);
+    if (mayJoinReaders) {
+      isStale.set(id);
+      return tryToInline(id);
+    }
     result.reasons[id] =
         !obstacle.empty()
             ? ("if it were computed where it is read, " + obstacle).str()
@@ -192,9 +221,13 @@ void Grouper::tryToInline(TensorId id) {
                   .str();
     return;
   }
-  for (auto &[reader, plan] : changed)
-    setPlan(reader, std::move(plan));
+  for (TensorId reader : llvm::to_vector(readers[id]))
+    setPlan(reader, nullptr);
   setPlan(id, nullptr);
+  for (std::unique_ptr<Plan> &plan : fused) {
+    TensorId first = getRoots(*plan).front();
+    setPlan(first, std::move(plan));
+  }
 }
 
 /// Operands of contractions wait until the work before them has been gathered.
@@ -214,31 +247,34 @@ void Grouper::inlineByCost() {
   for (TensorId id : graph.getIds())
     if (!isOperand[id])
       tryToInline(id);
-  for (unsigned round = 0; round < 3; ++round)
+  // Readers are joined last, since what a joint launch stores stays stored.
+  for (bool mayJoinReaders : {false, false, true, false})
     for (TensorId id : llvm::reverse(graph.getIds()))
-      tryToInline(id);
+      tryToInline(id, mayJoinReaders);
 
   // A tensor may have been read only for a part that no result needs.
   for (TensorId id : llvm::reverse(graph.getIds()))
-    if (!graph[id].result && readers[id].empty())
+    if (plans[id] && plans[id]->formulas.stores.size() == 1 &&
+        !graph[id].result && readers[id].empty())
       setPlan(id, nullptr);
 }
 
-std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, TensorId id) {
+std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, const Plan &own) {
   SmallVector<TensorId> roots = getRoots(group);
-  if (roots.size() == maxRoots)
+  if (roots.size() + own.formulas.stores.size() > maxRoots)
     return nullptr;
-  const Plan &own = *plans[id];
   bool isDependent = llvm::any_of(
       roots, [&](TensorId root) { return own.reads.contains(root); });
-  roots.push_back(id);
+  roots.append(getRoots(own));
   std::unique_ptr<Plan> merged =
       makePlan(graph, settings, stored, roots, maxOps);
   // Independent launches can save the start of one by sharing only a grid.
   double apart = addCycles({&group, &own}) -
                  (isDependent ? 0 : settings.machine.launchLatency.value);
   bool isAsParallel =
-      2 * merged->cost.points >= std::max(group.cost.points, own.cost.points);
+      2 * merged->cost.points >=
+      std::min<double>(std::max(group.cost.points, own.cost.points),
+                       8 * settings.machine.multiprocessors.value);
   if (merged->obstacle.empty() &&
       addCycles(merged.get(), {&group, &own}) < apart &&
       (isDependent || isAsParallel))
@@ -256,6 +292,8 @@ std::vector<std::unique_ptr<Plan>> Grouper::shareTiles() {
       continue;
     for (TensorId read : plans[id]->reads)
       levels[id] = std::max(levels[id], levels[read] + 1);
+    for (TensorId root : getRoots(*plans[id]))
+      levels[root] = levels[id];
     order.emplace_back(levels[id], id);
   }
   llvm::sort(order);
@@ -275,18 +313,39 @@ std::vector<std::unique_ptr<Plan>> Grouper::shareTiles() {
 
     size_t chosen = groups.size();
     for (size_t candidate : candidates) {
-      if (std::unique_ptr<Plan> merged = tryToMerge(*groups[candidate], id)) {
+      if (std::unique_ptr<Plan> merged =
+              tryToMerge(*groups[candidate], *plans[id])) {
         groups[chosen = candidate] = std::move(merged);
         break;
       }
     }
     if (chosen == groups.size())
       groups.push_back(std::move(plans[id]));
-    writer[id] = chosen;
+    for (TensorId root : getRoots(*groups[chosen]))
+      writer[root] = chosen;
     for (TensorId read : groups[chosen]->reads)
       lastUser[read] = chosen;
   }
   return groups;
+}
+
+/// A tensor need not be stored once all its readers have joined its launch.
+void Grouper::dropUnreadStores(MutableArrayRef<std::unique_ptr<Plan>> groups) {
+  DenseSet<TensorId> read;
+  for (std::unique_ptr<Plan> &group : llvm::reverse(groups)) {
+    SmallVector<TensorId> needed;
+    for (TensorId root : getRoots(*group)) {
+      if (graph[root].result || read.contains(root))
+        needed.push_back(root);
+      else
+        stored.reset(root);
+    }
+    if (!needed.empty() && needed.size() < group->formulas.stores.size())
+      if (auto plan = makePlan(graph, settings, stored, needed, SIZE_MAX);
+          plan->obstacle.empty())
+        group = std::move(plan);
+    read.insert_range(group->reads);
+  }
 }
 
 using MmaTile = std::tuple<int64_t, int64_t, Type, Type>;
@@ -355,7 +414,9 @@ FailureOr<Grouping> Grouper::run() {
   if (failed(planEach()))
     return failure();
   inlineByCost();
-  shareGrids(shareTiles());
+  std::vector<std::unique_ptr<Plan>> groups = shareTiles();
+  dropUnreadStores(groups);
+  shareGrids(std::move(groups));
   return std::move(result);
 }
 

@@ -197,10 +197,11 @@ void Nesting::resumeAfter(const Loop &loop) {
       kept = std::move(step);
       break;
     }
-    if (step.expr) {
-      body.defined.insert(step.expr);
-      plan.body.steps.push_back(std::move(step));
-    }
+    if (step.kind == Loop::Step::Write)
+      continue;
+    body.defined.insert_range(step.loop ? ArrayRef(step.loop->states)
+                                        : ArrayRef(step.expr));
+    plan.body.steps.push_back(std::move(step));
   }
   placeAll({loop.begin, loop.end}, body);
   plan.body.steps.push_back(std::move(kept));

@@ -138,7 +138,8 @@ int64_t MmaTiles::fit(unsigned axis, int64_t most, int64_t step) const {
       most, llvm::alignTo(even, even < groupRows ? grain : step));
 }
 
-/// Rows that every trip of an outer loop would load again are loaded whole.
+/// Rows that every trip of an outer loop would load again are loaded whole. A
+/// small tile goes deeper, so that enough bytes are in flight.
 void MmaTiles::setDepths() {
   AxisSet reduced = 0;
   for (Expr expr : exprs)
@@ -153,6 +154,9 @@ void MmaTiles::setDepths() {
     if ((reduced & only(product.n)) && suitsTensorCores(product) &&
         extent <= 4 * most)
       most *= 4;
+    else if (sizes[m] < groupRows && sizes[product.n] <= groupRows &&
+             suitsTensorCores(product))
+      most *= 2;
     sizes[product.k] = extent > most
                            ? most
                            : llvm::alignTo(std::max<int64_t>(extent, 1),
@@ -179,7 +183,7 @@ double MmaTiles::countColumns() const {
       if (expr->kind == Kind::Load && accumulator > 1)
         beside = std::max(beside, getBytes(expr) / 4.0);
       if (expr->kind == Kind::Choice)
-        beside = std::max(beside, getBytes(expr->operands[1]) / 4.0);
+        beside = std::max(beside, 0.5);
     }
     total += (words + beside) * sizes[n];
   }
@@ -249,7 +253,7 @@ void MmaTiles::spread() {
     return points;
   };
   if (!chained && !(reduced & only(n)) && getInteger(plan.formulas.extents[n]))
-    while (sizes[n] >= 2 * groupRows &&
+    while (sizes[n] >= 2 * std::clamp(sizes[m], 2 * grain, groupRows) &&
            2 * countPoints() <= machine.multiprocessors.value)
       sizes[n] = llvm::bit_floor(uint64_t(sizes[n] - 1));
 }
@@ -285,10 +289,17 @@ void MmaTiles::choose() {
     return;
   }
 
-  // A mask that crosses a loop wastes least on square tiles.
+  // A mask that crosses a loop wastes least on square tiles, and a static
+  // extent
+  // is most often a multiple of them.
   bool hasDiagonal = llvm::any_of(exprs, [&](Expr expr) {
     return expr->is<arith::CmpIOp>() && (expr->axes & only(m)) &&
            (expr->axes & chained);
+  });
+  // Two narrow tiles can take turns, and hide each other's epilogues.
+  bool hasLongEpilogue = llvm::any_of(exprs, [&](Expr expr) {
+    return isSpecialFunction(expr) && (expr->axes & only(m)) &&
+           (expr->axes & columns);
   });
   int64_t rows = usesTensorCores ? 2 * groupRows
                  : chained       ? groupRows / 2
@@ -298,11 +309,14 @@ void MmaTiles::choose() {
     bool isStatic = getInteger(plan.formulas.extents[n]).has_value();
     int64_t most = usesTensorCores ? widest : groupRows;
     if (chained & only(n))
-      most = std::min(most, hasDiagonal || machine.tensorMemoryColumns
-                                ? rows
-                                : 3 * groupRows);
+      most =
+          std::min(most, hasDiagonal || isStatic || machine.tensorMemoryColumns
+                             ? rows
+                             : 3 * groupRows);
     else if (chained)
       most = isStatic && usesTensorCores ? widest : widest / 2;
+    else if (hasLongEpilogue)
+      most = std::min(most, widest / 2);
     sizes[n] = fit(n, most, chained & only(n) ? grain : groupRows);
   }
   setDepths();
@@ -322,6 +336,7 @@ void MmaTiles::choose() {
   for (unsigned n : listAxes(chained & columns))
     sizes[n] = fit(n, sizes[n]);
   spread();
+  setDepths();
   tileOtherReductions();
 
   plan.tiling.rows = only(m);

@@ -193,23 +193,41 @@ static Expr expandDot(Pool &pool, Expr dot) {
                    .bound = dot->bound});
 }
 
+static Expr maskChoice(Plan &plan, Expr choice) {
+  Pool &pool = plan.pool;
+  Expr key = choice->operands[0], payload = choice->operands[1];
+  if (!isa<FloatType>(key->type))
+    return pool.with(
+        choice,
+        {maskTerm(plan, key, choice->bound,
+                  getIdentity(pool, choice->getCombiningKind(), key->type)),
+         maskTerm(plan, payload, choice->bound, getNoPayload(pool, choice))});
+
+  // NaN never wins. Within a tile, a payload that counts needs only 32 bits.
+  key = maskTerm(plan, key, choice->bound, pool.real(key->type, NAN));
+  if (AxisSet tiled = choice->bound & plan.tiling.tiled;
+      llvm::has_single_bit(tiled)) {
+    unsigned axis = llvm::countr_zero(tiled);
+    Expr rest = subtract(pool, asIndex(pool, payload),
+                         pool.axis(axis, plan.formulas.extents[axis]));
+    if (!(rest->axes & plan.tiling.tiled))
+      return pool.with(
+          choice,
+          {key,
+           pool.get({Kind::Offset,
+                     IntegerType::get(pool.getContext(), 32),
+                     {},
+                     axis}),
+           pool.convert(sum(pool, {rest, pool.origin(axis)}), payload->type)});
+  }
+  return pool.with(choice, {key, payload});
+}
+
 static Expr maskReduction(Plan &plan, Expr expr) {
+  if (expr->kind == Kind::Choice)
+    return maskChoice(plan, expr);
   Pool &pool = plan.pool;
   SmallVector<Expr> operands(expr->operands);
-  if (expr->kind == Kind::Choice) {
-    // A key that is NaN never wins, and so is no better than padding.
-    Expr key = operands[0],
-         worst = getIdentity(pool, expr->getCombiningKind(), key->type);
-    Expr none = getNoPayload(pool, expr);
-    if (isa<FloatType>(key->type)) {
-      Expr isNan =
-          pool.make<math::IsNaNOp>(key, IntegerType::get(pool.getContext(), 1));
-      operands = {pool.select(isNan, worst, key),
-                  pool.select(isNan, none, operands[1])};
-    }
-    return pool.with(expr, {maskTerm(plan, operands[0], expr->bound, worst),
-                            maskTerm(plan, operands[1], expr->bound, none)});
-  }
   CombiningKind kind =
       expr->kind == Kind::Dot ? CombiningKind::Add : expr->getCombiningKind();
   for (Expr &term :

@@ -110,8 +110,8 @@ struct Split {
 
 struct Cost {
   double cycles = 0;
-  /// The cycles that it would take if all SMs were busy, without its start.
-  double work = 0;
+  /// The cycles after its start if all SMs were busy, and if only one were.
+  double work = 0, serial = 0;
   /// Of each array, only what is touched, and that once.
   double bytes = 0;
   double points = 1;
@@ -175,8 +175,10 @@ void nestLoops(Plan &plan);
 /// anew.
 void resumeAfter(Plan &plan, const Loop &loop);
 
+/// Whether it takes several instructions, as `exp` and a division do.
+bool isSpecialFunction(Expr expr);
 Cost estimateCost(const Plan &plan);
-double countCycles(const Machine &machine, double work, double points);
+double countCycles(const Machine &machine, const Cost &cost, double points);
 
 void splitReductions(Plan &plan);
 

@@ -76,6 +76,9 @@ SmallVector<Tile> PointEmitter::compute(Expr expr, Trip &trip) {
   switch (expr->kind) {
   case Kind::Origin:
     return {{getOrigin(expr->number, &trip)}};
+  case Kind::Offset:
+    return {{tile::IotaOp::create(b, b.getTileType(expr->type, expr->number)),
+             {unsigned(expr->number)}}};
   case Kind::Axis:
     return {b.emitPositions(expr->number, getOrigin(expr->number, &trip))};
   case Kind::Load:

@@ -42,7 +42,7 @@ Expr fusion::getIdentity(Pool &pool, CombiningKind kind, Type type) {
 Expr fusion::getNoPayload(Pool &pool, Expr choice) {
   return getIdentity(
       pool, cast<BoolAttr>(choice->attribute).getValue() ? MaxSI : MinSI,
-      choice->operands[1]->type);
+      choice->operands.back()->type);
 }
 
 namespace {
@@ -349,8 +349,8 @@ Expr Solver::solveChoice(unsigned state, unsigned keyState,
 
   // If the order of the loop settles ties, the payload must grow with it.
   bool goesByPosition = takesLarger == takesSmaller;
-  if (goesByPosition &&
-      !getInteger(subtract(pool, asIndex(pool, payload.term), recurrence.position)))
+  if (goesByPosition && !getInteger(subtract(pool, asIndex(pool, payload.term),
+                                             recurrence.position)))
     return nullptr;
 
   Type type = getWorkingType(key.term->type);

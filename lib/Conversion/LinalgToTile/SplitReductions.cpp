@@ -16,18 +16,27 @@ using namespace gpuc;
 using namespace gpuc::fusion;
 using tile::CombiningKind;
 
-/// The only loop of the body, if its trips may run in any order.
-static Loop::Step *findLoop(Loop &body) {
-  auto loops = llvm::make_filter_range(
-      body.steps, [](Loop::Step &step) { return bool(step.loop); });
-  if (!llvm::hasSingleElement(loops))
+/// The last loop of the body, if its trips may run in any order. Each part
+/// repeats the loops before it, so those must be slight beside it.
+static Loop *findLoop(Plan &plan) {
+  SmallVector<Loop *> loops;
+  for (Loop::Step &step : plan.body.steps)
+    if (step.loop)
+      loops.push_back(step.loop.get());
+  if (loops.empty())
     return nullptr;
-  const Loop &loop = *loops.begin()->loop;
-  bool isFree = !loop.states.empty() && !loop.begin && !loop.end &&
-                llvm::none_of(loop.states, [](Expr state) {
+  Loop *last = loops.pop_back_val();
+  bool isFree = !last->states.empty() && !last->begin && !last->end &&
+                llvm::none_of(last->states, [](Expr state) {
                   return state->kind == Kind::Fold;
                 });
-  return isFree ? &*loops.begin() : nullptr;
+  auto isSlight = [&](Loop *loop) {
+    return plan.tiling.rows && !(loop->axes & last->axes) &&
+           !loop->states.empty() && llvm::all_of(loop->states, [](Expr state) {
+             return state->kind == Kind::Reduce && state->depth == 1;
+           });
+  };
+  return isFree && llvm::all_of(loops, isSlight) ? last : nullptr;
 }
 
 static int64_t countElements(const Plan &plan, Expr state) {
@@ -66,8 +75,7 @@ static Expr chooseParts(Plan &plan, const Loop &loop, double &guess) {
   for (Expr state : loop.states)
     handed +=
         countElements(plan, state) * tile::getStorageBits(state->type) / 8.0;
-  double most = std::min(cost.work * machine.multiprocessors.value /
-                             machine.launchLatency.value,
+  double most = std::min(2 * cost.serial / machine.launchLatency.value,
                          cost.bytes / (8 * handed)) /
                 cost.points;
   auto shortest = int64_t(std::clamp(std::ceil(trips / most), 1.0, 1e9));
@@ -78,8 +86,11 @@ static Expr chooseParts(Plan &plan, const Loop &loop, double &guess) {
   Expr points = product(pool, countTiles(plan, listAxes(plan.tiling.grid)));
   if (getInteger(allTrips) && getInteger(points))
     return guess < leastParts ? nullptr : pool.index(guess);
-  if (plan.tiling.rows ? !getInteger(points) || guess < leastParts
-                       : getInteger(allTrips) && guess < leastParts)
+  // One part may be all that a call wants, and must then cost next to nothing.
+  bool hasAccumulator = llvm::any_of(
+      loop.states, [](Expr state) { return state->kind == Kind::Dot; });
+  if ((hasAccumulator && !getInteger(points)) ||
+      ((hasAccumulator || getInteger(allTrips)) && guess < leastParts))
     return nullptr;
   return pool.make<arith::MaxSIOp>(
       {pool.make<arith::MinSIOp>({divide(pool, allTrips, pool.index(shortest)),
@@ -111,8 +122,8 @@ static void combineParts(Plan &plan, const Loop &loop) {
       positions.push_back(pool.axis(axis, plan.formulas.extents[axis]));
     split.partials.emplace_back(state, number);
     return pool.get({Kind::Partial,
-                     number ? state->operands[1]->type : state->type, positions,
-                     int64_t(split.partials.size() - 1)});
+                     number ? state->operands.back()->type : state->type,
+                     positions, int64_t(split.partials.size() - 1)});
   };
   auto mask = [&](Expr term, Expr identity) {
     return maskTerm(plan, term, only(split.parts), identity);
@@ -148,21 +159,20 @@ static void combineParts(Plan &plan, const Loop &loop) {
 }
 
 void fusion::splitReductions(Plan &plan) {
-  Loop::Step *step = findLoop(plan.body);
+  Loop *loop = findLoop(plan);
   double guess = 1;
-  Expr parts = step && plan.formulas.extents.size() + 2 <= kMaxAxes
-                   ? chooseParts(plan, *step->loop, guess)
+  Expr parts = loop && plan.formulas.extents.size() + 2 <= kMaxAxes
+                   ? chooseParts(plan, *loop, guess)
                    : nullptr;
   if (!parts)
     return;
   Pool &pool = plan.pool;
   Tiling &tiling = plan.tiling;
-  Loop &loop = *step->loop;
 
   // The parts are combined in tiles too.
   int64_t size = llvm::bit_ceil(uint64_t(
       getInteger(parts).value_or(plan.settings.machine.multiprocessors.value)));
-  for (Expr state : loop.states)
+  for (Expr state : loop->states)
     while (size > 1 && size * countElements(plan, state) >
                            plan.settings.machine.registersPerSM / 16)
       size /= 2;
@@ -172,15 +182,16 @@ void fusion::splitReductions(Plan &plan) {
   tiling.order.insert(tiling.order.begin(), plan.split->parts);
   tiling.grid |= only(plan.split->part);
   tiling.classify(plan.split->parts, parts, /*isIndependent=*/false);
-  takePart(plan, loop, pool.origin(plan.split->part), parts);
-  combineParts(plan, loop);
-  resumeAfter(plan, loop);
+  takePart(plan, *loop, pool.origin(plan.split->part), parts);
+  combineParts(plan, *loop);
+  resumeAfter(plan, *loop);
 
   // Small problems are grouped as if they were not split, since what they gain
   // is no more than the error of the model.
   const Machine &machine = plan.settings.machine;
   if (plan.cost.cycles > 8 * machine.launchLatency.value)
     plan.cost.cycles =
-        countCycles(machine, plan.cost.work, plan.cost.points * guess) +
-        machine.launchLatency.value;
+        std::min(plan.cost.cycles,
+                 countCycles(machine, plan.cost, plan.cost.points * guess) +
+                     machine.launchLatency.value);
 }

@@ -224,24 +224,27 @@ Value TileBuilder::combine(CombiningKind kind, Value left, Value right) {
   return OpBuilder::create(state)->getResult(0);
 }
 
+Value TileBuilder::emitEqual(Value left, Value right) {
+  if (isa<FloatType>(getElementTypeOrSelf(left)))
+    return arith::CmpFOp::create(*this, arith::CmpFPredicate::OEQ, left, right);
+  return arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, left, right);
+}
+
+/// The right one stays unless the left one is better.
 SmallVector<Value> TileBuilder::choose(Expr choice, ValueRange left,
                                        ValueRange right) {
   using enum arith::CmpIPredicate;
   CombiningKind kind = choice->getCombiningKind();
   Value high = isMaximum(kind) ? left[0] : right[0],
         low = isMaximum(kind) ? right[0] : left[0];
-  Value isBetter, isEqual;
-  if (isa<FloatType>(choice->type)) {
-    isBetter =
-        arith::CmpFOp::create(*this, arith::CmpFPredicate::OGT, high, low);
-    isEqual =
-        arith::CmpFOp::create(*this, arith::CmpFPredicate::OEQ, high, low);
-  } else {
-    bool isUnsigned =
-        kind == CombiningKind::MaxUI || kind == CombiningKind::MinUI;
-    isBetter = arith::CmpIOp::create(*this, isUnsigned ? ugt : sgt, high, low);
-    isEqual = arith::CmpIOp::create(*this, eq, high, low);
-  }
+  bool isUnsigned =
+      kind == CombiningKind::MaxUI || kind == CombiningKind::MinUI;
+  Value isBetter =
+      isa<FloatType>(choice->type)
+          ? arith::CmpFOp::create(*this, arith::CmpFPredicate::OGT, high, low)
+                .getResult()
+          : arith::CmpIOp::create(*this, isUnsigned ? ugt : sgt, high, low);
+  Value isEqual = emitEqual(high, low);
   Value winsTie = arith::CmpIOp::create(
       *this, cast<BoolAttr>(choice->attribute).getValue() ? sgt : slt, left[1],
       right[1]);
@@ -295,34 +298,40 @@ SmallVector<Tile> TileBuilder::reduceTerms(Expr reduction, Lookup get) {
       kept.push_back(axis);
   }
 
-  if (!dims.empty() && reduction->kind != Kind::Choice) {
-    values = {tile::ReduceOp::create(*this, reduction->getCombiningKind(),
-                                     values[0], dims)
-                  .getResult(0)};
-  } else if (!dims.empty()) {
-    SmallVector<Type> elements = {terms[0]->type, terms[1]->type,
-                                  terms[0]->type, terms[1]->type};
-    ArrayRef<int64_t> shape =
-        tile::getShape(getTileType(reduction->type, kept));
-    SmallVector<Type> types = {RankedTensorType::get(shape, elements[0]),
-                               RankedTensorType::get(shape, elements[1])};
-    auto reduce =
-        tile::ReduceOp::create(*this, types, values, getDenseI64ArrayAttr(dims),
-                               tile::CombiningKindAttr());
-    InsertionGuard guard(*this);
-    ValueRange sides = createBlock(&reduce.getCombiner(), {}, elements,
-                                   SmallVector<Location>(4, getLoc()))
-                           ->getArguments();
-    tile::YieldOp::create(
-        *this, choose(reduction, sides.take_front(2), sides.drop_front(2)));
-    values.assign(reduce.result_begin(), reduce.result_end());
-  }
-  return llvm::map_to_vector(values, [&](Value value) {
-    bool isSingle = kept.empty() && !dims.empty();
-    return Tile{isSingle ? tensor::ExtractOp::create(*this, value, ValueRange())
+  auto reduce = [&](CombiningKind kind, Value value) -> Tile {
+    if (dims.empty())
+      return {value, kept};
+    value = tile::ReduceOp::create(*this, kind, value, dims).getResult(0);
+    return {kept.empty() ? tensor::ExtractOp::create(*this, value, ValueRange())
                          : value,
-                kept};
-  });
+            kept};
+  };
+  Tile best = reduce(reduction->getCombiningKind(), values[0]);
+  if (reduction->kind != Kind::Choice)
+    return {best};
+
+  CombiningKind byPayload = cast<BoolAttr>(reduction->attribute).getValue()
+                                ? CombiningKind::MaxSI
+                                : CombiningKind::MinSI;
+  Tile none = get(getIdentity(plan.pool, byPayload, terms[1]->type));
+  Value isBest = emitEqual(values[0], align(best, axes));
+  Tile payload =
+      reduce(byPayload, arith::SelectOp::create(*this, isBest, values[1],
+                                                align(none, axes)));
+  if (reduction->operands.size() > terms.size()) {
+    Value first = align(get(reduction->operands.back()), kept),
+          offset = payload.value;
+    if (getElementTypeOrSelf(first).isIndex())
+      offset = arith::IndexCastOp::create(*this, first.getType(), offset);
+    else if (offset.getType() != first.getType())
+      offset = arith::ExtSIOp::create(*this, first.getType(), offset);
+    Value isNone = emitEqual(payload.value, align(none, kept)),
+          found = arith::AddIOp::create(*this, first, offset);
+    payload.value = arith::SelectOp::create(
+        *this, isNone, align(get(getNoPayload(plan.pool, reduction)), kept),
+        found);
+  }
+  return {best, payload};
 }
 
 SmallVector<Tile> TileBuilder::emitUpdate(Expr reduction, ArrayRef<Tile> state,
@@ -357,7 +366,7 @@ SmallVector<Tile> TileBuilder::emitUpdate(Expr reduction, ArrayRef<Tile> state,
       total = combine(reduction->getCombiningKind(), total, own[0]);
     else
       for (auto [tile, value] :
-           llvm::zip(next, choose(reduction, {total, next[1].value}, own)))
+           llvm::zip(next, choose(reduction, own, {total, next[1].value})))
         tile.value = value;
   }
   return next;

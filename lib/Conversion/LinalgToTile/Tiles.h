@@ -48,6 +48,7 @@ private:
   Tile lookUp(Expr place, Lookup get);
   mlir::Value combine(tile::CombiningKind kind, mlir::Value left,
                       mlir::Value right);
+  mlir::Value emitEqual(mlir::Value left, mlir::Value right);
   SmallVector<mlir::Value> choose(Expr choice, mlir::ValueRange left,
                                   mlir::ValueRange right);
   SmallVector<Tile> reduceTerms(Expr reduction, Lookup get);

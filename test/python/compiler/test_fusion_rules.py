@@ -282,3 +282,9 @@ def test_few_queries_share_out_their_keys():
 def test_a_small_product_shares_out_its_depth():
     p = Program(m=100, k=9000, n=40)
     assert is_split(p.check(p.input("mk", "bf16").dot(p.input("kn", "bf16"), "mn").apply("absf")))
+
+
+def test_results_that_need_one_product_share_it():
+    p = Program("mn", m=150, k=72, n=300)
+    product = p.input("mk", "bf16").dot(p.input("kn", "bf16"), "mn")
+    assert len(p.check(product.reduce("addf", "n"), product.reduce("minimumf", "n"))) == 1
