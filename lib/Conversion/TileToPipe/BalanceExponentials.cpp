@@ -11,6 +11,7 @@
 #include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Target/Machine.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace gpuc {

@@ -16,6 +16,10 @@
 
 #include "gpuc/Dialect/Tile/Tile.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <limits>
+
 namespace gpuc::tile {
 
 struct RunningMaximum {
