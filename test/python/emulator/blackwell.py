@@ -115,8 +115,8 @@ def attention(rows, specialize=False, keys=256, **options):
     return Case(launch, out, weights / weights.sum(1, keepdims=True) @ wide(v), 2**-10)
 
 
-def scaled_inputs(m, n, k, a_type, b_type, block):
-    scale_type = e4m3 if block == 16 else ue8m0
+def scaled_inputs(m, n, k, a_type, b_type, block, powers=False):
+    scale_type = e4m3 if block == 16 and not powers else ue8m0
     a, b = integers((m, k), a_type, 0), integers((n, k), b_type, 1)
     a_scales = powers_of_two((m, k // block), scale_type, 2)
     b_scales = powers_of_two((n, k // block), scale_type, 3)
@@ -183,15 +183,16 @@ def copy_and_accumulate(swizzle):
     return Case(launch, c, c + wide(a) @ wide(b))
 
 
-def placed_gemm(a_type, a_place, b_type, b_place, n=128, k=64):
+def placed_gemm(a_type, a_place, b_type, b_place):
     """A place is "tensor", or a major axis and a swizzle, as a form names them."""
 
     def parse(text):
         major, _, swizzle = text.partition(",")
-        return (int(swizzle.replace("none", "0").rstrip("B")) if swizzle else None), major == "MN"
+        return (int(swizzle.rstrip("B")) if swizzle else None), major == "MN"
 
+    n, k = 128, 128 // np.dtype(a_type).itemsize
     a, b = integers((128, k), a_type, 0), integers((k, n), b_type, 1)
-    c = place(np.zeros((128, n), np.int32 if a.dtype.kind in "iu" else np.float32))
+    c = place(np.zeros((128, n), np.float32))
     launch = triton(kernels.placed_gemm, 1, a, b, c, n, k, *parse(a_place), *parse(b_place))
     return Case(launch, c, wide(a) @ wide(b))
 
@@ -207,13 +208,17 @@ def cute(name, shape, a_type, b_type, d_type=np.float32, block=None, weights=1):
     """`weights` is what each product along K counts for."""
     m, n, k = shape
     if block:
-        a, a_scales, b, b_scales, expected = scaled_inputs(m, n, k, a_type, b_type, block)
+        a, a_scales, b, b_scales, expected = scaled_inputs(
+            m, n, k, a_type, b_type, block, powers="powers" in name
+        )
     else:
         a, b, a_scales, b_scales = integers((m, k), a_type, 0), integers((n, k), b_type, 1), 0, 0
         expected = wide(a) * weights @ wide(b).T
     d = place(np.zeros((m, n), d_type))
     ctas = 2 if name.startswith("pair") else 1
-    options = {"grid": ctas, "cluster": ctas, "block": 128, "shared_bytes": 65536, "strict": True}
+    options = {"grid": ctas, "cluster": ctas, "block": 128, "shared_bytes": 65536}
+    # Where an MMA reads part of a cell of scales, CuTe leaves stray bits in their address.
+    options["strict"] = block != 32
     options["args"] = [a, b, a_scales, b_scales, d]
     return Case(Launch(compile_cuda("cute_mma.cu", BLACKWELL), name, options), d, expected)
 
@@ -228,6 +233,23 @@ def pipeline(name, tiles=5, steps=3):
     options["args"] = [*maps, c, tiles, steps]
     launch = Launch(compile_cuda("tensor_pipeline.cu", BLACKWELL), name, options)
     return Case(launch, c, wide(a) @ wide(b).T)
+
+
+def signals(name):
+    source = place(np.arange(16 * 32, dtype=np.int32).reshape(16, 32))
+    inputs, expected = (
+        ([TensorMap(source, (8, 32))], source) if name == "pair_load" else ([], [1, 1])
+    )
+    out = np.zeros(np.shape(expected), np.int32)
+    options = {"grid": 2, "cluster": 2, "block": 32, "args": [*inputs, out]}
+    return Case(Launch(compile_cuda("cute_signals.cu", BLACKWELL), name, options), out, expected)
+
+
+def remote_arrivals():
+    source, out = place(np.arange(8, dtype=np.int32)), np.zeros(4, np.int32)
+    options = {"grid": 2, "cluster": 2, "block": 1, "args": [source, out]}
+    launch = Launch(compile_cuda("remote_arrivals.cu", BLACKWELL), "remote_arrivals", options)
+    return Case(launch, out, source[:4] + source[4:] + [10, 11, 10, 11])
 
 
 def steal(name, cluster):
@@ -253,6 +275,19 @@ def packed_floats(in_cuda):
     return Case(launch, target, wide(np.float32([nearest, down, a * b, a * b + c])))
 
 
+def microscaling_casts():
+    source = place(np.random.default_rng(0).normal(0, 3, 256).astype(np.float32))
+    target, exponents = place(np.zeros((3, 256), np.float32)), np.log2(abs(wide(source)))
+    expected = [
+        wide(source.clip(-6, 6).astype(e2m1)),
+        *np.exp2([np.floor(exponents), np.ceil(exponents)]),
+    ]
+    options = {"grid": 1, "block": 128, "args": [source, target]}
+    return Case(
+        Launch(compile_cuda("microscaling.cu", BLACKWELL), "casts", options), target, expected
+    )
+
+
 def _case(make, *args, forms, **options) -> Callable[[], Case]:
     @functools.cache
     def build():
@@ -275,6 +310,13 @@ CASES = {
     "gemm-tf32": _case(gemm, f32, f32, f32, (128, 32, 32), tb=True, forms=["kind::tf32"]),
     "gemm-fp8": _case(gemm, e4m3, e5m2, f32, (128, 64, 64), forms=["a=e4m3,K,64B b=e5m2,"]),
     "gemm-pair": _case(gemm, f16, f16, f32, (256, 128, 64), num_ctas=2, forms=["m=256"]),
+    "gemm-pair-fp8": _case(
+        gemm, e4m3, e4m3, f32, (256, 128, 64), ta=True, num_ctas=2,
+        forms=["::2.kind::f8f6f4 m=256 a=e4m3,MN"],
+    ),
+    "gemm-pair-tf32": _case(
+        gemm, f32, f32, f32, (256, 128, 32), tb=True, num_ctas=2, forms=["::2.kind::tf32 m=256"]
+    ),
     "tma-gemm": _case(tma_gemm, bfloat16, (128, 128, 64), tb=True, forms=["b=bf16,K,128B"]),
     "tma-gemm-fp8": _case(tma_gemm, e4m3, (128, 64, 64), ta=True, forms=["a=e4m3,MN,128B"]),
     "specialised-gemm": _case(
@@ -311,14 +353,56 @@ CASES = {
     "cute-pair-copied-a": _case(
         cute, "pair_copied_a", (256, 64, 64), u8, s8, s32, forms=["m=256 a=u8,tensor b=s8,MN,32B"]
     ),
+    "cute-unswizzled": _case(
+        cute, "unswizzled", (128, 48, 32), bfloat16, bfloat16, forms=["b=bf16,MN,none"]
+    ),
+    "cute-bytes-unswizzled": _case(
+        cute, "bytes_unswizzled", (128, 48, 64), s8, u8, s32, forms=["a=s8,K,64B b=u8,MN,none"]
+    ),
     "cute-pair-nvfp4": _case(
         cute, "pair_nvfp4", (256, 128, 128), e2m1, e2m1, block=16, forms=["m=256 a=e2m1"]
     ),
     "gluon-pairs": _case(packed_floats, False, forms=["add.f32x2", "sub.f32x2", "mul.f32x2"]),
     "cuda-pairs": _case(packed_floats, True, forms=["add.rm.f32x2", "mul.rn.f32x2"]),
+    "cute-pair-mxfp8": _case(
+        cute, "pair_mxfp8", (256, 128, 128), e5m2, e4m3, block=32, forms=["m=256 a=e5m2,MN"]
+    ),
+    "cute-pair-mxfp4": _case(
+        cute, "pair_mxfp4", (256, 128, 128), e2m1, e2m1, block=32, forms=["::2.kind::mxf4."]
+    ),
+    "cute-pair-short-powers": _case(
+        cute, "pair_short_powers", (256, 128, 64), e2m1, e2m1, block=16, forms=["scale=ue8m0"]
+    ),
+    "cute-short-powers": _case(
+        cute, "short_powers", (128, 128, 64), e2m1, e2m1, block=16, forms=["scale=ue8m0"]
+    ),
+    "microscaling-casts": _case(microscaling_casts, forms=["e2m1x2.f32", "rp.satfinite.ue8m0x2"]),
     "steal-ctas": _case(steal, "steal_ctas", 1, forms=["get_first_ctaid::z"]),
     "steal-clusters": _case(steal, "steal_clusters", (2, 2), forms=["get_first_ctaid.v4"]),
 }  # fmt: skip
+
+CASES["pair-load"] = _case(signals, "pair_load", forms=["cp.async.bulk.tensor.2d.cta_group::2"])
+CASES["remote-arrivals"] = _case(
+    remote_arrivals, forms=["arrive.expect_tx.shared::cluster", "arrive.release.cluster"]
+)
+CASES["shared-release"] = _case(signals, "shared_release", forms=["::1.mbarrier", "multicast"])
+
+# With the cases above, these give each operand every type and layout that gpuc can choose.
+for _placed in [
+    (bfloat16, "K,64B", bfloat16, "K,32B"),
+    (f16, "MN,64B", f16, "K,64B"),
+    (f32, "K,64B", f32, "K,32B"),
+    (f32, "K,32B", f32, "K,64B"),
+    (f32, "tensor", f32, "K,128B"),
+    (e5m2, "K,128B", e4m3, "K,128B"),
+    (e5m2, "K,32B", e5m2, "K,64B"),
+    (e4m3, "MN,64B", e4m3, "K,32B"),
+    (e4m3, "tensor", e4m3, "MN,128B"),
+]:
+    _name = "-".join(x if isinstance(x, str) else np.dtype(x).name for x in _placed)
+    CASES[f"placed-{_name}"] = _case(
+        placed_gemm, *_placed, forms=[f",{_placed[1]} b=", f",{_placed[3]} d="]
+    )
 
 # These encode their own descriptors, so they witness nothing. They keep every rule of strict mode.
 PIPELINES = {

@@ -186,6 +186,12 @@ KERNEL(tf32_transposed,
        SM100_MMA_TF32_SS<tf32, tf32, float, 64, 32, MN, MN, ScaleIn::Neg>,
        Layout_MN_SW128_32B_Atom, Layout_MN_SW128_32B_Atom, 16,
        SM100_TMEM_LOAD_16dp256b1x)
+KERNEL(unswizzled,
+       SM100_MMA_F16BF16_SS<bfloat16_t, bfloat16_t, float, 128, 48, K, MN>,
+       Layout_K_SW32_Atom, Layout_MN_INTER_Atom, 32, SM100_TMEM_LOAD_32dp32b16x)
+KERNEL(bytes_unswizzled,
+       SM100_MMA_S8_SS<int8_t, uint8_t, int32_t, 128, 48, K, MN>,
+       Layout_K_SW64_Atom, Layout_MN_INTER_Atom, 64, SM100_TMEM_LOAD_32dp32b8x)
 KERNEL(pair_unswizzled,
        SM100_MMA_F16BF16_2x1SM_SS_SCALED<half_t, half_t, half_t, 128, 96, MN, K,
                                          1>,
@@ -200,3 +206,22 @@ KERNEL(pair_nvfp4,
                                K, K>,
        Layout_K_SW64_Atom, Layout_K_SW64_Atom, 128, SM100_TMEM_LOAD_32dp32b32x,
        SM100_UTCCP_4x32dp128bit_2cta)
+KERNEL(pair_mxfp8,
+       SM100_MMA_MXF8F6F4_2x1SM_SS<float_e5m2_t, float_e4m3_t, float,
+                                   float_ue8m0_t, 256, 128, MN, MN>,
+       Layout_MN_SW128_Atom, Layout_MN_SW64_Atom, 128,
+       SM100_TMEM_LOAD_32dp32b32x, SM100_UTCCP_4x32dp128bit_2cta)
+KERNEL(pair_mxfp4,
+       SM100_MMA_MXF4_2x1SM_SS<e2m1, e2m1, float, float_ue8m0_t, 256, 128, 32,
+                               K, K>,
+       Layout_K_SW32_Atom, Layout_K_SW32_Atom, 128, SM100_TMEM_LOAD_32dp32b32x,
+       SM100_UTCCP_4x32dp128bit_2cta)
+KERNEL(pair_short_powers,
+       SM100_MMA_MXF4_2x1SM_SS<e2m1, e2m1, float, float_ue8m0_t, 256, 128, 16,
+                               K, K>,
+       Layout_K_SW32_Atom, Layout_K_SW32_Atom, 64, SM100_TMEM_LOAD_32dp32b32x,
+       SM100_UTCCP_4x32dp128bit_2cta)
+KERNEL(short_powers,
+       SM100_MMA_MXF4_SS<e2m1, e2m1, float, float_ue8m0_t, 128, 128, 16, K, K>,
+       Layout_K_SW32_Atom, Layout_K_SW32_Atom, 64, SM100_TMEM_LOAD_32dp32b32x,
+       SM100_UTCCP_4x32dp128bit_1cta)
