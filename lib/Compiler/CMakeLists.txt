@@ -18,7 +18,8 @@ gpuc_add_mlir_library(GpucCompiler
   SourceProgram.cpp
   Transform.cpp
   HEADERS Core
-  LINK GpucInterpreter GpucLinalgToTile GpucNormalizeLinalg GpucPipeToNVVM GpucRuntime GpucTileToPipe
+  LINK GpucFuseLaunches GpucInterpreter
+    GpucLinalgToTile GpucNormalizeLinalg GpucPipeToNVVM GpucRuntime GpucTileToPipe
     MLIRBuiltinToLLVMIRTranslation
     MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathDialect MLIRMLProgramDialect
     MLIRNVVMToLLVMIRTranslation MLIRParser MLIRTransforms)

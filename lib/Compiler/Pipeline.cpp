@@ -79,6 +79,7 @@ static void addRoleCheck(OpPassManager &pm, const CompileOptions &) {
 void gpuc::addFusionStage(OpPassManager &pm, const CompileOptions &options,
                           bool report) {
   pm.addPass(tile::createSetTarget({options.target}));
+  pm.addPass(createFuseLaunches({report}));
   pm.addPass(createNormalizeLinalg());
   pm.addNestedPass<func::FuncOp>(createConvertLinalgToTile(
       {options.target, options.dependentReductions, report}));

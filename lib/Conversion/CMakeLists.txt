@@ -1,4 +1,5 @@
 add_subdirectory(Collectives)
+add_subdirectory(FuseLaunches)
 add_subdirectory(LinalgToTile)
 add_subdirectory(NormalizeLinalg)
 add_subdirectory(PipeToNVVM)

@@ -52,18 +52,34 @@ static std::string describeOps(const std::vector<std::string> &places) {
                  lines.size() == 1 ? "line" : "lines", interleaved(lines));
 }
 
+static std::string describeSaving(Fields &group) {
+  return describeBytes(group.get("bytes_saved")) +
+         (group.get("extents_guessed").getAsBoolean() == true
+              ? ", with guesses for the dynamic extents."
+              : ".");
+}
+
+/// Launches that were written by hand.
+static void printLaunches(Fields &group, size_t number, raw_ostream &os) {
+  std::vector<std::string> places = group.places("launches");
+  printWrapped(formatv("Group {0}: the launch{1} at {2}", number,
+                       places.size() == 1 ? "" : "es", join(places, ", "))
+                   .str(),
+               0, os);
+  if (places.size() > 1)
+    printWrapped("It saves " + describeSaving(group), 2, os);
+  if (std::string reason = group.text("boundary"); !reason.empty())
+    printWrapped("It is not joined to the group before: " + reason + ".", 2,
+                 os);
+}
+
 static void printGroup(Fields &group, size_t number, const Source &source,
                        raw_ostream &os) {
   printWrapped(
       formatv("Group {0}: {1}", number, describeOps(group.places("ops"))).str(),
       0, os);
-  printWrapped(formatv("It moves {0} and saves {1}{2}.",
-                       describeBytes(group.get("bytes_moved")),
-                       describeBytes(group.get("bytes_saved")),
-                       group.get("extents_guessed").getAsBoolean() == true
-                           ? ", with guesses for the dynamic extents"
-                           : "")
-                   .str(),
+  printWrapped("It moves " + describeBytes(group.get("bytes_moved")) +
+                   " and saves " + describeSaving(group),
                2, os);
   printWrapped("Tile sizes along its axes: " +
                    join(group.texts("tiles"), " and "),
@@ -96,7 +112,10 @@ void printFusion(const runtime::Manifest &manifest, StringRef entry,
     os << title << '\n'
        << std::string(std::min(widthOf(title), pageWidth), '=') << '\n';
     for (auto [index, group] : enumerate(groups)) {
-      printGroup(group, index + 1, source, os);
+      if (group.get("launches").getAsArray())
+        printLaunches(group, index + 1, os);
+      else
+        printGroup(group, index + 1, source, os);
       os << '\n';
     }
     os << '\n';

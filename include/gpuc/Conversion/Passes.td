@@ -5,6 +5,24 @@
 
 include "mlir/Pass/PassBase.td"
 
+def FuseLaunches : Pass<"tile-fuse-launches", "::mlir::ModuleOp"> {
+  let summary = "Join adjacent launches whose iterations pair up";
+  let description = [{
+    Two `scf.forall`s over one grid become one if the second reads what the
+    first writes, no iteration meets the accesses of another, and the model
+    expects a gain. A tile that is stored and loaded again stays in registers,
+    and scratch memory that nothing else reads is not written.
+  }];
+  let options = [
+    Option<"report", "report", "bool", "false",
+           "Record the groups and the reasons for their boundaries">,
+  ];
+  let dependentDialects = ["::gpuc::tile::TileDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def NormalizeLinalg : Pass<"linalg-normalize", "::mlir::ModuleOp"> {
   let summary = "Bring public functions of tensors into a core form";
   let description = [{

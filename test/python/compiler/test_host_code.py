@@ -117,7 +117,7 @@ def test_calls():
           call @triple(%x) : (!m) -> ()
           return
         }""")
-    assert list(module) == ["triple", "twice"] and len(module["twice"].launches) == 2
+    assert list(module) == ["triple", "twice"] and len(module["twice"].launches) == 1
     x = np.arange(90, dtype=np.float32)
     module["twice"].emulate(x)
     np.testing.assert_array_equal(x, 9 * np.arange(90))

@@ -223,7 +223,7 @@ def test_two_launches_run_in_order():
         %x = tile.load %FROM[%i, %c0] : memref<?x64xi32> -> tensor<64x64xi32>
         %y = arith.muli %x, %x : tensor<64x64xi32>
         tile.store %y, %TO[%i, %c0] : tensor<64x64xi32> -> memref<?x64xi32>
-      }"""
+      } {tile.separate}"""
     function = build(f"""
       func.func @f(%a: memref<?x64xi32>, %b: memref<?x64xi32>, %c: memref<?x64xi32>) {{
         %c0 = arith.constant 0 : index

@@ -16,6 +16,8 @@ namespace gpuc::tile {
 inline constexpr llvm::StringLiteral kSplitAttr = "tile.split";
 inline constexpr llvm::StringLiteral kOverlapAttr = "tile.overlap";
 inline constexpr llvm::StringLiteral kPairsAttr = "tile.pairs";
+/// On an `scf.forall`: it is not fused with its neighbours.
+inline constexpr llvm::StringLiteral kSeparateAttr = "tile.separate";
 /// On a `tile.load`.
 inline constexpr llvm::StringLiteral kDepthAttr = "tile.depth";
 /// On an op that computes a tile.

@@ -88,6 +88,9 @@ std::optional<LogicalResult> tile::verifyPin(Operation *op,
   if (attr.getName() == kPairsAttr)
     return check(isLaunch && isa<BoolAttr>(value),
                  "an 'scf.forall', and takes true or false");
+  if (attr.getName() == kSeparateAttr)
+    return check(isLaunch && isa<UnitAttr>(value),
+                 "an 'scf.forall', and takes no value");
   if (attr.getName() == kDepthAttr)
     return check(isa<LoadOp>(op) && parseNumber(value, 1, maxDepth),
                  "a 'tile.load', and takes a number from 1 to 32");
