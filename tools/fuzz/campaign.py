@@ -4,7 +4,7 @@ import multiprocessing
 import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 
@@ -76,16 +76,19 @@ def check(case: Case) -> Result:
     return Result(case, "passed", features=frozenset(reached))
 
 
-def _serve(parent: Connection) -> None:
+Check = Callable[[Case], Result]
+
+
+def _serve(parent: Connection, check_case: Check) -> None:
     while True:
-        parent.send(check(parent.recv()))
+        parent.send(check_case(parent.recv()))
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, check_case: Check) -> None:
         context = multiprocessing.get_context("fork")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, check_case), daemon=True)
         self.process.start()
         theirs.close()
 
@@ -95,7 +98,9 @@ class _Worker:
         self.pipe.close()
 
 
-def run(cases: Iterable[Case], jobs: int = 1, timeout: float = 120) -> Iterator[Result]:
+def run(
+    cases: Iterable[Case], jobs: int = 1, timeout: float = 120, check_case: Check | None = None
+) -> Iterator[Result]:
     """The results, in the order in which they come."""
     remaining = iter(cases)
     idle: list[_Worker] = []
@@ -103,7 +108,7 @@ def run(cases: Iterable[Case], jobs: int = 1, timeout: float = 120) -> Iterator[
     try:
         while True:
             while len(busy) < jobs and (following := next(remaining, None)):
-                worker = idle.pop() if idle else _Worker()
+                worker = idle.pop() if idle else _Worker(check_case or check)
                 worker.pipe.send(following)
                 busy[worker] = following, time.monotonic() + timeout
             if not busy:

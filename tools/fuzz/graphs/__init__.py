@@ -1,0 +1,1 @@
+"""Random `linalg` graphs, and their values as NumPy computes them."""
