@@ -17,6 +17,8 @@ ROOT = Path(__file__).resolve().parents[2]
 # The most that ten times the ops may multiply the time by.
 MAX_GROWTH = 15
 MAX_EXAMPLE_SECONDS = 2
+# From linalg.
+MAX_ATTENTION_SECONDS = 3
 
 ARRAY, TILE = "memref<?x?xf32>", "tensor<4x128xf32>"
 
@@ -107,6 +109,50 @@ def deep_nests(ops: int) -> str:
     return _nests(ops, 50)
 
 
+def _graph(lines: list[str], last: str, tensor: str) -> str:
+    """The lines make `last` from the tensor %v0."""
+    body = "\n".join(lines)
+    return f"""!T = {tensor}
+    !Rows = tensor<1000xf32>
+    func.func @f(%v0: !T, %w: tensor<512x512xbf16>) -> !T {{
+      %zeros = arith.constant dense<0.0> : !T
+      %rows = arith.constant dense<0.0> : !Rows
+      {body}
+      return {last} : !T
+    }}"""
+
+
+def linalg_chain(ops: int) -> str:
+    lines = [
+        f"%v{k + 1} = linalg.{('mul', 'add', 'max')[k % 3]} ins(%v{k}, %v0 : !T, !T)"
+        " outs(%zeros : !T) -> !T"
+        for k in range(ops)
+    ]
+    return _graph(lines, f"%v{ops}", "tensor<1000x512xf32>")
+
+
+def linalg_layers(ops: int) -> str:
+    """Each has ten ops: a norm, a product, an activation and a residual."""
+    narrow = "tensor<1000x512xbf16>"
+    lines = [
+        f"""%a{k} = linalg.square ins(%v{k} : !T) outs(%zeros : !T) -> !T
+        %b{k} = linalg.reduce {{ arith.addf }} ins(%a{k} : !T) outs(%rows : !Rows) dimensions = [1]
+        %c{k} = linalg.rsqrt ins(%b{k} : !Rows) outs(%rows : !Rows) -> !Rows
+        %d{k} = linalg.broadcast ins(%c{k} : !Rows) outs(%zeros : !T) dimensions = [1]
+        %e{k} = linalg.mul ins(%v{k}, %d{k} : !T, !T) outs(%zeros : !T) -> !T
+        %f{k} = arith.truncf %e{k} : !T to {narrow}
+        %g{k} = linalg.matmul ins(%f{k}, %w : {narrow}, tensor<512x512xbf16>)
+            outs(%zeros : !T) -> !T
+        %h{k} = linalg.max ins(%g{k}, %zeros : !T, !T) outs(%zeros : !T) -> !T
+        %i{k} = linalg.square ins(%h{k} : !T) outs(%zeros : !T) -> !T
+        %v{k + 1} = linalg.add ins(%i{k}, %v{k} : !T, !T) outs(%zeros : !T) -> !T"""
+        for k in range(ops // 10)
+    ]
+    return _graph(lines, f"%v{len(lines)}", "tensor<1000x512xf32>")
+
+
+GRAPH_OPS = 1000
+GRAPHS: list[Callable[[int], str]] = [linalg_chain, linalg_layers]
 KINDS: list[Callable[[int], str]] = [elementwise, accesses, reductions, mmas, loops, deep_nests]
 
 
@@ -133,22 +179,28 @@ def main() -> int:
     options = parser.parse_args()
     too_slow = False
 
-    print(f"| kernel | {options.ops // 10:,} ops | {options.ops:,} ops | growth |")
-    print("| --- | --: | --: | --: |")
-    for kind in KINDS:
-        if options.match in kind.__name__:
-            sizes = options.ops // 10, options.ops
-            small, large = (_measure(options.gpuc, kind(ops))[0] for ops in sizes)
-            row = f"| {kind.__name__} | {small:.2f} | {large:.2f} | {large / small:.1f} |"
-            print(row, flush=True)
-            too_slow |= large > MAX_GROWTH * small
+    for title, kinds, most in (("kernel", KINDS, options.ops), ("graph", GRAPHS, GRAPH_OPS)):
+        print(f"| {title} | {most // 10:,} ops | {most:,} ops | growth |")
+        print("| --- | --: | --: | --: |")
+        for kind in kinds:
+            if options.match in kind.__name__:
+                small, large = (_measure(options.gpuc, kind(ops))[0] for ops in (most // 10, most))
+                row = f"| {kind.__name__} | {small:.2f} | {large:.2f} | {large / small:.1f} |"
+                print(row, flush=True)
+                too_slow |= large > MAX_GROWTH * small
+        print()
 
-    print("\n| example | processor | clock |\n| --- | --: | --: |")
+    print("| example | processor | clock |\n| --- | --: | --: |")
     for path in sorted(ROOT.glob("docs/examples/*.mlir")):
         if options.match in path.name:
             seconds, clock = _measure(options.gpuc, path.read_text())
             print(f"| {path.name} | {seconds:.2f} | {clock:.2f} |", flush=True)
             too_slow |= min(seconds, clock) > MAX_EXAMPLE_SECONDS
+    for path in sorted(ROOT.glob("docs/examples/linalg/*.mlir")):
+        if options.match in (name := f"linalg/{path.name}"):
+            seconds, clock = _measure(options.gpuc, path.read_text())
+            print(f"| {name} | {seconds:.2f} | {clock:.2f} |", flush=True)
+            too_slow |= path.stem == "attention" and min(seconds, clock) > MAX_ATTENTION_SECONDS
     return int(too_slow)
 
 
