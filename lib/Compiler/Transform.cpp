@@ -6,6 +6,7 @@
 #include "gpuc/Dialect/Pipe/Pipe.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
 
 #include <mutex>
 

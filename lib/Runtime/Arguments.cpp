@@ -198,6 +198,18 @@ Error checkOverlaps(const BoundCall &call) {
   return Error::success();
 }
 
+Error bindAll(llvm::ArrayRef<Argument> arguments, Memory memory,
+              BoundCall &call) {
+  const Function &function = *call.function;
+  if (Error error = checkArgumentCount(function, arguments.size()))
+    return error;
+  for (auto [i, spec, argument] :
+       llvm::enumerate(function.arguments, arguments))
+    if (Error error = bindNext(spec, argument, memory, call))
+      return refuseArgument(function, i, llvm::toString(std::move(error)));
+  return checkOverlaps(call);
+}
+
 template <typename T>
 Expected<uint64_t> encodeNumber(T value, ScalarType type) {
   if (getFloatSemantics(type)) {
@@ -269,15 +281,11 @@ Error checkArgumentCount(const Function &function, size_t count) {
 Expected<BoundCall> bindArguments(const Function &function,
                                   llvm::ArrayRef<Argument> arguments,
                                   Memory memory) {
-  if (Error error = checkArgumentCount(function, arguments.size()))
-    return error;
-  BoundCall call{.function = &function};
-  for (auto [i, spec, argument] :
-       llvm::enumerate(function.arguments, arguments))
-    if (Error error = bindNext(spec, argument, memory, call))
-      return refuseArgument(function, i, llvm::toString(std::move(error)));
-  if (Error error = checkOverlaps(call))
-    return error;
+  // With one `return`, it is built in the caller's memory and never moved.
+  Expected<BoundCall> call = BoundCall{.function = &function};
+  if (call)
+    if (Error error = bindAll(arguments, memory, *call))
+      call = std::move(error);
   return call;
 }
 

@@ -107,25 +107,25 @@ Error Launcher::checkDefined(const Parameter &parameter) const {
 }
 
 Error Launcher::choose(const Launch &launch) {
-  llvm::SmallVector<llvm::StringRef, 8> reasons;
   for (const Variant &variant : launch.variants) {
     if (llvm::any_of(variant.grid, [&](ValueId id) { return values[id] == 0; }))
       return Error::success();
-    bool serves = true;
-    for (const Requirement &requirement : variant.requirements) {
-      HostResult holds = values[requirement.condition];
-      // An earlier requirement may be what guards this one's division.
-      if (!holds && serves)
-        return checkDefined(requirement.condition);
-      if (holds != 0)
-        continue;
-      serves = false;
-      if (!llvm::is_contained(reasons, requirement.reason))
-        reasons.push_back(requirement.reason);
-    }
-    if (serves)
+    // An earlier requirement may be what guards a later one's division.
+    auto unmet = llvm::find_if(
+        variant.requirements, [&](const Requirement &requirement) {
+          return values[requirement.condition].value_or(0) == 0;
+        });
+    if (unmet == variant.requirements.end())
       return take(variant);
+    if (Error error = checkDefined(unmet->condition))
+      return error;
   }
+  llvm::SmallVector<llvm::StringRef, 8> reasons;
+  for (const Variant &variant : launch.variants)
+    for (const Requirement &requirement : variant.requirements)
+      if (values[requirement.condition] == 0 &&
+          !llvm::is_contained(reasons, requirement.reason))
+        reasons.push_back(requirement.reason);
   return fail("{0}: no kernel can serve these arguments: {1}", function.name,
               llvm::join(reasons, "; "));
 }

@@ -113,7 +113,7 @@ std::vector<uint32_t> orderNodes(llvm::MutableArrayRef<Node> nodes) {
       };
       return rank(a) < rank(b);
     });
-    // The group grows while it is being taken.
+    // NOLINTNEXTLINE(modernize-loop-convert): the group grows meanwhile.
     for (size_t next = 0; next < group->second.size(); ++next) {
       order.push_back(group->second[next]);
       for (uint32_t user : nodes[order.back()].users)

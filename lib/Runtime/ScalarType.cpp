@@ -6,6 +6,8 @@
 #include "llvm/ADT/STLExtras.h"
 
 #include <array>
+#include <cfloat>
+#include <cmath>
 
 namespace gpuc::runtime {
 namespace {
@@ -58,6 +60,11 @@ const llvm::fltSemantics *getFloatSemantics(ScalarType type) {
 }
 
 std::optional<uint64_t> encodeFloat(double value, ScalarType type) {
+  // The common case is much quicker so. Subnormals may be flushed on this
+  // thread.
+  if (type == ScalarType::F32 && std::abs(value) >= FLT_MIN &&
+      std::abs(value) <= FLT_MAX)
+    return llvm::bit_cast<uint32_t>(static_cast<float>(value));
   const llvm::fltSemantics &semantics = *getFloatSemantics(type);
   llvm::APFloat number(value);
   if (number.isNaN())

@@ -1,5 +1,6 @@
 """A compiled function."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gpuc import _interpreter, _runtime
@@ -27,11 +28,17 @@ class Function(_runtime.Function):
     __module__ = "gpuc"
 
     def __init__(
-        self, module: _runtime.Module, entry: dict[str, Any], manifest: dict[str, Any]
+        self,
+        module: _runtime.Module,
+        whole: Callable[[], _runtime.Module],
+        entry: dict[str, Any],
+        manifest: dict[str, Any],
     ) -> None:
         self._source: str = manifest.get("source") or ""
         self._source_name: str = manifest.get("source_name") or ""
         self._entry = entry
+        # Unlike `module`, this is sure to have the PTX.
+        self._whole = whole
         self._parameters: tuple[str, ...] = tuple(each["name"] for each in entry["arguments"])
         super().__init__(module, entry["name"], self._parameters)
 
@@ -69,7 +76,7 @@ class Function(_runtime.Function):
             max_steps: The most warp instructions that one block may execute.
             profile: Whether to return the bank conflicts and the modelled time.
         """
-        document = self._emulate(
+        document = _runtime.Function(self._whole(), self.name, self._parameters)._emulate(
             _interpreter.convert(self.name, self._parameters, arguments),
             integer_option("sm_count", sm_count, 1, 32),
             integer_option("sm_limit", sm_limit, 1, 32),

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import json
 import os
 import shutil
@@ -30,7 +31,10 @@ class Module:
     __module__ = "gpuc"
 
     def __init__(self, manifest: bytes, cubin: bytes, _request: Request | None = None) -> None:
-        native = _runtime.Module(manifest, cubin)
+        self._whole = functools.cache(functools.partial(_runtime.Module, manifest, cubin))
+        if _request is None:
+            # It does not come from the compiler, so it is verified at once.
+            self._whole()
         self._json = manifest
         self._cubin = cubin
         self._request = _request
@@ -41,10 +45,8 @@ class Module:
         except ValueError as error:
             # The runtime's parser is a little more lenient about numbers.
             raise Error(f"the manifest is damaged: {error}") from None
-        self._functions = {
-            entry["name"]: Function(native, entry, self._manifest)
-            for entry in self._manifest["functions"]
-        }
+        self._entries = {entry["name"]: entry for entry in self._manifest["functions"]}
+        self._functions: dict[str, Function] = {}
 
     @property
     def cubin(self) -> bytes:
@@ -101,22 +103,35 @@ class Module:
         replace_files({Path(path): self._cubin, _manifest_path(Path(path)): self._json})
 
     def __getitem__(self, name: str) -> Function:
-        if name not in self._functions:
-            known = ", ".join(self._functions) or "none"
+        if name not in self._entries:
+            known = ", ".join(self._entries) or "none"
             raise _UnknownFunctionError(f"there is no function {name!r}; the module has {known}")
+        if name not in self._functions:
+            function = Function(self._load(name), self._whole, self._entries[name], self._manifest)
+            self._functions.setdefault(name, function)
         return self._functions[name]
 
+    def _load(self, name: str) -> _runtime.Module:
+        """Reading the whole manifest would take most of the time of a cache hit."""
+        if self._request is None:
+            return self._whole()
+        needed = {
+            key: self._manifest[key] for key in ("format", "producer", "target", "cubin_sha256")
+        }
+        text = json.dumps(needed | {"functions": [self._entries[name]]})
+        return _runtime.Module(text.encode(), self._cubin)
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._functions)
+        return iter(self._entries)
 
     def __len__(self) -> int:
-        return len(self._functions)
+        return len(self._entries)
 
     def __reduce__(self) -> tuple[type["Module"], tuple[bytes, bytes, Request | None]]:
         return Module, (self._json, self._cubin, self._request)
 
     def __repr__(self) -> str:
-        return f"<gpuc.Module for {self._manifest['target']}: {', '.join(self._functions)}>"
+        return f"<gpuc.Module for {self._manifest['target']}: {', '.join(self._entries)}>"
 
 
 def load(path: str | os.PathLike[str]) -> Module:

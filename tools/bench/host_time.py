@@ -55,6 +55,8 @@ def start_up() -> Iterator[Row]:
     yield "`import gpuc`", _in_new_process("pass", "import gpuc"), IMPORT_LIMIT_US
     for name in ("gemm", "attention"):
         statement = f"gpuc.compile(pathlib.Path({str(EXAMPLES / name)!r} + '.mlir'), 'sm_90a')"
+        # A function is loaded when it is first taken.
+        statement += f"[{name!r}]"
         hit = _in_new_process("import gpuc, pathlib", statement)
         yield f"cache hit on {name}.mlir, the first in a process", hit, HIT_LIMIT_US
 

@@ -14,9 +14,10 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
-// NOLINTNEXTLINE(readability-identifier-naming): Python chose this name.
+// NOLINTBEGIN(readability-identifier-naming): Python chose this name.
 extern "C" __attribute__((weak, visibility("default"))) char *
 PyByteArray_AsString(void *object);
+// NOLINTEND(readability-identifier-naming)
 
 namespace {
 
