@@ -23,6 +23,8 @@ namespace {
 struct Outcome {
   int64_t interval = 0, tensorCycles = 0, busiestUnitCycles = 0;
   bool isInterleaved = false;
+  /// The MMAs that are left to threads, whose loops have no interval.
+  unsigned slowMmas = 0;
 };
 
 class ChooseSplits : public PassWrapper<ChooseSplits, OperationPass<ModuleOp>> {
@@ -113,6 +115,7 @@ std::optional<Outcome> ChooseSplits::tryOption(tile::LaunchOp launch,
   function->walk([&](tile::LaunchOp scheduled) {
     outcome = readOutcome(
         scheduled->getAttrOfType<DictionaryAttr>(pipe::kReportAttr));
+    scheduled.walk([&](tile::MmaOp) { ++outcome->slowMmas; });
   });
   return outcome;
 }
@@ -130,7 +133,7 @@ SplitOption ChooseSplits::choose(tile::LaunchOp launch,
   size_t best = 0;
   for (const SplitOption &option : options.take_front(count)) {
     // No split gets below its own tensor-core time, or spares the other units.
-    if (!trials.empty()) {
+    if (!trials.empty() && trials[best].outcome.slowMmas == 0) {
       const auto &[leader, result] = trials[best];
       if (std::max(static_cast<double>(result.busiestUnitCycles),
                    static_cast<double>(result.tensorCycles) * option.work /
@@ -148,8 +151,10 @@ SplitOption ChooseSplits::choose(tile::LaunchOp launch,
                           static_cast<double>(outcome->tensorCycles) * margin)))
       continue;
     trials.push_back({option, *outcome});
-    if (static_cast<double>(outcome->interval) * margin <
-        static_cast<double>(trials[best].outcome.interval))
+    const Outcome &leader = trials[best].outcome;
+    if (std::pair(outcome->slowMmas,
+                  static_cast<double>(outcome->interval) * margin) <
+        std::pair(leader.slowMmas, static_cast<double>(leader.interval)))
       best = trials.size() - 1;
   }
   if (trials.empty())
