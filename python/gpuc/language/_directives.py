@@ -71,7 +71,12 @@ class Grid:
 
 @overload
 def grid(
-    dimension: Dimension, /, *, split: tuple[int, int] | None = None, overlap: Overlap | None = None
+    dimension: Dimension,
+    /,
+    *,
+    split: tuple[int, int] | None = None,
+    overlap: Overlap | None = None,
+    pairs: bool = True,
 ) -> Iterable[int]: ...
 @overload
 def grid(
@@ -81,9 +86,13 @@ def grid(
     *more: Dimension,
     split: tuple[int, int] | None = None,
     overlap: Overlap | None = None,
+    pairs: bool = True,
 ) -> Iterable[tuple[int, ...]]: ...
 def grid(
-    *dimensions: Dimension, split: tuple[int, int] | None = None, overlap: Overlap | None = None
+    *dimensions: Dimension,
+    split: tuple[int, int] | None = None,
+    overlap: Overlap | None = None,
+    pairs: bool = True,
 ) -> Iterable[object]:
     """`for i, j in grid(...)` is one launch. Its iterations are independent and unordered.
 
@@ -91,6 +100,7 @@ def grid(
         dimensions: Each is a `range`, or an integer `n` for `range(n)`.
         split: Pins the warpgroups that share the rows and the columns of an MMA.
         overlap: Pins how the work of its loops overlaps.
+        pairs: Whether two CTAs may share loads and MMAs.
     """
     if not dimensions:
         raise Mistake("a grid needs a dimension; gl.grid(1) has a single point")
@@ -106,6 +116,8 @@ def grid(
     if overlap is not None:
         check_choice("overlap", overlap, typing.get_args(Overlap))
         pins.append(f"tile.overlap = {quote(overlap)}")
+    if not pairs:
+        pins.append("tile.pairs = false")
     return Grid(ranges, pins)
 
 

@@ -247,7 +247,7 @@ def test_annotations_give_scalars_their_types():
 def test_pins_and_flags_reach_the_compiler():
     @gpuc.kernel
     def kernel(a, b, c):
-        for _ in gl.grid(1, split=(2, 1), overlap="serial"):
+        for _ in gl.grid(1, split=(2, 1), overlap="serial", pairs=False):
             acc = 0
             for p in range(0, a.shape[1], 64):
                 acc += a.at[:128, p : p + 64].load(depth=3) @ b[p : p + 64, :128]
@@ -257,7 +257,13 @@ def test_pins_and_flags_reach_the_compiler():
     a, b = np.ones((128, 256), bfloat16), np.ones((256, 128), bfloat16)
     c = np.zeros((128, 128), np.float32)
     source = kernel.source(a, b, c)
-    for text in ("split = [2, 1]", 'overlap = "serial"', "depth = 3", "<afn> {tile.role = 0}"):
+    for text in (
+        "split = [2, 1]",
+        'overlap = "serial"',
+        "pairs = false",
+        "depth = 3",
+        "<afn> {tile.role = 0}",
+    ):
         assert text in source
     run(kernel, a, b, c)
     assert (c == 16).all()
