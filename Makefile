@@ -4,7 +4,7 @@ PYTHON ?= python3
 export PYTHON
 VENV := PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python
 
-.PHONY: build build-dev packages demo test lint bench gpu-kit clean
+.PHONY: torch build build-dev packages demo test lint bench gpu-kit wheel clean
 .NOTPARALLEL:
 
 build: packages
@@ -12,6 +12,12 @@ build: packages
 
 build-dev: packages
 	@$(PYTHON) tools/dev/prepare.py --dev
+
+# A CPU build for the tests of gpuc.torch_op. PyPI has only the one that needs 3 GB of CUDA.
+torch: build
+	@test -x build/torch/bin/python || micromamba create --yes --quiet --prefix $(CURDIR)/build/torch \
+	  --channel conda-forge 'pytorch=2.13=cpu_generic*' ml_dtypes pytest \
+	  python=$$(.venv/bin/python -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 
 packages:
 	@tools/dev/install-packages.sh
@@ -31,5 +37,8 @@ bench: build-dev
 gpu-kit: build
 	@$(VENV) tools/dev/gpu_kit.py $(ARGS)
 
+wheel: build
+	@$(VENV) tools/dev/make_wheel.py $(ARGS)
+
 clean:
-	rm -rf build python/gpuc/*.so
+	rm -rf build build-* dist python/gpuc/*.so

@@ -30,6 +30,9 @@ endif()
 # can be imported as it is.
 set(GPUC_PYTHON_OUTPUT_DIR ${CMAKE_CURRENT_SOURCE_DIR}/gpuc
   CACHE PATH "Where to put the extension modules")
+if(SKBUILD)
+  set(GPUC_PYTHON_OUTPUT_DIR ${CMAKE_CURRENT_BINARY_DIR})
+endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -59,4 +62,8 @@ if(TARGET gpuc-compiler)
   gpuc_add_python_module(_compiler
     bindings/CompilerModule.cpp
     LINK gpuc-compiler gpuc-runtime)
+endif()
+
+if(SKBUILD)
+  include(${CMAKE_CURRENT_SOURCE_DIR}/../tools/cmake/Wheel.cmake)
 endif()

@@ -25,17 +25,20 @@ def site_packages(venv: Path) -> Path:
     return next(venv.glob("lib/python3*/site-packages"))
 
 
+def pins(group: str) -> list[str]:
+    return list(tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"][group])
+
+
 def make_venv(python: str | Path, venv: Path, groups: Iterable[str], *pip_options: str) -> None:
     """Gives `venv` the pinned versions of these dependency groups of pyproject.toml."""
     # pip comes last, so a creation that was interrupted is repeated.
     if not (venv / "bin/python").exists() or not (venv / "bin/pip").exists():
         run(python, "-m", "venv", "--clear", venv)
-    table = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
     installed = {
         f"{package.name}=={package.version}".lower().replace("_", "-")
         for package in importlib.metadata.distributions(path=[str(site_packages(venv))])
     }
-    wanted = [pin for group in groups for pin in table[group]]
+    wanted = [pin for group in groups for pin in pins(group)]
     if missing := [pin for pin in wanted if pin.replace("_", "-") not in installed]:
         print("Installing", *missing)
         pip = [venv / "bin/python", "-m", "pip", "--disable-pip-version-check"]

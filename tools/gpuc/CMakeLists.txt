@@ -2,6 +2,7 @@ gpuc_add_program(gpuc gpucInternalToolMain
   Compile.cpp
   Explain.cpp
   Files.cpp
+  Header.cpp
   HostArray.cpp
   Main.cpp
   Npy.cpp

@@ -29,6 +29,10 @@ llvm::Error runRunCommand();
 llvm::Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
                                           bool reportLayouts = false);
 
+/// Unless --target is given, `compileFile` then compiles for the current GPU,
+/// if there is one that gpuc supports.
+void takeTargetFromDevice();
+
 /// Reads a cubin and the manifest beside it. Fails if a compiler option was
 /// given.
 llvm::Expected<runtime::Module> loadCubin(llvm::StringRef path);

@@ -2,8 +2,11 @@
 
 #include "Commands.h"
 #include "Files.h"
+#include "Header.h"
 
+#include "gpuc/Runtime/Device.h"
 #include "gpuc/Runtime/Failure.h"
+#include "gpuc/Target/Machine.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -31,16 +34,24 @@ cl::opt<std::string> outputPath(
     cl::desc("The output (default: <in>.cubin in the current folder, "
              "or standard output for text)"),
     cl::sub(getCompileCommand()));
-cl::opt<Emit> emitLevel(
-    "emit", cl::desc("Where to stop"), cl::init(Emit::Cubin),
+/// The compiler's levels, and one more.
+enum class Product : uint8_t { Header = UINT8_MAX };
+cl::opt<Product> product(
+    "emit", cl::desc("Where to stop"), cl::init(Product(Emit::Cubin)),
     cl::values(clEnumValN(Emit::Tile, "tile",
                           "Launches of tile ops, after fusion"),
                clEnumValN(Emit::Pipe, "pipe", "Warp roles and channels"),
                clEnumValN(Emit::LLVM, "llvm", "The level of LLVM"),
                clEnumValN(Emit::PTX, "ptx", "PTX"),
                clEnumValN(Emit::Cubin, "cubin",
-                          "A cubin, and its manifest as .json (default)")),
+                          "A cubin, and its manifest as .json (default)"),
+               clEnumValN(Product::Header, "header",
+                          "A C header with both, and launch functions")),
     cl::sub(getCompileCommand()));
+cl::opt<std::string>
+    headerName("name", cl::value_desc("identifier"),
+               cl::desc("What a header's names start with (default: <in>)"),
+               cl::sub(getCompileCommand()));
 
 cl::SubCommandGroup compilingCommands = {
     &getCompileCommand(), &getExplainCommand(), &getRunCommand()};
@@ -80,15 +91,18 @@ std::string findPtxasIn(const llvm::Twine &environment) {
 }
 
 std::string findPackagedPtxas() {
-  // In a checkout, this program is build/bin/gpuc.
+  // This program is site-packages/gpuc/bin/gpuc, or a checkout's
+  // build/bin/gpuc.
   std::string program = llvm::sys::fs::getMainExecutable("gpuc", &inputPath);
-  std::string path =
-      findPtxasIn(llvm::sys::path::parent_path(program) + "/../../.venv");
+  std::string root = (llvm::sys::path::parent_path(program) + "/../..").str();
+  std::string path = root + "/nvidia/cu13/bin/ptxas";
+  if (!llvm::sys::fs::can_execute(path))
+    path = findPtxasIn(root + "/.venv");
   const char *active = std::getenv("VIRTUAL_ENV");
   return path.empty() && active ? findPtxasIn(active) : path;
 }
 
-Expected<std::string> chooseOutputPath() {
+Expected<std::string> chooseOutputPath(Emit emitLevel) {
   bool isGiven = outputPath.getNumOccurrences() != 0;
   if (emitLevel != Emit::Cubin)
     return isGiven ? outputPath.getValue() : "-";
@@ -111,11 +125,23 @@ Error refuseCompilerOptions() {
       "applies only to a program that is still to be compiled");
 }
 
+void takeTargetFromDevice() {
+  if (target.getNumOccurrences() != 0)
+    return;
+  auto device = llvm::expectedToOptional(runtime::getDeviceInfo(std::nullopt));
+  if (device && Machine::lookup(device->getTarget()))
+    target = device->getTarget();
+}
+
 Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
                                     bool reportLayouts) {
   auto source = readFile(path);
   if (!source)
     return source.takeError();
+  // The package has the version that gpuc needs, which a Toolkit may not.
+  std::string packaged = findPackagedPtxas();
+  bool isNamed =
+      !ptxas.empty() || !llvm::StringRef(std::getenv("GPUC_PTXAS")).empty();
   Expected<CompileResult> result =
       compile({.source = (*source)->getBuffer(),
                .sourceName = path == "-" ? "<stdin>" : path,
@@ -124,8 +150,8 @@ Expected<CompileResult> compileFile(llvm::StringRef path, Emit emit,
                            .pdl = pdl,
                            .dependentReductions = !noDependentReductions},
                .emit = emit,
-               .ptxas = ptxas,
-               .fallbackPtxas = findPackagedPtxas(),
+               .ptxas = isNamed ? ptxas.getValue() : packaged,
+               .fallbackPtxas = packaged,
                .reportLayouts = reportLayouts});
   if (result)
     llvm::errs() << result->warnings;
@@ -150,8 +176,46 @@ Expected<runtime::Module> loadCubin(llvm::StringRef path) {
   return module;
 }
 
+static Expected<runtime::Module> compileModule() {
+  Expected<CompileResult> result = compileFile(inputPath, Emit::Cubin);
+  if (!result)
+    return result.takeError();
+  return runtime::Module::create(result->manifest, std::move(result->output));
+}
+
+static Error writeHeader() {
+  std::string name = makeIdentifier(
+      inputPath == "-" ? "kernels" : llvm::sys::path::stem(inputPath));
+  if (headerName.getNumOccurrences() != 0)
+    name = headerName;
+  if (name != makeIdentifier(name))
+    return runtime::fail("--name must be a plain identifier, such as '{0}'",
+                         makeIdentifier(name));
+
+  OutputFiles files;
+  files.protect(inputPath);
+  bool isCubin = llvm::sys::path::extension(inputPath) == ".cubin";
+  if (isCubin)
+    files.protect(getManifestPath(inputPath));
+  Expected<runtime::Module> module =
+      isCubin ? loadCubin(inputPath) : compileModule();
+  if (!module)
+    return module.takeError();
+  if (Error error = files.write(
+          outputPath.getNumOccurrences() != 0 ? outputPath.getValue() : "-",
+          makeHeader(*module, name)))
+    return error;
+  return files.commit();
+}
+
 Error runCompileCommand() {
-  Expected<std::string> path = chooseOutputPath();
+  if (product == Product::Header)
+    return writeHeader();
+  if (Error error =
+          refuseOptions({&headerName}, "applies only to --emit header"))
+    return error;
+  auto emitLevel = static_cast<Emit>(product.getValue());
+  Expected<std::string> path = chooseOutputPath(emitLevel);
   if (!path)
     return path.takeError();
   Expected<CompileResult> result = compileFile(inputPath, emitLevel);

@@ -153,6 +153,8 @@ Error runPtx() {
 }
 
 Expected<Module> compileSource() {
+  if (!useEmulator)
+    takeTargetFromDevice();
   // Emulating needs no ptxas.
   Expected<CompileResult> result =
       compileFile(programPath, useEmulator ? Emit::PTX : Emit::Cubin);

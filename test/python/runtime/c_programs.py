@@ -18,7 +18,6 @@ int cuDevicePrimaryCtxRetain(void **, int);
 int cuCtxPushCurrent_v2(void *);
 int cuCtxPopCurrent_v2(void **);
 int cuMemAlloc_v2(void **, size_t);
-const char *mockCudaTakeLog(void);
 #ifdef __cplusplus
 }
 #endif

@@ -19,14 +19,14 @@ WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Wconversion", "-Wcast
 SOURCE = """
 !view = memref<?x4xf32, strided<[?, 1]>>
 
-// y = alpha x, by way of scratch memory.
+// y = alpha x, by way of scratch memory, in two launches that cannot be fused.
 func.func @scale(%x: !view, %alpha: f32, %y: memref<?x4xf32>) {
   %c0 = arith.constant 0 : index
   %n = memref.dim %y, %c0 : memref<?x4xf32>
   %t = memref.alloc(%n) : memref<?x4xf32>
-  scf.forall (%i) = (0) to (%n) step (8) {
-    %v = tile.load %x[%i, %c0] : !view -> tensor<8x4xf32>
-    tile.store %v, %t[%i, %c0] : tensor<8x4xf32> -> memref<?x4xf32>
+  scf.forall (%i) = (0) to (%n) step (3) {
+    %v = tile.load %x[%i, %c0] : !view -> tensor<3x4xf32>
+    tile.store %v, %t[%i, %c0] : tensor<3x4xf32> -> memref<?x4xf32>
   }
   scf.forall (%i) = (0) to (%n) step (8) {
     %v = tile.load %t[%i, %c0] : memref<?x4xf32> -> tensor<8x4xf32>
@@ -49,7 +49,7 @@ func.func @sum(%int: i1, %module: i8, %a.b: index, %a_b: bf16, %0: f64, %NULL: m
     %rs = arith.addf %r, %s : f64
     %pqrs = arith.addf %pq, %rs : f64
     %all = arith.addf %pqrs, %0 : f64
-    memref.store %all, %NULL[] : memref<f64>
+    tile.store %all, %NULL[] : f64 -> memref<f64>
   }
   return
 }
@@ -73,7 +73,7 @@ SOURCE += "".join(
 func.func @"{name}"(%out: memref<i32>) {{
   scf.forall (%i) in (1) {{
     %value = arith.constant {position} : i32
-    memref.store %value, %out[] : memref<i32>
+    tile.store %value, %out[] : i32 -> memref<i32>
   }}
   return
 }}

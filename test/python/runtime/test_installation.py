@@ -56,7 +56,7 @@ def test_the_documented_project_launches(prefix, examples, tmp_path):
     shutil.copy(examples / "vector_add.mlir", tmp_path)
     driver = f"{mock_driver()} -Wl,-rpath,{Path(mock_driver()).parent}"
     build(tmp_path, tmp_path / "out", prefix, f"-DCMAKE_C_STANDARD_LIBRARIES={driver}")
-    run(prefix / "bin/gpuc", "compile", "vector_add.mlir", cwd=tmp_path)
+    run(prefix / "bin/gpuc", "compile", tmp_path / "vector_add.mlir", cwd=tmp_path)
     assert run_under_mock(tmp_path / "out/app", tmp_path) == "2 4 6"
     assert "libgpuc-compiler" not in run("ldd", tmp_path / "out/app")
 
