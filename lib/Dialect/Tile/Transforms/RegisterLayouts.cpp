@@ -111,6 +111,8 @@ private:
     SmallVector<const Link *, 2> links;
     SmallVector<AccessOpInterface, 1> accesses;
     unsigned narrowestBits = 64;
+    /// Of the widest member that is written to shared memory.
+    unsigned sharedBits = 0;
   };
 
   unsigned getId(Value tile);
@@ -309,6 +311,8 @@ Layout Propagation::getCoalescedLayout(const Class &tiles) const {
         isa<AtomicOp>(access) ? bits : getStorageBits(access.getAccessType());
     std::ranges::rotate(order, llvm::find(order, *axis));
   }
+  // There, a run that takes two stores would meet its neighbours' banks.
+  bits = std::max(bits, tiles.sharedBits);
   int64_t share = ShapedType::getNumElements(shape) / (warps * lanesPerWarp);
   int64_t run = llvm::bit_floor(
       std::max<uint64_t>(std::min<int64_t>(vectorBytes * 8 / bits, share), 1));
@@ -346,6 +350,12 @@ void Propagation::run(const llvm::MapVector<Value, Layout> &accumulators) {
     tiles.member = tile;
     tiles.narrowestBits =
         std::min(tiles.narrowestBits, getStorageBits(tile.getType()));
+    if (llvm::any_of(tile.getUsers(), [](Operation *user) {
+          return isa<ConvertOp>(user) &&
+                 isInSharedMemory(user->getResultTypes()[0]);
+        }))
+      tiles.sharedBits =
+          std::max(tiles.sharedBits, getStorageBits(tile.getType()));
   }
   for (const Link &link : links)
     getClass(link.from).links.push_back(&link);
