@@ -84,12 +84,26 @@ static bool readsData(Operation *op, const State &state) {
   });
 }
 
+/// Whether `condition` is computed with floating-point numbers.
+static bool needsFloats(Value condition) {
+  SetVector<Value> sources;
+  sources.insert(condition);
+  // Such a test lies near its assertion, and extents may have long histories.
+  for (unsigned next = 0; next < sources.size() && next < 32; ++next) {
+    if (isa<FloatType>(sources[next].getType()))
+      return true;
+    if (Operation *op = sources[next].getDefiningOp(); op && isArithmetic(op))
+      sources.insert_range(op->getOperands());
+  }
+  return false;
+}
+
 static Step visitScalarOp(Operation *op, State &state) {
   if (isa<func::ReturnOp>(op))
     return Step::Kept;
   if (auto check = dyn_cast<cf::AssertOp>(op)) {
-    // As in a body.
-    if (readsData(op, state))
+    // The host has neither elements nor floating-point arithmetic.
+    if (readsData(op, state) || needsFloats(check.getArg()))
       return replace(op, {});
     state.extents.learnFact(check.getArg());
     return Step::Kept;

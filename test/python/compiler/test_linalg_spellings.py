@@ -178,6 +178,15 @@ CASES = {
         "!Any",
         X * X,
     ),
+    "assertion on floats": (
+        """%count = arith.index_cast %rows : index to i64
+        %real = arith.sitofp %count : i64 to f32
+        %is_positive = arith.cmpf ogt, %real, %zero : f32
+        cf.assert %is_positive, "correction value should be less than productDimSize"
+        %y = tensor.splat %real : tensor<2xf32>""",
+        "tensor<2xf32>",
+        np.full(2, 6, np.float32),
+    ),
     "empty tensors": (
         """%none = tensor.extract_slice %any[0, 0] [%rows, %c0] [1, 1] : !Any to !Any
         %y = tensor.concat dim(1) %none, %any, %none : (!Any, !Any, !Any) -> !Any""",

@@ -256,12 +256,15 @@ class _Generator(Graph):
         if self.chance(0.2):
             scores = self.scaled(self.map("tanh", scores), 4)
         if self.chance(0.5):
-            # Hiding the earlier keys leaves whole tiles of -inf before the first that counts.
+            # Hiding the earlier keys leaves whole hidden tiles before the first that counts.
             order = self.pick([1, -1] if keys >= q.shape[-2] else [1])
+            low, is_added = self.pick([-math.inf, -math.inf, -1e9, -3.4e38]), self.chance(0.3)
 
             def hide(score: Scalar) -> Scalar:
                 places = [self.position(q.rank - 1), self.position(q.rank - 2)][::order]
-                return self.where_greater(*(*places, self.constant(-math.inf, "f32"), score))
+                shown = self.constant(0, "f32") if is_added else score
+                masked = self.where_greater(places[0], places[1], self.constant(low, "f32"), shown)
+                return self.op("add", score, masked) if is_added else masked
 
             scores = self.map(hide, scores)
         weights = self.convert(self.any_softmax(scores, q.rank - 1), q.element)
