@@ -70,29 +70,30 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
   return std::move(*assembly);
 }
 
+static CompileResult print(ModuleOp module) {
+  CompileResult result;
+  llvm::raw_string_ostream os(result.output);
+  module.print(os);
+  return result;
+}
+
 /// Fails without an error if `feedback` has seen a better attempt.
 static FailureOr<CompileResult> compileModule(ModuleOp module,
                                               const CompileRequest &request,
                                               RegisterFeedback &feedback) {
   PassManager pm(module.getContext());
-  bool isIR = request.emit == Emit::Tile || request.emit == Emit::Pipe;
-  addFusionStage(pm, request.options, /*report=*/!isIR);
-  if (request.emit != Emit::Tile) {
-    addLayoutStage(pm, request.options);
-    addScheduleStage(pm, request.options);
-  }
+  addLayoutStage(pm, request.options);
+  addScheduleStage(pm, request.options);
   if (request.reportLayouts)
     pm.addPass(createReportLayouts());
-  if (!isIR)
+  if (request.emit != Emit::Pipe)
     addLoweringStage(pm, request.options);
   if (failed(pm.run(module)))
     return failure();
+  if (request.emit == Emit::Pipe)
+    return print(module);
+
   CompileResult result;
-  if (isIR) {
-    llvm::raw_string_ostream os(result.output);
-    module.print(os);
-    return result;
-  }
 
   FailureOr<runtime::Manifest> manifest = describe(module, request);
   if (failed(manifest))
@@ -135,6 +136,14 @@ static FailureOr<CompileResult> compileModule(ModuleOp module,
 /// Only the diagnostics of the attempt that counts are reported.
 static FailureOr<CompileResult>
 compileWithFeedback(ModuleOp source, const CompileRequest &request) {
+  // Feedback is about launches, so they are formed once, before it.
+  PassManager fusion(source.getContext());
+  addFusionStage(fusion, request.options, /*report=*/request.emit > Emit::Pipe);
+  if (failed(fusion.run(source)))
+    return failure();
+  if (request.emit == Emit::Tile)
+    return print(source);
+
   RegisterFeedback feedback;
   FailureOr<CompileResult> best;
   std::vector<Diagnostic> kept;

@@ -33,6 +33,7 @@ private:
   const Machine &machine;
   llvm::MapVector<TensorId, double> touched;
   double movedBytes = 0, mmaCycles = 0, operations = 0;
+  bool hasExponentials = false;
 };
 
 } // namespace
@@ -76,12 +77,18 @@ void Estimate::addWork(Expr expr, double times) {
   if (expr->kind == Kind::Load)
     return addAccess(expr, times);
   double count = times * countElements(expr->axes | expr->bound);
-  if (expr->kind == Kind::Dot && plan.tiling.usesTensorCores) {
+  if (expr->kind == Kind::Dot && suitsTensorCores(expr)) {
+    // In a chain, nothing hides a right operand's way through the registers.
+    Expr right = expr->operands[!plan.tiling.getMmaAxes(expr)->isSwapped];
+    if (plan.tiling.isChain && right->kind != Kind::Load)
+      operations +=
+          times * countElements(right->axes) * machine.sharedLatency.value;
     unsigned bits = std::max(tile::getStorageBits(expr->operands[0]->type),
                              tile::getStorageBits(expr->operands[1]->type));
     mmaCycles += 2 * count * bits / 16 / machine.mmaFlopsPerCycle16.value;
     return;
   }
+  hasExponentials |= expr->is<math::ExpOp, math::Exp2Op>();
   operations += isSpecialFunction(expr) ? count * machine.fmaPerCycle.value /
                                               machine.sfuPerCycle.value
                                         : count;
@@ -115,10 +122,10 @@ Cost Estimate::run() {
   cost.work = cost.bytes / machine.memoryBytesPerCycle.value +
               onChip / machine.multiprocessors.value;
   cost.serial = onChip + 2 * cost.bytes / machine.sharedBytesPerCycle.value;
-  // A grid of unknown size is taken to be large enough.
-  bool isOpen = llvm::any_of(listAxes(plan.tiling.grid), [&](unsigned axis) {
-    return !getInteger(plan.formulas.extents[axis]);
-  });
+  // A grid of unknown size is taken to be large enough. So is that of weights
+  // that stay on chip, whose size would otherwise grow with the square.
+  bool isOpen =
+      plan.hasDynamicGrid() || (plan.tiling.isChain && hasExponentials);
   cost.cycles = countCycles(machine, cost, isOpen ? HUGE_VAL : cost.points);
   return cost;
 }

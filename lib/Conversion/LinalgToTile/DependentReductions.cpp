@@ -50,7 +50,8 @@ private:
   }
   SmallVector<Expr> findExtrema(Expr expr) const;
   std::optional<Slope> matchSlope(Expr expr, Expr extremum) const;
-  Expr exponentiate(Expr like, const Slope &slope, Expr difference);
+  Expr exponentiate(Expr like, const Slope &slope, Expr x, Expr shift,
+                    bool mayDistribute);
   Expr peelExponential(Expr exponential);
   Expr peelProduct(Expr product);
   Expr peel(Expr term);
@@ -118,24 +119,58 @@ std::optional<Slope> Factoring::matchSlope(Expr expr, Expr extremum) const {
   return slope;
 }
 
-/// Where the result feeds the tensor cores, it may be approximate as well.
-Expr Factoring::exponentiate(Expr like, const Slope &slope, Expr difference) {
-  auto allow = [&](Expr op, FastMathFlags flags) {
-    return plan.tiling.usesTensorCores ? pool.addFlags(op, flags) : op;
+static bool isMaskArm(Expr arm) {
+  std::optional<APFloat> value = getFloat(arm);
+  return value && (value->isZero() || value->isInfinity());
+}
+
+static bool isAddedMask(Expr expr) {
+  expr = skipCasts(expr);
+  return expr->is<arith::SelectOp>() &&
+         llvm::all_of(expr->operands.drop_front(), isMaskArm);
+}
+
+/// Whether `x` is a product that is at most scaled, capped and masked with
+/// infinities. A finite mask or a bias may be so large that a rounding error in
+/// `x * c - r * c` overflows the exponential.
+static bool isModerate(Expr x) {
+  x = skipCasts(x);
+  if (x->kind == Kind::Dot || x->is<math::TanhOp>())
+    return true;
+  if (!x->is<arith::MulFOp, arith::DivFOp, arith::AddFOp, arith::SelectOp>())
+    return false;
+  ArrayRef<Expr> sides = x->operands.take_back(2);
+  for (unsigned side : {0, 1}) {
+    Expr other = sides[1 - side];
+    if (x->is<arith::SelectOp>() ? isMaskArm(other)
+        : x->is<arith::AddFOp>() ? isAddedMask(other)
+                                 : !other->axes)
+      return isModerate(sides[side]);
+  }
+  return false;
+}
+
+/// Where the result feeds the tensor cores, it may be approximate.
+Expr Factoring::exponentiate(Expr like, const Slope &slope, Expr x, Expr shift,
+                             bool mayDistribute) {
+  auto allow = [&](Expr op) {
+    return plan.tiling.usesTensorCores && mayDistribute
+               ? pool.addFlags(op, FastMathFlags::reassoc | FastMathFlags::arcp)
+               : op;
   };
-  Expr exponent = allow(difference, FastMathFlags::reassoc);
+  Expr exponent = allow(pool.make<arith::SubFOp>({x, shift}));
   if (slope.isNegated)
     exponent = pool.make<arith::NegFOp>(exponent);
   for (Expr scale : slope.scales) {
     Expr factor = pool.convert(
         scale->operands[!isInvariant(scale->operands[0])], exponent->type);
     exponent = allow(pool.apply(*scale->name, scale->attribute, exponent->type,
-                                {exponent, factor}),
-                     FastMathFlags::reassoc | FastMathFlags::arcp);
+                                {exponent, factor}));
   }
-  return allow(
-      pool.apply(*like->name, like->attribute, exponent->type, exponent),
-      FastMathFlags::afn);
+  Expr power =
+      pool.apply(*like->name, like->attribute, exponent->type, exponent);
+  return plan.tiling.usesTensorCores ? pool.addFlags(power, FastMathFlags::afn)
+                                     : power;
 }
 
 /// With s for the slope, exp(s * x + rest) is exp(s * (x - r)) * exp(s * r +
@@ -165,9 +200,9 @@ Expr Factoring::peelExponential(Expr exponential) {
                              .operands = masked,
                              .number = int64_t(kind),
                              .bound = sum->bound});
-    Expr factor = exponentiate(
-        exponential, *slope,
-        pool.make<arith::SubFOp>({pool.result(running, 1, type), running}));
+    Expr factor =
+        exponentiate(exponential, *slope, pool.result(running, 1, type),
+                     running, /*mayDistribute=*/false);
     // The first trip multiplies zero by this, which must not be infinite.
     if (!isSignKnown)
       factor = pool.make<arith::MinNumFOp>(
@@ -191,8 +226,7 @@ Expr Factoring::peelExponential(Expr exponential) {
     }
     exponents.push_back(x);
     return pool.convert(
-        exponentiate(exponential, *slope,
-                     pool.make<arith::SubFOp>({masked, running})),
+        exponentiate(exponential, *slope, masked, running, isModerate(x)),
         exponential->type);
   }
   return exponential;
@@ -286,17 +320,14 @@ Expr Factoring::run() {
 /// A sum with a mask of zeros and infinities, as a `select`.
 static Expr matchAddedMask(Pool &pool, Expr addition) {
   for (unsigned side : {0, 1}) {
-    Expr mask = skipCasts(addition->operands[side]);
-    if (!mask->is<arith::SelectOp>())
+    if (!isAddedMask(addition->operands[side]))
       continue;
-    SmallVector<Expr> arms;
-    for (Expr arm : mask->operands.drop_front())
-      if (std::optional<APFloat> value = getFloat(arm);
-          value && (value->isZero() || value->isInfinity()))
-        arms.push_back(value->isZero() ? addition->operands[1 - side]
-                                       : pool.convert(arm, addition->type));
-    if (arms.size() == 2)
-      return pool.select(mask->operands[0], arms[0], arms[1]);
+    ArrayRef<Expr> mask = skipCasts(addition->operands[side])->operands;
+    auto getSum = [&](Expr arm) {
+      return getFloat(arm)->isZero() ? addition->operands[1 - side]
+                                     : pool.convert(arm, addition->type);
+    };
+    return pool.select(mask[0], getSum(mask[1]), getSum(mask[2]));
   }
   return addition;
 }

@@ -24,8 +24,10 @@ static constexpr size_t maxOps = 1024, maxRoots = 8;
 /// A tensor made from no array in at most this many ops is never stored.
 static constexpr size_t cheapOps = 32;
 
-namespace {
+/// Within the error of the model, fewer launches and less scratch memory win.
+static constexpr double slack = 1.04;
 
+namespace {
 class Grouper {
 public:
   Grouper(Graph &graph, const Settings &settings)
@@ -205,7 +207,7 @@ void Grouper::tryToInline(TensorId id, bool mayJoinReaders) {
       llvm::map_to_vector(
           fused, [](auto &plan) -> const Plan * { return plan.get(); }),
       apart);
-  if (!obstacle.empty() || after > before) {
+  if (!obstacle.empty() || after > before * slack) {
     stored.set(id);
     if (mayJoinReaders) {
       isStale.set(id);
@@ -277,7 +279,8 @@ std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, const Plan &own) {
                        8 * settings.machine.multiprocessors.value);
   if (merged->obstacle.empty() &&
       addCycles(merged.get(), {&group, &own}) < apart &&
-      (isDependent || isAsParallel))
+      (isAsParallel ||
+       (isDependent && (!merged->tiling.rows || !merged->hasDynamicGrid()))))
     return merged;
   return nullptr;
 }

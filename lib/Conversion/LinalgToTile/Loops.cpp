@@ -98,7 +98,18 @@ void Nesting::placeLoop(Expr reduction, Scope &scope) {
     loop->states.push_back(member);
     loop->steps.push_back({Loop::Step::Update, member});
   }
-  narrow(*loop, scope);
+  // What needs no total along these axes is stored while it is at hand.
+  bool hasStores = false;
+  for (auto [number, store] : llvm::enumerate(plan.formulas.stores)) {
+    if (!scope.parent && (store.place->axes & looped) == loop->axes &&
+        !(store.value->reduced & loop->axes) &&
+        plan.loopedStores.insert(number).second) {
+      placeStore(number, inner);
+      hasStores = true;
+    }
+  }
+  if (!hasStores)
+    narrow(*loop, scope);
   scope.loop.steps.push_back(
       {.kind = Loop::Step::Run, .loop = std::move(loop)});
 }
@@ -172,19 +183,27 @@ void Nesting::placeStore(unsigned number, Scope &scope) {
 }
 
 void Nesting::run() {
-  for (Expr expr : plan.formulas.listAll())
-    if (expr->isReduction())
-      siblings[getLoopKey(expr)].push_back(expr);
+  // MMAs come last in a trip, when the wide form of their operands is dead.
+  SmallVector<Expr> exprs = plan.formulas.listAll();
+  for (bool isDot : {false, true})
+    for (Expr expr : exprs)
+      if (expr->isReduction() && (expr->kind == Kind::Dot) == isDot)
+        siblings[getLoopKey(expr)].push_back(expr);
   llvm::MapVector<AxisSet, SmallVector<unsigned>> stores;
-  for (auto [number, store] : llvm::enumerate(plan.formulas.stores))
-    stores[store.place->axes & looped].push_back(number);
+  // Stores that are free to join the loop of a reduction wait for one.
+  for (bool isFree : {false, true})
+    for (auto [number, store] : llvm::enumerate(plan.formulas.stores))
+      if (AxisSet axes = store.place->axes & looped;
+          isFree == (axes && !(store.value->reduced & axes)))
+        stores[axes].push_back(number);
 
   for (auto &[axes, numbers] : stores) {
     auto loop = std::make_unique<Loop>(Loop{axes});
     Scope inner{*loop, &body};
     for (unsigned number : numbers)
-      placeStore(number, axes ? inner : body);
-    if (axes)
+      if (!axes || plan.loopedStores.insert(number).second)
+        placeStore(number, axes ? inner : body);
+    if (!loop->steps.empty())
       plan.body.steps.push_back(
           {.kind = Loop::Step::Run, .loop = std::move(loop)});
   }

@@ -73,8 +73,8 @@ static int64_t getBytes(Expr value) {
   return tile::getStorageBits(value->type) / 8;
 }
 
-static bool suitsTensorCores(const Product &product) {
-  return llvm::all_of(product.dot->getTerms(), [](Expr term) {
+bool fusion::suitsTensorCores(Expr dot) {
+  return llvm::all_of(dot->getTerms(), [](Expr term) {
     return term->type.isTF32() ||
            getBits(term->type) <= (isa<FloatType>(term->type) ? 16 : 8);
   });
@@ -148,14 +148,14 @@ void MmaTiles::setDepths() {
     if (columns & only(product.k))
       continue;
     int64_t bytes = std::max(getBytes(product.left), getBytes(product.right));
-    int64_t most = suitsTensorCores(product) ? rowBytes / bytes : grain;
+    int64_t most = suitsTensorCores(product.dot) ? rowBytes / bytes : grain;
     int64_t extent =
         getInteger(plan.formulas.extents[product.k]).value_or(INT64_MAX);
-    if ((reduced & only(product.n)) && suitsTensorCores(product) &&
+    if ((reduced & only(product.n)) && suitsTensorCores(product.dot) &&
         extent <= 4 * most)
       most *= 4;
     else if (sizes[m] < groupRows && sizes[product.n] <= groupRows &&
-             suitsTensorCores(product))
+             suitsTensorCores(product.dot))
       most *= 2;
     sizes[product.k] = extent > most
                            ? most
@@ -282,8 +282,11 @@ void MmaTiles::choose() {
       plan.obstacle = place(expr);
   if (products.empty() || !plan.obstacle.empty())
     return;
-  bool usesTensorCores = llvm::all_of(products, suitsTensorCores);
-  if (!usesTensorCores && llvm::any_of(products, suitsTensorCores)) {
+  auto isFast = [](const Product &product) {
+    return suitsTensorCores(product.dot);
+  };
+  bool usesTensorCores = llvm::all_of(products, isFast);
+  if (!usesTensorCores && !chained && llvm::any_of(products, isFast)) {
     plan.obstacle =
         "only some of its matrix products could use the tensor cores";
     return;
@@ -340,6 +343,7 @@ void MmaTiles::choose() {
   tileOtherReductions();
 
   plan.tiling.rows = only(m);
+  plan.tiling.isChain = chained != 0;
   plan.tiling.usesTensorCores = usesTensorCores;
   for (const Product &product : products)
     plan.tiling.depths |= only(product.k);

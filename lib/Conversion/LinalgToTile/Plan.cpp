@@ -5,6 +5,12 @@
 using namespace gpuc;
 using namespace gpuc::fusion;
 
+bool Plan::hasDynamicGrid() const {
+  return llvm::any_of(listAxes(tiling.grid), [&](unsigned axis) {
+    return !getInteger(formulas.extents[axis]);
+  });
+}
+
 std::unique_ptr<Plan> fusion::makePlan(Graph &graph, const Settings &settings,
                                        const llvm::BitVector &stored,
                                        ArrayRef<TensorId> roots, size_t limit) {

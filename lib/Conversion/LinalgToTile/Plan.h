@@ -46,7 +46,8 @@ struct Tiling {
   AxisSet grid = 0, looped = 0;
   /// The rows and the depths of the MMAs.
   AxisSet rows = 0, depths = 0;
-  bool usesTensorCores = false;
+  /// Whether all MMAs use them, and whether one feeds another.
+  bool usesTensorCores = false, isChain = false;
 };
 
 /// How a tile is read or written.
@@ -126,6 +127,7 @@ struct Plan {
   double guessExtent(unsigned axis) const {
     return graph.guess(formulas.extents[axis]);
   }
+  bool hasDynamicGrid() const;
   const Access &getAccess(Expr place) const { return accesses.at(place); }
 
   Graph &graph;
@@ -141,6 +143,8 @@ struct Plan {
   llvm::DenseMap<Expr, Access> accesses;
   llvm::SetVector<TensorId> reads;
   Loop body;
+  /// The stores that are inside its loops.
+  llvm::SmallDenseSet<unsigned> loopedStores;
   Cost cost;
   std::optional<Split> split;
 };
@@ -154,6 +158,8 @@ void chooseTiles(Plan &plan);
 /// The part of that for launches with matrix products. It sets the sizes, and
 /// leaves `tiling.rows` empty if there is no product to place.
 void chooseMmaTiles(Plan &plan, ArrayRef<Expr> exprs, AxisSet sequential);
+
+bool suitsTensorCores(Expr dot);
 
 void fuseDependentReductions(Plan &plan);
 

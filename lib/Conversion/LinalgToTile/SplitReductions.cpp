@@ -186,12 +186,12 @@ void fusion::splitReductions(Plan &plan) {
   combineParts(plan, *loop);
   resumeAfter(plan, *loop);
 
-  // Small problems are grouped as if they were not split, since what they gain
-  // is no more than the error of the model.
+  // A few short rows are grouped as if they were not split, since to cut their
+  // passes apart would gain no more than the error of the model.
   const Machine &machine = plan.settings.machine;
-  if (plan.cost.cycles > 8 * machine.launchLatency.value)
-    plan.cost.cycles =
-        std::min(plan.cost.cycles,
-                 countCycles(machine, plan.cost, plan.cost.points * guess) +
-                     machine.launchLatency.value);
+  plan.cost.points *= guess;
+  if (tiling.rows || plan.cost.cycles > 8 * machine.launchLatency.value)
+    plan.cost.cycles = std::min(
+        plan.cost.cycles, countCycles(machine, plan.cost, plan.cost.points) +
+                              machine.launchLatency.value / 4.0);
 }

@@ -288,3 +288,27 @@ def test_results_that_need_one_product_share_it():
     p = Program("mn", m=150, k=72, n=300)
     product = p.input("mk", "bf16").dot(p.input("kn", "bf16"), "mn")
     assert len(p.check(product.reduce("addf", "n"), product.reduce("minimumf", "n"))) == 1
+
+
+@pytest.mark.parametrize("dynamic", ["", "mn"], ids=["static", "dynamic"])
+def test_a_product_is_stored_while_its_rows_are_reduced(dynamic):
+    p = Program(dynamic, m=150, k=72, n=1500)
+    product = p.input("mk", "bf16").dot(p.input("kn", "bf16"), "mn")
+    assert len(p.check(product, (product * product).reduce("addf", "n"))) == 1
+
+
+def test_weights_in_f32_follow_a_product_on_the_tensor_cores():
+    p, scores, values = scores_and_values("ij", i=20, j=150)
+    assert is_one_pass(p.check(scores.softmax("j").dot(values, "id")))
+
+
+@pytest.mark.parametrize("is_added", [False, True])
+@pytest.mark.parametrize("hidden", [-1e9, float(np.finfo(np.float32).min)])
+def test_a_finite_mask_may_fill_the_first_tiles(hidden, is_added):
+    p, scores, values = scores_and_values("ij", "f16", j=500)
+    visible = p.iota("j").compare("sge", p.iota("i") + 400)
+    if is_added:
+        scores = scores * 0.2 + p.constant(0.0, axes="ij").where(visible, hidden)
+    else:
+        scores = (scores * 0.2).where(visible, hidden)
+    assert is_one_pass(p.check(scores.softmax("j").to("f16").dot(values, "id"), tolerance=2e-3))
