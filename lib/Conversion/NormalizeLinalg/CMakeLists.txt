@@ -1,8 +1,9 @@
 gpuc_add_mlir_library(GpucNormalizeLinalg
+  Decomposition.cpp
   Extents.cpp
   Generics.cpp
+  Movement.cpp
   NormalizeLinalg.cpp
   ScalarCode.cpp
-  TensorOps.cpp
   HEADERS Core
   LINK GpucTile MLIRLinalgDialect MLIRTransforms)

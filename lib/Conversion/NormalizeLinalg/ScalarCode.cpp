@@ -170,7 +170,10 @@ Step normalize::rewriteScalarCode(Operation *op, State &state) {
                    : refuse(op, "it has several blocks");
       })
       .Case([&](ub::PoisonOp poison) {
-        TypedAttr zero = b.getZeroAttr(poison.getType());
+        auto tensor = dyn_cast<ShapedType>(poison.getType());
+        TypedAttr zero = !tensor || tensor.hasStaticShape()
+                             ? b.getZeroAttr(poison.getType())
+                             : nullptr;
         return zero ? replace(op,
                               arith::ConstantOp::create(b, zero)->getResults())
                     : refuse(op);

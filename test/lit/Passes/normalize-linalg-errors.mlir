@@ -98,3 +98,11 @@ func.func @recursive(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = func.call @recursive(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @poison_without_a_shape() -> tensor<?xf32> {
+  // expected-error @below {{'ub.poison' cannot be compiled}}
+  %y = ub.poison : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
