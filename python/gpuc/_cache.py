@@ -39,8 +39,10 @@ def make_key(*parts: object) -> str:
     return hashlib.sha256(_FORMAT + ascii(parts).encode()).hexdigest()
 
 
-def _digest(key: str, body: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + body).digest()
+def _digest(key: str, body: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(body)
+    return digest.digest()
 
 
 def _path(key: str) -> Path | None:
@@ -56,7 +58,7 @@ def read(key: str) -> list[bytes] | None:
     except OSError:
         return None
     head = len(_FORMAT) + _DIGEST_BYTES
-    if data[:head] != _FORMAT + _digest(key, data[head:]):
+    if data[:head] != _FORMAT + _digest(key, memoryview(data)[head:]):
         return None
     with contextlib.suppress(OSError):
         os.utime(path)

@@ -118,7 +118,7 @@ class Module:
         needed = {
             key: self._manifest[key] for key in ("format", "producer", "target", "cubin_sha256")
         }
-        text = json.dumps(needed | {"functions": [self._entries[name]]})
+        text = json.dumps(needed | {"functions": [self._entries[name]]}, separators=(",", ":"))
         return _runtime.Module(text.encode(), self._cubin)
 
     def __iter__(self) -> Iterator[str]:

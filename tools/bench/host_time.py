@@ -46,8 +46,10 @@ def gemm(a: gl.Array, b: gl.Array, c: gl.Array, *, rows: int, columns: int) -> N
 
 
 def _in_new_process(setup: str, statement: str) -> float:
-    timed = f"t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-    command = [sys.executable, "-c", f"import time; {setup}; {timed}"]
+    """Processor time, children included, which unlike the clock's leaves out other work."""
+    clock = "(time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))"
+    timed = f"t = {clock}; {statement}; print({clock} - t)"
+    command = [sys.executable, "-c", f"import resource, time; {setup}; {timed}"]
     return min(float(subprocess.check_output(command)) for _ in range(7)) * 1e6
 
 
