@@ -105,6 +105,21 @@ def test_a_branch_on_a_tile(form, target):
     check(module, form, form, form.draw(rng, 70, 160), form.draw(rng, 24, 160))
 
 
+def test_a_chain_of_mmas_with_and_without_scales():
+    """Scales pad the columns further, and the other MMA shares the accumulator."""
+    acc, left, right = tensor(64, 40, "f32"), tensor(64, 64, E4M3), tensor(64, 40, E4M3)
+    text = edit_mma(
+        scaled_gemm((64, 40, 64), MXFP8, MXFP8),
+        "",
+        f"%next = tile.mma %a_tile, %y, %product : {left}, {right} -> {acc}",
+    )
+    module, rng = build_all(text, BLACKWELL), default_rng(0)
+    assert "block_scale" in module.ptx
+    a, b, c = MXFP8.draw(rng, 70, 128), MXFP8.draw(rng, 48, 128), Guarded((70, 48), np.float32)
+    module["gemm"].emulate(*MXFP8.store(*a), *MXFP8.store(*b), c.array, 128, sm_count=2)
+    np.testing.assert_array_equal(c.result(), MXFP8.value(*a) @ MXFP8.value(*b).T + a[0] @ b[0].T)
+
+
 def test_an_accumulator_that_is_rescaled(target):
     form, acc = in_blocks(MXFP8), tensor(128, 128, "f32")
     text = scaled_gemm((128, 128, 128), form, form).replace("%sy, %acc :", "%sy, %halved :")

@@ -32,11 +32,15 @@ static constexpr Split elementSplits[] = {{2, 1}, {1, 2}, {1, 1}, {3, 1},
 /// What a loop is taken to repeat its body.
 static constexpr double nominalTrips = 16;
 
-/// Such an MMA needs all 128 rows, and so do any others in its chain.
-static bool hasBlockScales(LaunchOp launch) {
+/// Whether an MMA of `launch` has block scales, and a result of `shape` if that
+/// is given. The MMAs of a chain must all be padded alike.
+static bool hasBlockScales(LaunchOp launch, ArrayRef<int64_t> shape = {}) {
   return launch
-      .walk([](MmaOp mma) {
-        return mma.isScaled() ? WalkResult::interrupt() : WalkResult::advance();
+      .walk([&](MmaOp mma) {
+        return mma.isScaled() &&
+                       (shape.empty() || shape == mma.getType().getShape())
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
       })
       .wasInterrupted();
 }
@@ -44,8 +48,10 @@ static bool hasBlockScales(LaunchOp launch) {
 PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {
   bool isWgmma = machine.tensorMemoryColumns == 0;
   ArrayRef<int64_t> a = mma.getA().getType().getShape();
-  bool isShort = a[0] <= shortRows && split.rows == 1 &&
-                 !hasBlockScales(mma->getParentOfType<LaunchOp>());
+  auto launch = mma->getParentOfType<LaunchOp>();
+  // An MMA with scales needs all 128 rows.
+  bool isShort =
+      a[0] <= shortRows && split.rows == 1 && !hasBlockScales(launch);
   m = llvm::alignTo(a[0], (isWgmma || isShort ? 64 : tensorLanes) * split.rows);
   k = llvm::alignTo(a[1], 256 / getStorageBits(mma.getA().getType()));
   // Beyond the widest instruction, a warpgroup's columns must halve evenly.
@@ -55,7 +61,7 @@ PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {
       split.columns;
   // Only the MMA that reads a scale orders its copy before the next one, and a
   // copy moves a whole group.
-  if (mma.isScaled())
+  if (hasBlockScales(launch, mma.getType().getShape()))
     n = llvm::alignTo(n, std::lcm(scaleGroupRows, 16 * split.columns));
   registers = m * n / (int64_t{split.groups()} * threadsPerGroup);
 }
