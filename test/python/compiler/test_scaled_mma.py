@@ -10,6 +10,8 @@ from kernels import BLACKWELL, HOPPER, Guarded, aligned, build_all, compiled, ro
 from numpy.random import default_rng
 from scaling import DTYPES, E2M1, E4M3, E5M2, E8M0, Format, interleave, pack, scaled_gemm, tensor
 
+from gpuc._compile import compile_for_emulator
+
 MXFP8, MXFP4, NVFP4 = Format(E4M3), Format(E2M1), Format(E2M1, E4M3, 16)
 BF16 = ml_dtypes.bfloat16
 
@@ -80,6 +82,14 @@ def test_more_columns_than_one_instruction_has():
     module, rng = build_all(scaled_gemm((128, 384, 64), NVFP4, NVFP4), BLACKWELL), default_rng(0)
     assert "kind::mxf4nvf4" in module.ptx
     check(module, NVFP4, NVFP4, NVFP4.draw(rng, 20, 160), NVFP4.draw(rng, 400, 160))
+
+
+def test_an_accumulator_that_fills_tensor_memory():
+    module = compile_for_emulator(scaled_gemm((256, 256, 64), NVFP4, NVFP4), BLACKWELL)
+    assert "kind::f16" in module.ptx
+    assert "mma.sync" not in module.ptx
+    rng = default_rng(0)
+    check(module, NVFP4, NVFP4, NVFP4.draw(rng, 260, 160), NVFP4.draw(rng, 24, 160))
 
 
 def edit_mma(text, before, after):

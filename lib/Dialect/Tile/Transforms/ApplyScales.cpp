@@ -11,7 +11,9 @@
 #include "UnitBatches.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
+#include "gpuc/Target/BlockScales.h"
 #include "gpuc/Target/Machine.h"
+#include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -212,6 +214,12 @@ static std::optional<StringRef> fitInstruction(MmaOp mma,
     return "the instruction takes f8E8M0FNU for multiples of 32 elements, or "
            "either type of scale for multiples of 16 if both operands have 4 "
            "bits";
+  // Without scales, an accumulator that fills tensor memory can still be there.
+  ArrayRef<int64_t> shape = mma.getType().getShape();
+  int64_t columns = llvm::divideCeil(shape[0], tensorLanes) *
+                    llvm::alignTo(shape[1], scaleGroupRows);
+  if (columns >= machine.tensorMemoryColumns)
+    return "its accumulator leaves no room for the scales in tensor memory";
 
   ImplicitLocOpBuilder b(mma.getLoc(), mma);
   for (Factor &factor : factors) {
