@@ -58,10 +58,11 @@ def test(python: str, wheel: Path) -> None:
         run(python, "-m", "venv", programs.parent)
         pytest = next(pin for pin in pins("dev") if pin.startswith("pytest=="))
         run(programs / "pip", "install", "--quiet", "--disable-pip-version-check", wheel, pytest)
-        command = [programs / "pytest", "--quiet", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
+        command = [f"{programs}/pytest", "--quiet", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
+        command += [str(ROOT / path) for path in TESTS]
         environment = {"PATH": str(programs), "HOME": folder, "WHEEL": str(wheel)}
         environment["PYTHONDONTWRITEBYTECODE"] = "1"
-        if subprocess.call([*command, *(ROOT / p for p in TESTS)], cwd=folder, env=environment):
+        if subprocess.call(command, cwd=folder, env=environment):
             sys.exit(f"error: {os.path.relpath(wheel)} failed its tests")
 
 
