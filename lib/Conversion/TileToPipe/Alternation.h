@@ -1,5 +1,4 @@
 //===- Alternation.h - Two roles that take trips in turn --------*- C++ -*-===//
-//-*-===//
 //
 // Where MMAs have a role of their own, all that ties one trip of the compute
 // role to the next is its place in each channel, and the tiles that the loop

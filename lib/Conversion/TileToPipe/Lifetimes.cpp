@@ -105,6 +105,10 @@ void TenureFinder::visit(Operation *op) {
         buffer && !inPlace.contains(buffer))
       isa<pipe::AcquireOp>(op) ? open(*buffer, op) : close(*buffer, op);
   } else if (scratch && usesScratch(op)) {
+    // Control flow that one role runs as a whole has that role's mark.
+    while (!isa<tile::LaunchOp>(op->getParentOp()) &&
+           !isSharedControlFlow(op->getParentOp()))
+      op = op->getParentOp();
     open(*scratch, op);
     close(*scratch, op);
   }

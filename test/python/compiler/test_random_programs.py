@@ -50,8 +50,9 @@ def test_random_programs(target):
     [
         pytest.param(10196, id="a store through an empty view"),
         pytest.param(10256, id="lanes that leave a polling loop to meet at a barrier"),
+        pytest.param(1968, id="scratch memory that an inner loop takes over from a ring"),
     ],
 )
-def test_rare_programs(seed):
-    result = campaign.check(Case(seed))
+def test_rare_programs(seed, target):
+    result = campaign.check(Case(seed, target=target))
     assert result.outcome == "passed", result.message

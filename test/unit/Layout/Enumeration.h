@@ -1,5 +1,4 @@
-//===- Enumeration.h - Random layouts, and brute force to judge them *- C++
-//-*-===//
+//===- Enumeration.h - Random layouts, and their judges ---------*- C++ -*-===//
 
 #ifndef GPUC_TEST_UNIT_LAYOUT_ENUMERATION_H
 #define GPUC_TEST_UNIT_LAYOUT_ENUMERATION_H
