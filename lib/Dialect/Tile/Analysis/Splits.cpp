@@ -118,13 +118,22 @@ Demand::Demand(LaunchOp launch, const Machine &machine) {
   });
 }
 
+/// Whether each warpgroup has a row of some accumulator in tensor memory. A
+/// split that suits wgmma may leave one with nothing but padding.
+static bool hasRowsForAll(const Demand &demand, Split split) {
+  return llvm::any_of(llvm::make_first_range(demand.mmas), [&](MmaOp mma) {
+    return mma.getType().getDimSize(0) > (split.rows - 1) * tensorLanes;
+  });
+}
+
 SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
                                           const Machine &machine) {
   Demand demand(launch, machine);
   bool isWgmma = machine.tensorMemoryColumns == 0;
   std::optional<Overlap> overlap = getPinnedOverlap(launch);
   SmallVector<SplitOption> options;
-  if (std::optional<Split> pinned = getPinnedSplit(launch)) {
+  if (std::optional<Split> pinned = getPinnedSplit(launch);
+      pinned && (isWgmma || hasRowsForAll(demand, *pinned))) {
     options.push_back({*pinned, isWgmma && overlap == Overlap::Interleaved});
   } else {
     // Interleaved points cannot be handed out on demand.
