@@ -2,6 +2,7 @@
 
 #include "Rings.h"
 #include "gpuc/Dialect/Pipe/Storage.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/TensorMemory.h"
 
@@ -41,6 +42,31 @@ RingBudget::RingBudget(tile::LaunchOp launch, const Machine &machine,
       shared(launch, Memory::Shared,
              getSharedLimit(launch, machine, buffers, tensor),
              select(buffers, Memory::Shared), mayShare) {}
+
+void gpuc::lowerPinnedDepths(tile::LaunchOp launch, const Machine &machine) {
+  auto pinned = llvm::filter_to_vector(
+      launch.getOps<pipe::ChannelOp>(), [](pipe::ChannelOp channel) {
+        return channel->hasAttr(kPinnedAttr) && channel.getDepth() > 1;
+      });
+  if (pinned.empty())
+    return;
+  RingBudget budget(launch, machine);
+  SetVector<pipe::ChannelOp> lowered;
+  while (!budget.shared.fits()) {
+    pipe::ChannelOp deepest =
+        *llvm::max_element(pinned, [](pipe::ChannelOp a, pipe::ChannelOp b) {
+          return a.getDepth() < b.getDepth();
+        });
+    if (deepest.getDepth() == 1)
+      break;
+    deepest.resize(deepest.getDepth() - 1);
+    lowered.insert(deepest);
+  }
+  for (pipe::ChannelOp channel : lowered)
+    tile::recordFallback(channel, "shared memory has room for a depth of " +
+                                      Twine(channel.getDepth()) +
+                                      ", less than is pinned");
+}
 
 LogicalResult gpuc::placeRings(tile::LaunchOp launch, const Machine &machine,
                                bool mayShare) {

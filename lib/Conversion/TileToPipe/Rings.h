@@ -26,6 +26,9 @@ struct RingBudget {
   Arena tensor, shared;
 };
 
+/// Lowers the depths that the source pins until shared memory has room.
+void lowerPinnedDepths(tile::LaunchOp launch, const Machine &machine);
+
 /// `Arena::place`, for the launch as the schedule has left it.
 mlir::LogicalResult placeRings(tile::LaunchOp launch, const Machine &machine,
                                bool mayShare = true);

@@ -391,6 +391,9 @@ LogicalResult LaunchScheduler::run() {
     if (pipe::getMark(op, tile::kRoleAttr) == kAssistantRole && !isFree(op))
       holders = 2;
   });
+  // Operands are padded further than for wgmma, for which a pin may be meant.
+  if (hasIssuer())
+    lowerPinnedDepths(launch, machine);
   chooseInstances();
   if (failed(chooseRoles()))
     return failure();

@@ -5,6 +5,7 @@ import pytest
 from kernels import (
     BLACKWELL,
     DTYPES,
+    HOPPER,
     Guarded,
     build_all,
     gemm,
@@ -41,3 +42,14 @@ def test_a_split_into_64_rows_adds_no_padding(rows, groups):
 
 def test_a_split_with_rows_for_all_is_kept():
     assert check(pinned(gemm((192, 64, 64)), "tile.split = [2, 2]"))["roles"][0]["warps"] == 16
+
+
+def test_a_depth_that_padding_leaves_no_room_for():
+    source = gemm((192, 64, 128)).replace("[%i, %p] :", "[%i, %p] {tile.depth = 3} :")
+    source = pinned(source, "tile.pairs = false")
+    assert build_all(source, HOPPER).report["kernels"][0]["rings"][0]["depth"] == 3
+    kernel = check(source)
+    assert kernel["rings"][0]["depth"] == 2
+    assert [entry["reason"] for entry in kernel["fallbacks"]] == [
+        "shared memory has room for a depth of 2, less than is pinned"
+    ]
