@@ -45,7 +45,7 @@ _BOUNDS: dict[str, Callable[[int, int], int]] = {
     "//": lambda a, b: a,
     "cdiv": lambda a, b: a,
     ">>": lambda a, b: a,
-    "%": min,
+    "%": lambda a, b: min(a, max(b - 1, 0)),
     "&": min,
     "min": min,
     "max": max,
@@ -73,6 +73,8 @@ def binary(symbol: str, left: Value, right: Value) -> Tile:
         return rest if symbol == "%" else _values.elementwise("math.roundeven", (a - rest) / b)
     if symbol in _DIVISIONS and dtype.kind != "float":
         value = _divide(symbol, a, b)
+    elif symbol in ("<<", ">>") and dtype.kind != "float":
+        value = _shift(symbol, a, b)
     elif op := _OPS[symbol][column(dtype)]:
         value = _values.elementwise(op, a, b)
     else:
@@ -95,6 +97,18 @@ def _divide(symbol: str, a: Tile, b: Tile) -> Tile:
     return a - a // b * b
 
 
+def _shift(symbol: str, a: Tile, b: Tile) -> Tile:
+    """As in NumPy, a count outside the width shifts all bits out. For `arith` that is poison."""
+    op, bits = _OPS[symbol][column(a.dtype)], a.dtype.bits
+    if b._bound is not None and b._bound < bits:
+        return _values.elementwise(op, a, b)
+    last = _values.constant(bits - 1, b.dtype)
+    if op == "arith.shrsi":
+        return _values.elementwise(op, a, _values.elementwise("arith.minui", b, last))
+    fits = _values.elementwise("arith.cmpi ule,", b, last, dtype=_types.bool_)
+    return where(fits, _values.elementwise(op, a, b & last), 0)
+
+
 def _float_modulo(a: Tile, b: Tile) -> Tile:
     """The remainder with the sign of the divisor, as in Python."""
     rest = _values.elementwise("arith.remf", a, b)
@@ -107,9 +121,9 @@ def _bound(symbol: str, a: Tile, b: Tile, otherwise: int | None) -> int | None:
         bound = _BOUNDS[symbol](a._bound, b._bound)
         return bound if bound <= a.dtype.max else otherwise
     if symbol == "%" and b._bound is not None:
-        return b._bound
+        return max(b._bound - 1, 0)
     if symbol in ("&", "max") and (a._bound, b._bound) != (None, None):
-        return int(a.dtype.max)
+        return (a._bound or b._bound or 0) if symbol == "&" else int(a.dtype.max)
     return otherwise
 
 

@@ -1,0 +1,37 @@
+"""Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
+
+import numpy as np
+import pytest
+from calling import run
+
+import gpuc
+import gpuc.language as gl
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32, np.int64])
+def test_a_shift_by_any_count_is_numpys(dtype):
+    @gpuc.kernel
+    def shift(x, counts, out, n: int):
+        on_host = (1 << n) + (-5 >> n)
+        for _ in gl.grid(1):
+            t, by = x[:8], counts[:8]
+            out[0, :8], out[1, :8], out[2, :8] = t << by, t >> by, t >> x.dtype.bits
+            out[3, :8] = on_host
+
+    bits = 8 * np.dtype(dtype).itemsize
+    x = np.array([1, -8, 3, -3, 5, -7, 9, -1]).astype(dtype)
+    counts = np.array([0, 1, bits - 1, bits, bits + 1, 100, -1, bits]).astype(dtype)
+    out = np.zeros((4, 8), dtype)
+    run(shift, x, counts, out, 70, emulate=bits <= 32)
+    minus_one = np.full(8, -1).astype(dtype)
+    np.testing.assert_array_equal(out, [x << counts, x >> counts, x >> bits, minus_one])
+
+
+def test_a_shift_that_is_known_to_fit_is_one_op():
+    @gpuc.kernel
+    def unpack(x):
+        for i in gl.grid(len(x)):
+            x[i] = x[i] >> gl.int32(i) % 8 * 4 << (x[0] & 31)
+
+    source = unpack.source(np.zeros(4, np.int32))
+    assert "arith.shrsi" in source and "select" not in source and "minui" not in source
