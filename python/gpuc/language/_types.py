@@ -100,7 +100,7 @@ def promote(a: DType, b: DType) -> DType:
     if narrow.kind == "float":
         holds = narrow.bits < wide.bits and narrow.max <= wide.max
         return wide if holds and wide.bits > 8 else float32
-    if wide.kind == "float" or wide is index or wide.min <= narrow.min <= narrow.max <= wide.max:
+    if wide.kind == "float" or wide.min <= narrow.min <= narrow.max <= wide.max:
         return wide
     raise Mistake(f"neither of {a} and {b} holds the other; convert one with astype")
 

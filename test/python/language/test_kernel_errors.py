@@ -47,6 +47,7 @@ MISTAKES = {
     "300 is outside the range of uint8": "t.astype(gl.uint8) + 300 #!",
     "neither of int32 and uint32": "gl.int32(n) + gl.uint32(n) #!",
     "a float becomes int32 only with astype": "u = gl.arange(8, gl.int32)\nu[:] = t #!",
+    "neither of uint64 and index": "gl.uint64(n) % x.shape[0] #!",
     "& takes integers": "t & 1 #!",
     "float4_e2m1fn cannot hold inf": "t.astype(gl.float4_e2m1fn) + math.inf #!",
     "cannot multiply float32[8] by float32[8]": "t @ t #!",
