@@ -100,6 +100,9 @@ def promote(a: DType, b: DType) -> DType:
     if narrow.kind == "float":
         holds = narrow.bits < wide.bits and narrow.max <= wide.max
         return wide if holds and wide.bits > 8 else float32
+    # An extent or a position is soon beyond the range of float16, and the precision of bfloat16.
+    if narrow is index and wide.bits < 32:
+        return float32
     if wide.kind == "float" or wide.min <= narrow.min <= narrow.max <= wide.max:
         return wide
     raise Mistake(f"neither of {a} and {b} holds the other; convert one with astype")

@@ -59,6 +59,8 @@ def number(x: object) -> float:
 def constant(value: float, dtype: DType, shape: Sequence[int] = ()) -> Tile:
     value = number(value)
     if dtype.kind == "float":
+        if isinstance(value, int) and abs(value) > dtype.max:
+            raise Mistake(f"{value} is outside the range of {dtype}")
         return Tile(dtype, tuple(shape), (), float(value))
     value = bool(value) if dtype is _types.bool_ else int(value)
     if not dtype.min <= value <= dtype.max:

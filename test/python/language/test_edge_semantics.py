@@ -35,3 +35,14 @@ def test_a_shift_that_is_known_to_fit_is_one_op():
 
     source = unpack.source(np.zeros(4, np.int32))
     assert "arith.shrsi" in source and "select" not in source and "minui" not in source
+
+
+def test_an_index_is_not_rounded_to_a_narrow_float():
+    @gpuc.kernel
+    def mean(x, out, n: int):
+        for _ in gl.grid(1):
+            out[0], out[1] = x[0] / n, x[0] + n
+
+    out = np.zeros(2, np.float32)
+    mean.interpret(np.array([35000], np.float16), out, 70001)
+    np.testing.assert_allclose(out, [35008 / 70001, 35008 + 70001], rtol=1e-6)
