@@ -64,6 +64,8 @@ def binary(symbol: str, left: Value, right: Value) -> Tile:
     elif dtype is _types.bool_ and symbol not in _KEEP_BOOL:
         dtype = _types.index
     a, b = _conversions.unify(left, right, dtype=dtype)
+    if symbol == "**" and dtype.kind != "float" and (_values.literal(b) or 0) < 0:
+        raise Mistake("an integer cannot have a negative power; make either a float")
     if symbol in _PREDICATES:
         op = "arith.cmpf" if dtype.kind == "float" else "arith.cmpi"
         predicate = _PREDICATES[symbol][column(dtype)]
@@ -87,7 +89,10 @@ def binary(symbol: str, left: Value, right: Value) -> Tile:
 
 def _divide(symbol: str, a: Tile, b: Tile) -> Tile:
     divisor = _values.literal(b)
-    if divisor is None:
+    # A run-time branch may never be taken.
+    if divisor == 0 and not current().in_branch:
+        raise Mistake("this divides an integer by zero")
+    if not divisor:
         b = guarded(b, 1)
     is_unsigned = a._bound is not None and b._bound is not None
     if op := _OPS[symbol][2 if is_unsigned else 1]:

@@ -49,6 +49,8 @@ MISTAKES = {
     "a float becomes int32 only with astype": "u = gl.arange(8, gl.int32)\nu[:] = t #!",
     "neither of uint64 and index": "gl.uint64(n) % x.shape[0] #!",
     "70000 is outside the range of float16": "t.astype(gl.float16) / 70000 #!",
+    "divides an integer by zero": "n // 0 #!",
+    "cannot have a negative power": "n**-1 #!",
     "& takes integers": "t & 1 #!",
     "float4_e2m1fn cannot hold inf": "t.astype(gl.float4_e2m1fn) + math.inf #!",
     "cannot multiply float32[8] by float32[8]": "t @ t #!",
