@@ -334,9 +334,11 @@ def _position(item: object) -> int | Tile:
 def _bounds(item: slice, extent: int | Tile) -> tuple[int | Tile, int | Tile]:
     start = 0 if item.start is None else _indexing.scalar("the start of a slice", item.start)
     stop = extent if item.stop is None else _indexing.scalar("the end of a slice", item.stop)
-    for given, other in ((start, item.stop), (stop, item.start)):
-        if isinstance(given, int) and given < 0 and other is None:
-            _position(given)
+    # `x[-1:7]` is a tile with a halo. These can only be meant to count from the end.
+    if isinstance(start, int) and item.stop is None:
+        _position(start)
+    if isinstance(stop, int):
+        _position(stop)
     return start, stop
 
 

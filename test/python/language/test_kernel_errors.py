@@ -51,6 +51,8 @@ MISTAKES = {
     "70000 is outside the range of float16": "t.astype(gl.float16) / 70000 #!",
     "divides an integer by zero": "n // 0 #!",
     "cannot have a negative power": "n**-1 #!",
+    "index -2 is outside the array": "x[0, -6:-2] #!",
+    "index -3 is outside the array": "x[0, 1:-3] #!",
     "& takes integers": "t & 1 #!",
     "float4_e2m1fn cannot hold inf": "t.astype(gl.float4_e2m1fn) + math.inf #!",
     "cannot multiply float32[8] by float32[8]": "t @ t #!",
