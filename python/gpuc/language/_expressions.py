@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -256,9 +257,10 @@ class Expressions(Scope, ABC):
         first = _COMPARISONS[type(ops[0])](left, right)
         if len(ops) == 1:
             return first
+        rest = functools.partial(self._compare, right, ops[1:], rights[1:])
         if isinstance(first, Tile):
-            return first & self._compare(right, ops[1:], rights[1:])
-        return first and self._compare(right, ops[1:], rights[1:])
+            return first & rest() if first.shape else self.choose(first, rest, lambda: False)
+        return first and rest()
 
     def _comprehend(self, loops: Sequence[ast.comprehension]) -> Iterator[Self]:
         """A scope for each item."""

@@ -46,3 +46,17 @@ def test_an_index_is_not_rounded_to_a_narrow_float():
     out = np.zeros(2, np.float32)
     mean.interpret(np.array([35000], np.float16), out, 70001)
     np.testing.assert_allclose(out, [35008 / 70001, 35008 + 70001], rtol=1e-6)
+
+
+def test_a_chain_of_comparisons_stops_at_the_first_that_fails():
+    @gpuc.kernel
+    def chain(out, n: int):
+        on_host = 0 < n < 10 // n
+        for _ in gl.grid(1):
+            out[0], out[1] = on_host, 0 < n < 10 // n
+            out[2:5] = 0 < n <= gl.arange(3)
+
+    for n in (0, 2, 4):
+        out = np.full(5, 7, np.int32)
+        run(chain, out, n, emulate=n == 0)
+        assert list(out) == [0 < n < 10 // n] * 2 + [0 < n <= i for i in range(3)]
