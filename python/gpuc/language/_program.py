@@ -9,7 +9,7 @@ from types import FunctionType, NoneType, UnionType
 from typing import NamedTuple
 
 from gpuc._errors import CompileError, LaunchError
-from gpuc.language import _calls, _definitions, _types, _values
+from gpuc.language import _builtins, _calls, _definitions, _types, _values
 from gpuc.language._builder import Builder, Mistake, Position, commas, current, quote
 from gpuc.language._directives import Specialize
 from gpuc.language._memory import Array, spell_memref
@@ -127,9 +127,12 @@ class Program:
         try:
             with builder.activated():
                 names = [f"%arg{place}" for place in range(len(types))]
-                values = [_argument(names[n], n, each, static) for n, each in enumerate(types)]
-                arguments = dict(zip(self.arguments, values, strict=True))
-                if function.run(arguments | constants, None) is not None:
+                passed = [_argument(names[n], n, each, static) for n, each in enumerate(types)]
+                arguments = dict(zip(self.arguments, passed, strict=True))
+                values = dict(
+                    zip(self.arguments, map(_narrow, arguments.items(), types), strict=True)
+                )
+                if function.run(values | constants, None) is not None:
                     raise Mistake("a kernel returns nothing; store its results in an array")
                 builder.add("return")
         except Specialize:
@@ -154,11 +157,27 @@ class Program:
         return f"{head} {builder.blocks[0].text()} loc({location})\n{builder.location_table()}"
 
 
+def _passed_as(dtype: DType) -> DType:
+    """MLIR's integers have no sign, so a launch would take -1 for a uint32."""
+    return _types.index if _types.is_integer(dtype) and dtype is not _types.uint64 else dtype
+
+
+def _narrow(argument: tuple[str, object], spec: ArraySpec | DType | None) -> object:
+    """An argument in the type that its annotation asks for."""
+    name, value = argument
+    if not isinstance(value, Tile) or not isinstance(spec, DType):
+        return value
+    if spec.bits < value.dtype.bits:
+        fits = (value >= spec.min) & (value <= spec.max)
+        _builtins.check(fits, f"argument '{name}' does not fit in {spec}")
+    return value.astype(spec)
+
+
 def _argument(
     name: str, place: int, spec: ArraySpec | DType | None, static: set[tuple[int, int]]
 ) -> Array | Tile | None:
     if not isinstance(spec, ArraySpec):
-        return None if spec is None else _values.result(name, spec)
+        return None if spec is None else _values.result(name, _passed_as(spec))
     dtype, rank = _types.as_dtype(spec.dtype), len(spec.shape)
     known = [spec.shape[axis] if (place, axis) in static else None for axis in range(rank)]
     strides = None if spec.contiguous else [1 if a == spec.unit else None for a in range(rank)]

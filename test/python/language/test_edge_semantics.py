@@ -1,5 +1,7 @@
 """Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
 
+from typing import Annotated
+
 import numpy as np
 import pytest
 from calling import run
@@ -60,3 +62,20 @@ def test_a_chain_of_comparisons_stops_at_the_first_that_fails():
         out = np.full(5, 7, np.int32)
         run(chain, out, n, emulate=n == 0)
         assert list(out) == [0 < n < 10 // n] * 2 + [0 < n <= i for i in range(3)]
+
+
+@pytest.mark.parametrize("dtype", [gl.int8, gl.uint32, gl.int32, gl.int64])
+def test_an_integer_argument_must_fit_its_annotation(dtype):
+    @gpuc.kernel
+    def keep(out, n: Annotated[int, dtype]):
+        assert n.dtype is dtype
+        for _ in gl.grid(1):
+            out[0] = n
+
+    out = np.zeros(1, np.int64)
+    for n in (dtype.min, dtype.max):
+        run(keep, out, n, emulate=dtype is gl.uint32)
+        assert out[0] == n
+    for n in (dtype.min - 1, dtype.max + 1):
+        with pytest.raises(gpuc.LaunchError, match=r"argument 'n' .*does not fit"):
+            keep.interpret(out, n)
