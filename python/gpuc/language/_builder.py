@@ -104,6 +104,8 @@ class Builder:
         self.in_branch = False
         # Host branches are flattened; this is the condition of those being translated.
         self.guard: Tile | None = None
+        # Those from outside the run-time loops and branches that are being translated.
+        self.iterators: list[object] = []
         self.fastmath = ""
         self.role: int | None = None
         self.may_alias: set[int] = set()

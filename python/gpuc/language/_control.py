@@ -108,24 +108,38 @@ def _placeholder(tree: object) -> object:
     return _trees.rebuild(tree, iter(leaves))
 
 
+def _contents(node: object) -> dict[object, object] | None:
+    return dict.fromkeys(node) if isinstance(node, set) else _trees.children(node)
+
+
 @contextmanager
 def _unchanging(scope: Scope | None) -> Iterator[None]:
-    """A region is translated once, however often it runs, so it must not mutate containers."""
-    seen = []
+    """A region is translated once, however often it runs, so it must not mutate what it finds."""
+    containers, objects, iterators = [], [], []
     while scope is not None:
         for name, value in scope.variables.items():
-            seen += [(name, node, _trees.children(node)) for node in _trees.nodes(value)]
+            for node in _trees.nodes(value):
+                attributes = _trees.attributes(node)
+                objects += [(name, node, *attribute) for attribute in attributes.items()]
+                parts = [node, *_trees.nodes(attributes)] if attributes else [node]
+                containers += [(name, part, _contents(part)) for part in parts]
+                iterators += [node] * isinstance(node, Iterator)
         scope = scope.parent
-    yield
-    for name, node, before in seen:
-        now = _trees.children(node) or {}
+    with current().changed(iterators=[*current().iterators, *iterators]):
+        yield
+    # An attribute that is new is a cache, such as that of `functools.cached_property`.
+    changed = [(name, node) for name, node, key, old in objects if vars(node).get(key) is not old]
+    for name, node, before in containers:
+        now = _contents(node) or {}
         if before is not None and (
             list(now) != list(before) or any(now[key] is not before[key] for key in now)
         ):
-            raise Mistake(
-                f"'{name}' is changed in place inside this run-time loop or branch; "
-                f"assign it a new {type(node).__name__} instead"
-            )
+            changed.append((name, node))
+    for name, node in changed:
+        raise Mistake(
+            f"'{name}' is changed in place inside this run-time loop or branch; "
+            f"assign it a new {type(node).__name__} instead"
+        )
 
 
 def branch(

@@ -178,6 +178,11 @@ class Expressions(Scope, ABC):
         value = scope.variables.get(name, Undefined("is read before it is assigned"))
         if isinstance(value, Undefined):
             raise Mistake(f"'{name}' {value.reason}")
+        if any(value is iterator for iterator in current().iterators):
+            raise Mistake(
+                f"'{name}' is an iterator from outside this run-time loop or branch, "
+                "which would be advanced only once; make it a tuple"
+            )
         return value
 
     def test(self, node: ast.expr) -> bool | Tile:

@@ -19,6 +19,14 @@ def children(tree: object) -> dict[object, object] | None:
     return None
 
 
+def attributes(leaf: object) -> dict[str, object]:
+    """Those of an instance of an ordinary class, which is not followed but may be mutated."""
+    module = str(type(leaf).__module__)
+    if module.partition(".")[0] in ("builtins", "gpuc") or children(leaf) is not None:
+        return {}
+    return dict(getattr(leaf, "__dict__", {}))
+
+
 def is_builtin(module: str) -> bool:
     return f"{module}.".startswith("gpuc.language.")
 

@@ -1,5 +1,6 @@
 """Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
 
+import functools
 from typing import Annotated
 
 import numpy as np
@@ -79,3 +80,36 @@ def test_an_integer_argument_must_fit_its_annotation(dtype):
     for n in (dtype.min - 1, dtype.max + 1):
         with pytest.raises(gpuc.LaunchError, match=r"argument 'n' .*does not fit"):
             keep.interpret(out, n)
+
+
+class Counter:
+    def __init__(self):
+        self.count, self.log = 0, []
+
+    def advance(self):
+        self.count += 1
+        return self.count
+
+    def record(self):
+        self.log.append(0)
+        return len(self.log)
+
+    @functools.cached_property
+    def five(self):
+        return 5
+
+
+def test_an_object_cannot_be_mutated_in_a_run_time_loop():
+    @gpuc.kernel
+    def fill(out, *, method):
+        for _ in gl.grid(1):
+            counter = Counter()
+            for j in range(3):
+                out[j] = method(counter)
+
+    out = np.zeros(3, np.int32)
+    for method in (Counter.advance, Counter.record):
+        with pytest.raises(gpuc.CompileError, match="'counter' is changed in place"):
+            fill.interpret(out, method=method)
+    fill.interpret(out, method=lambda counter: counter.five)
+    assert (out == 5).all()

@@ -53,6 +53,8 @@ MISTAKES = {
     "cannot have a negative power": "n**-1 #!",
     "index -2 is outside the array": "x[0, -6:-2] #!",
     "index -3 is outside the array": "x[0, 1:-3] #!",
+    "'items' is an iterator from outside": "items = iter([1, 2])\nfor k in range(2):\n    x[i, k] = next(items) #!",
+    "assign it a new set": "seen = {0}\nfor k in range(2): #!\n    seen.add(1)",
     "& takes integers": "t & 1 #!",
     "float4_e2m1fn cannot hold inf": "t.astype(gl.float4_e2m1fn) + math.inf #!",
     "cannot multiply float32[8] by float32[8]": "t @ t #!",
