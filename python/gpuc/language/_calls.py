@@ -54,7 +54,7 @@ class Function:
         frame = _Frame(arguments | NO_JUMP, self.parent, self.source, self.module, caller)
         if isinstance(self.node, ast.Lambda):
             return frame.evaluate(self.node.body)
-        frame.own = _definitions.assigned(self.node.body)
+        frame.body, frame.own = self.node.body, _definitions.assigned(self.node.body)
         frame.run([*self.node.body, ast.copy_location(ast.Return(), self.node)])
         result = frame.variables[RESULT]
         if isinstance(result, Undefined):

@@ -64,6 +64,33 @@ def subscripted(nodes: Iterable[ast.AST]) -> list[str]:
     return list(dict.fromkeys(name for node in nodes for name in _assigned(node, True)))
 
 
+def is_read_after(name: str, update: ast.expr, body: Sequence[ast.stmt]) -> bool:
+    """Whether a function may read a variable after the statement that has the target `update`."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    stores = [n.value for n in nodes if isinstance(n, ast.Subscript) and type(n.ctx) is ast.Store]
+
+    def reads(root: ast.AST, after: tuple[int, int] = (0, 0)) -> bool:
+        return any(
+            isinstance(node, ast.Name)
+            and (node.id, type(node.ctx)) == (name, ast.Load)
+            and (node.lineno, node.col_offset) >= after
+            and node not in stores
+            for node in ast.walk(root)
+        )
+
+    def carries(loop: ast.AST) -> bool:
+        if not isinstance(loop, ast.For | ast.While) or update not in ast.walk(loop):
+            return False
+        earlier = [each for each in loop.body if each.lineno < update.lineno]
+        return name not in assigned(each for each in earlier if isinstance(each, ast.Assign))
+
+    own = next(n for n in reversed(nodes) if isinstance(n, ast.stmt) and update in ast.walk(n))
+    end = (own.end_lineno or 0, own.end_col_offset or 0)
+    return any(reads(statement, end) for statement in body) or any(
+        reads(node) for node in nodes if isinstance(node, Node) or carries(node)
+    )
+
+
 def _assigned(node: ast.AST, parts: bool) -> Iterable[str]:
     match node:
         case ast.Subscript(ast.Name(name), _, ast.Store()) if parts:

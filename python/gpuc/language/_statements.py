@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import typing
+import warnings
 from abc import ABC
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -26,6 +27,8 @@ class _Breaks(Exception):
 
 
 class Statements(Expressions, ABC):
+    body: Sequence[ast.stmt] = ()
+
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for place, statement in enumerate(statements):
             if self.variables[SKIPPING] is not False:
@@ -121,8 +124,18 @@ class Statements(Expressions, ABC):
     def _assign_part(self, node: ast.expr, owner: Any, index: Any, value: Any) -> None:
         if isinstance(owner, Tile) and isinstance(node, ast.Name) and node.id in self.variables:
             self.variables[node.id] = _indexing.insert(owner, index, value)
+            self._check_is_read(node)
         else:
             owner[index] = value
+
+    def _check_is_read(self, variable: ast.Name) -> None:
+        """In NumPy, the update would reach the array or the caller's variable."""
+        if not _definitions.is_read_after(variable.id, variable, self.body):
+            message = (
+                f"this changes only the variable '{variable.id}', which is not read again; "
+                "a tile is a copy, so store it or return it"
+            )
+            warnings.warn_explicit(message, UserWarning, self.source.file, variable.lineno)
 
     def _unpack(self, targets: Sequence[ast.expr], values: list[object]) -> None:
         for place, target in enumerate(targets):
@@ -142,6 +155,8 @@ class Statements(Expressions, ABC):
         else:
             old = self.evaluate(target)
             self.assign(target, self.combine(old, op, self.term(value, op), in_place=True))
+            if isinstance(old, Tile) and old.shape and isinstance(target, ast.Name):
+                self._check_is_read(target)
 
     def _assert(self, test: ast.expr, message: ast.expr | None) -> None:
         condition = self.test(test) if isinstance(test, ast.BoolOp) else self.evaluate(test)

@@ -1,6 +1,7 @@
 """Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
 
 import functools
+import warnings
 from typing import Annotated
 
 import numpy as np
@@ -113,3 +114,34 @@ def test_an_object_cannot_be_mutated_in_a_run_time_loop():
             fill.interpret(out, method=method)
     fill.interpret(out, method=lambda counter: counter.five)
     assert (out == 5).all()
+
+
+def test_an_update_that_numpy_would_write_through_warns():
+    def clear_first(t):
+        t[0] = 0
+
+    @gpuc.kernel
+    def lost(x):
+        for i in gl.grid(len(x)):
+            row = x[i, :4]
+            clear_first(row)
+            row /= row.sum()
+
+    @gpuc.kernel
+    def kept(x):
+        for i in gl.grid(len(x)):
+            ramp, last = gl.zeros(4), gl.zeros(4)
+            read = lambda: last  # noqa: E731
+            for j in range(2):
+                x[i, 4 * j : 4 * j + 4] = ramp
+                ramp += 1
+            last[0] = 1
+            x[i, :4] = read()
+
+    x = np.ones((1, 8), np.float32)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        lost.interpret(x)
+        kept.interpret(x)
+    assert [str(each.message).split("'")[1] for each in caught] == ["t", "row"]
+    assert x.tolist() == [[1, 0, 0, 0, 1, 1, 1, 1]]
