@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gpuc._errors import Error
@@ -97,7 +98,7 @@ class Builder:
         self.target = target
         # Calls a user's function as a kernel would.
         self.call = call
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[CodeType, Source] = {}
         self.blocks = [Block()]
         self.in_grid = False
         self.in_loop = False

@@ -110,12 +110,13 @@ def call(function: Any, /, *args: object, **keywords: object) -> object:
         function = inspect.unwrap(function)
     callee: Callable[..., object] = _builtins.REPLACEMENTS.get(id(function), function)
     if _is_users(function) and any(map(_is_run_time, _trees.leaves((args, keywords)))):
-        sources = current().sources
-        file = function.__code__.co_filename
-        if file not in sources:
-            sources[file] = _definitions.read(function)
+        sources, code = current().sources, function.__code__
+        source = sources.get(code) or _definitions.read_as_imported(function)
+        if source is None:
+            raise Mistake(f"{code.co_filename} has changed since {code.co_name} was imported")
+        sources[code] = source
         # Without its source, a function that has no run-time control flow still works.
-        callee = translatable(function, sources[file]) or function
+        callee = translatable(function, source) or function
     return callee(*args, **keywords)
 
 

@@ -3,7 +3,9 @@
 import ast
 import functools
 import linecache
+import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
@@ -15,11 +17,45 @@ class Source(NamedTuple):
     lines: list[str]
 
 
+_START = time.time()
+# Each text that a file has been seen to have.
+_versions: dict[str, list[Source]] = {}
+
+
 def read(function: FunctionType) -> Source:
     """The file of a function, as it is now. It has no lines if Python cannot find them."""
     file = function.__code__.co_filename
     linecache.checkcache(file)
-    return Source(file, linecache.getlines(file, function.__globals__))
+    source = Source(file, linecache.getlines(file, function.__globals__))
+    if source not in _versions.setdefault(file, []):
+        _versions[file].append(source)
+    return source
+
+
+def read_as_imported(function: FunctionType) -> Source | None:
+    """Like `read`, but None if the file was edited and the function's text is not known."""
+    source = read(function)
+    try:
+        is_module = function.__globals__.get("__file__") == source.file
+        if not is_module or Path(source.file).stat().st_ctime < _START:
+            # Import hooks and notebooks rewrite code, so it is compared only if it must be.
+            return source
+    except OSError:
+        return _versions[source.file][0]
+    versions = reversed(_versions[source.file])
+    return next((v for v in versions if function.__code__ in _compile("".join(v.lines))), None)
+
+
+@functools.lru_cache(maxsize=32)
+def _compile(text: str) -> list[CodeType]:
+    """All the code objects of a module."""
+    try:
+        codes = [compile(text, "", "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError):
+        return []
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]  # noqa: B909
+    return codes
 
 
 def find(code: CodeType, source: Source) -> Node | None:

@@ -123,7 +123,6 @@ class Program:
         line, column = function.node.lineno, function.node.col_offset
         start = Position(file, line, column, None, self._source.lines[line - 1], None)
         builder = Builder(start, target, _calls.call)
-        builder.sources[file] = self._source
         try:
             with builder.activated():
                 names = [f"%arg{place}" for place in range(len(types))]

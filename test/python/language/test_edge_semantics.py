@@ -1,6 +1,7 @@
 """Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
 
 import functools
+import runpy
 import warnings
 from typing import Annotated
 
@@ -145,3 +146,29 @@ def test_an_update_that_numpy_would_write_through_warns():
         kept.interpret(x)
     assert [str(each.message).split("'")[1] for each in caught] == ["t", "row"]
     assert x.tolist() == [[1, 0, 0, 0, 1, 1, 1, 1]]
+
+
+def test_a_helper_is_the_one_that_was_imported(tmp_path):
+    @gpuc.kernel
+    def apply(x, *, helper):
+        for _ in gl.grid(1):
+            x[0] = helper(x[0])
+
+    def result(helper):
+        x = np.array([10], np.int32)
+        apply.interpret(x, helper=helper)
+        return x[0]
+
+    def write(name, expression):
+        (tmp_path / name).write_text(f"def helper(t):\n    return {expression}\n")
+        return runpy.run_path(str(tmp_path / name))["helper"]
+
+    old = write("seen.py", "t + 1")
+    assert result(old) == 11
+    new = write("seen.py", "t - 100")
+    assert (result(old), result(new)) == (11, -90)
+
+    unseen = write("unseen.py", "t + 1")
+    write("unseen.py", "t - 1")
+    with pytest.raises(gpuc.CompileError, match="has changed since helper was imported"):
+        result(unseen)
