@@ -127,6 +127,9 @@ class _Indexer:
     def __getitem__(self, index: Index) -> Place:
         return Place(self._array, index)
 
+    def __setitem__(self, index: Index, value: object) -> NoReturn:
+        raise Mistake("a store is written x[...] = value, or x.at[...].store(value)")
+
 
 class _Access(NamedTuple):
     """A subscript as the dialect wants it."""

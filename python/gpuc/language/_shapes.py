@@ -24,6 +24,8 @@ def zeros(shape: Shape, dtype: DType = _types.float32) -> Tile:
 
 def arange(length: int, dtype: DType = _types.index) -> Tile:
     """The integers from 0 to `length - 1`."""
+    if isinstance(dtype, int | Tile):
+        raise Mistake("gl.arange takes a length and a type; write start + gl.arange(length)")
     shape = _values.tile_shape([length])
     dtype = _types.as_dtype(dtype)
     if not _types.is_integer(dtype):

@@ -55,6 +55,8 @@ MISTAKES = {
     "index -3 is outside the array": "x[0, 1:-3] #!",
     "'items' is an iterator from outside": "items = iter([1, 2])\nfor k in range(2):\n    x[i, k] = next(items) #!",
     "assign it a new set": "seen = {0}\nfor k in range(2): #!\n    seen.add(1)",
+    "write start + gl.arange(length)": "gl.arange(0, 8) #!",
+    "a store is written": "x.at[i, :8] = t #!",
     "& takes integers": "t & 1 #!",
     "float4_e2m1fn cannot hold inf": "t.astype(gl.float4_e2m1fn) + math.inf #!",
     "cannot multiply float32[8] by float32[8]": "t @ t #!",
