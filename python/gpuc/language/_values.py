@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeGuard
 
@@ -35,7 +36,11 @@ def spell_type(dtype: DType, shape: Sequence[int], held: Iterable[int] | None = 
 
 
 def is_value(x: object) -> TypeGuard[Value]:
-    return isinstance(x, Tile | numbers.Real)
+    return isinstance(x, Tile | numbers.Real) or _is_numpy_bool(x)
+
+
+def _is_numpy_bool(x: object) -> bool:
+    return isinstance(x, getattr(sys.modules.get("numpy"), "bool_", ()))
 
 
 def literal(x: Value) -> float | None:
@@ -46,8 +51,8 @@ def literal(x: Value) -> float | None:
 
 def number(x: object) -> float:
     """`x` as a plain bool, int or float."""
-    if isinstance(x, bool):
-        return x
+    if isinstance(x, bool) or _is_numpy_bool(x):
+        return bool(x)
     if isinstance(x, numbers.Integral):
         return int(x)
     if isinstance(x, numbers.Real):

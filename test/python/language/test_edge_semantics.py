@@ -172,3 +172,14 @@ def test_a_helper_is_the_one_that_was_imported(tmp_path):
     write("unseen.py", "t - 1")
     with pytest.raises(gpuc.CompileError, match="has changed since helper was imported"):
         result(unseen)
+
+
+def test_numpys_bool_is_a_number():
+    @gpuc.kernel
+    def positive(out, *, enabled):
+        for _ in gl.grid(1):
+            out[:3] = (gl.arange(3) > 0) & enabled
+
+    out = np.zeros(3, bool)
+    positive.interpret(out, enabled=np.int64(3) > 2)
+    assert out.tolist() == [False, True, True]
