@@ -11,6 +11,7 @@ gpuc_add_mlir_library(GpucLinalgToTile
   LinalgToTile.cpp
   Loops.cpp
   MmaTiles.cpp
+  NarrowProducts.cpp
   Padding.cpp
   Plan.cpp
   Points.cpp

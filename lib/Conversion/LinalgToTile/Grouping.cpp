@@ -33,11 +33,13 @@ public:
   Grouper(Graph &graph, const Settings &settings)
       : graph(graph), settings(settings), stored(graph.getIds().size()),
         plans(stored.size()), readers(stored.size()),
-        isStale(stored.size(), true) {}
+        isStale(stored.size(), true), isOperand(stored.size()),
+        isWidened(stored.size()) {}
 
   FailureOr<Grouping> run();
 
 private:
+  void findOperands();
   void inlineCheapTensors();
   void inlineChains();
   LogicalResult planEach();
@@ -60,6 +62,9 @@ private:
   std::vector<llvm::SmallSetVector<TensorId, 4>> readers;
   /// Whether one of those has changed since the tensor was last tried.
   llvm::BitVector isStale;
+  /// Those that contractions read, through views and through widened ones. The
+  /// latter are narrow floats that have only been extended and scaled.
+  llvm::BitVector isOperand, isWidened;
   Grouping result;
 };
 
@@ -95,7 +100,32 @@ static double addCycles(ArrayRef<const Plan *> plans,
   return old.empty() ? cycles : cycles + std::max(0.0, repeated) / points;
 }
 
-/// Views, and tensors such as fills and masks that come from no array.
+void Grouper::findOperands() {
+  for (TensorId id : graph.getIds()) {
+    const Tensor &tensor = graph[id];
+    if (tensor.inputs.size() != 1 || !tensor.getElementType().isF32() ||
+        tensor.role == Tensor::Reduction)
+      continue;
+    TensorId input = tensor.inputs.front();
+    isWidened[id] =
+        (isWidened[input] || getBits(graph[input].getElementType()) < 32) &&
+        (!tensor.loops ||
+         llvm::all_of(
+             tensor.loops->op->getRegion(0).front().without_terminator(),
+             llvm::IsaPred<arith::ExtFOp, arith::MulFOp, arith::TruncFOp>));
+  }
+  for (TensorId id : llvm::reverse(graph.getIds())) {
+    const Tensor &tensor = graph[id];
+    if (tensor.role <= Tensor::Reshape || isWidened[id]
+            ? isOperand[id]
+            : tensor.loops->isContraction)
+      for (TensorId input : tensor.inputs)
+        isOperand.set(input);
+  }
+}
+
+/// Views, operands that are only widened, and tensors such as fills and masks
+/// that come from no array.
 void Grouper::inlineCheapTensors() {
   SmallVector<size_t> ops(stored.size());
   llvm::BitVector readsMemory(stored.size());
@@ -108,6 +138,7 @@ void Grouper::inlineCheapTensors() {
       readsMemory[id] = readsMemory[id] || readsMemory[input];
     }
     bool isCheap = tensor.role <= Tensor::View ||
+                   (isWidened[id] && isOperand[id]) ||
                    (!readsMemory[id] && tensor.role != Tensor::Reduction);
     stored[id] = tensor.result || !isCheap || count > cheapOps;
     readsMemory[id] = readsMemory[id] || stored[id];
@@ -127,6 +158,7 @@ void Grouper::inlineChains() {
     ops[id] = countOps(tensor);
     std::optional<TensorId> owner =
         tensor.uses.empty() ? std::nullopt : owners[tensor.uses.front().user];
+
     if (tensor.role == Tensor::Pointwise && !tensor.result && owner &&
         ops[*owner] + ops[id] <= maxOps / 2 &&
         llvm::all_of(tensor.uses, [&](Tensor::Use use) {
@@ -236,16 +268,9 @@ void Grouper::tryToInline(TensorId id, bool mayJoinReaders) {
 /// Otherwise an activation would join the next product, which repeats it, and
 /// not the last one.
 void Grouper::inlineByCost() {
-  llvm::BitVector isOperand(stored.size());
-  for (TensorId id : llvm::reverse(graph.getIds())) {
-    const Tensor &tensor = graph[id];
-    bool isView = tensor.role <= Tensor::Reshape;
-    if (isView ? isOperand[id] : tensor.loops->isContraction)
-      for (TensorId input : tensor.inputs)
-        isOperand.set(input);
-    if (tensor.role == Tensor::Reshape)
+  for (TensorId id : llvm::reverse(graph.getIds()))
+    if (graph[id].role == Tensor::Reshape)
       tryToInline(id);
-  }
   for (TensorId id : graph.getIds())
     if (!isOperand[id])
       tryToInline(id);
@@ -412,6 +437,7 @@ void Grouper::shareGrids(std::vector<std::unique_ptr<Plan>> groups) {
 }
 
 FailureOr<Grouping> Grouper::run() {
+  findOperands();
   inlineCheapTensors();
   inlineChains();
   if (failed(planEach()))

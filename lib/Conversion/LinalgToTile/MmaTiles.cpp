@@ -320,7 +320,9 @@ void MmaTiles::choose() {
       most = isStatic && usesTensorCores ? widest : widest / 2;
     else if (hasLongEpilogue)
       most = std::min(most, widest / 2);
-    sizes[n] = fit(n, most, chained & only(n) ? grain : groupRows);
+    sizes[n] = (chained & only(n)) && plan.guessExtent(n) > most
+                   ? most
+                   : fit(n, most, chained & only(n) ? grain : groupRows);
   }
   setDepths();
 
@@ -336,8 +338,7 @@ void MmaTiles::choose() {
   }
   while (!fits() && shrink())
     ;
-  for (unsigned n : listAxes(chained & columns))
-    sizes[n] = fit(n, sizes[n]);
+
   spread();
   setDepths();
   tileOtherReductions();

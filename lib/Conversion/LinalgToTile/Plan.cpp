@@ -21,6 +21,8 @@ std::unique_ptr<Plan> fusion::makePlan(Graph &graph, const Settings &settings,
     return plan;
   }
   plan->formulas = std::move(*formulas);
+  if (settings.fuseDependentReductions)
+    narrowProducts(*plan);
   chooseTiles(*plan);
   if (!plan->obstacle.empty())
     return plan;

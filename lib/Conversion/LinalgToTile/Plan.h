@@ -153,6 +153,8 @@ std::unique_ptr<Plan> makePlan(Graph &graph, const Settings &settings,
                                const llvm::BitVector &stored,
                                ArrayRef<TensorId> roots, size_t limit);
 
+void narrowProducts(Plan &plan);
+
 /// Sets `tiling`, or else `obstacle`.
 void chooseTiles(Plan &plan);
 /// The part of that for launches with matrix products. It sets the sizes, and

@@ -312,3 +312,13 @@ def test_a_finite_mask_may_fill_the_first_tiles(hidden, is_added):
     else:
         scores = (scores * 0.2).where(visible, hidden)
     assert is_one_pass(p.check(scores.softmax("j").to("f16").dot(values, "id"), tolerance=2e-3))
+
+
+@pytest.mark.parametrize(("stored", "tolerance"), [("bf16", 1e-2), ("f32", 1e-5)])
+def test_a_mean_that_is_spelled_in_f32_is_as_precise_as_its_result(stored, tolerance):
+    p = Program("ij", i=70, j=300, k=32, d=32)
+    q, k, v = (p.input(axes, "bf16").to("f32") for axes in ["ik", "jk", "jd"])
+    out = (q * 0.4).dot(k * 0.4, "ij").softmax("j").dot(v, "id")
+    out = out if stored == "f32" else out.to(stored)
+    p.check(out, tolerance=tolerance)
+    assert ("wgmma" in p.compile(out).ptx) == (stored == "bf16")
