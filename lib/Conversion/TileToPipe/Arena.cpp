@@ -25,7 +25,7 @@ static constexpr int64_t bufferAlignment = 1024;
 
 /// Does not look at depths, so that it gives the same packing before and after
 /// the schedule has raised them.
-static Packing pack(ArrayRef<Buffer> buffers) {
+static Packing pack(ArrayRef<Buffer> buffers, int64_t limit) {
   SmallVector<int64_t> bytes, lengths;
   for (const Buffer &buffer : buffers) {
     bytes.push_back(llvm::alignTo(buffer.slotBytes, bufferAlignment));
@@ -33,19 +33,10 @@ static Packing pack(ArrayRef<Buffer> buffers) {
     for (const Tenure &tenure : buffer.tenures)
       length += tenure.span.end - tenure.span.begin;
   }
-  auto packFalling = [&](ArrayRef<int64_t> key) {
-    auto order = llvm::to_vector(llvm::seq<unsigned>(buffers.size()));
-    llvm::sort(order, [&](unsigned a, unsigned b) {
-      return std::pair(-key[a], a) < std::pair(-key[b], b);
-    });
-    return Packing(order, bytes, [&](unsigned a, unsigned b) {
-      return buffers[a].isLiveWith(buffers[b]);
-    });
-  };
-  // The first loses nothing where lifetimes nest, as they mostly do.
-  Packing byLength = packFalling(lengths), bySize = packFalling(bytes);
-  return bySize.getHeight(bytes) < byLength.getHeight(bytes) ? bySize
-                                                             : byLength;
+  return Packing::choose(
+      bytes, lengths,
+      [&](unsigned a, unsigned b) { return buffers[a].isLiveWith(buffers[b]); },
+      limit);
 }
 
 Arena::Arena(tile::LaunchOp launch, Memory memory, int64_t limit,
@@ -53,7 +44,10 @@ Arena::Arena(tile::LaunchOp launch, Memory memory, int64_t limit,
     : launch(launch), memory(memory), limit(limit),
       slotBarrierBytes(memory == Memory::Shared ? kBarrierPairBytes : 0),
       maxDepth(memory == Memory::Shared ? maxSharedDepth : kMaxTensorDepth),
-      mayShare(mayShare), buffers(std::move(found)), packing(pack(buffers)) {
+      mayShare(mayShare),
+      buffers(std::move(
+          found)), // The limit of shared memory changes as barriers are added.
+      packing(pack(buffers, memory == Memory::Tensor ? limit : INT64_MAX)) {
   tokens = findHandovers(buffers, [&](unsigned a, unsigned b) {
              return !buffers[a].isLiveWith(buffers[b]);
            }).size();

@@ -10,7 +10,7 @@
 #define GPUC_LIB_CONVERSION_TILETOPIPE_ARENA_H
 
 #include "Lifetimes.h"
-#include "Packing.h"
+#include "gpuc/Dialect/Tile/Packing.h"
 
 namespace gpuc {
 

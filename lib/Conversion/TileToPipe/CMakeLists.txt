@@ -12,7 +12,6 @@ gpuc_add_mlir_library(GpucTileToPipe
   LoopSolver.cpp
   Mmas.cpp
   Nodes.cpp
-  Packing.cpp
   PartialReads.cpp
   Requirements.cpp
   Rings.cpp

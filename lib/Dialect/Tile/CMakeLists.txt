@@ -4,6 +4,7 @@ gpuc_add_mlir_library(GpucTile
   Analysis/Footprint.cpp
   Analysis/LaunchAnalysis.cpp
   Analysis/Lowering.cpp
+  Analysis/Packing.cpp
   Analysis/PointOrder.cpp
   Analysis/Polynomial.cpp
   Analysis/Ranges.cpp

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef GPUC_LIB_CONVERSION_TILETOPIPE_PACKING_H
-#define GPUC_LIB_CONVERSION_TILETOPIPE_PACKING_H
+#ifndef GPUC_DIALECT_TILE_PACKING_H
+#define GPUC_DIALECT_TILE_PACKING_H
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/BitVector.h"
@@ -25,6 +25,12 @@ public:
   Packing(llvm::ArrayRef<unsigned> order, Sizes sizes,
           llvm::function_ref<bool(unsigned, unsigned)> staysApart);
 
+  /// A low packing of blocks that are live for these `lengths` of time. Unless
+  /// a quick one is within `limit`, it searches for one that is, for a while.
+  static Packing choose(Sizes sizes, llvm::ArrayRef<int64_t> lengths,
+                        llvm::function_ref<bool(unsigned, unsigned)> staysApart,
+                        int64_t limit);
+
   llvm::SmallVector<int64_t> getOffsets(Sizes sizes) const;
   /// For each block, the height of the tallest stack that it is part of.
   llvm::SmallVector<int64_t> getHeights(Sizes sizes) const;
@@ -37,6 +43,10 @@ public:
 
 private:
   void sortBy(llvm::ArrayRef<int64_t> offsets);
+  /// Completes the first `placed` blocks of the order to one within `limit`.
+  /// `floors` has the lowest offset that they leave to each block.
+  bool search(size_t placed, Sizes sizes, llvm::ArrayRef<int64_t> floors,
+              int64_t limit, int64_t &effort);
 
   /// From the bottom up.
   llvm::SmallVector<unsigned> order;
@@ -52,4 +62,4 @@ inline bool overlap(llvm::ArrayRef<int64_t> offsets, Packing::Sizes sizes,
 
 } // namespace gpuc
 
-#endif // GPUC_LIB_CONVERSION_TILETOPIPE_PACKING_H
+#endif // GPUC_DIALECT_TILE_PACKING_H

@@ -1,12 +1,15 @@
 //===- Packing.cpp - Addresses for buffers that may overlap ---------------===//
 
-#include "Packing.h"
+#include "gpuc/Dialect/Tile/Packing.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 
 using namespace llvm;
 using namespace gpuc;
+
+/// The most blocks that a search visits.
+static constexpr int64_t maxEffort = 1 << 20;
 
 Packing::Packing(ArrayRef<unsigned> order, Sizes sizes,
                  function_ref<bool(unsigned, unsigned)> staysApart)
@@ -27,6 +30,55 @@ Packing::Packing(ArrayRef<unsigned> order, Sizes sizes,
         offsets[block] = std::max(offsets[block], end);
   }
   sortBy(offsets);
+}
+
+Packing Packing::choose(Sizes sizes, ArrayRef<int64_t> lengths,
+                        function_ref<bool(unsigned, unsigned)> staysApart,
+                        int64_t limit) {
+  auto packFalling = [&](ArrayRef<int64_t> key) {
+    auto order = to_vector(seq<unsigned>(sizes.size()));
+    sort(order, [&](unsigned a, unsigned b) {
+      return std::pair(-key[a], a) < std::pair(-key[b], b);
+    });
+    return Packing(order, sizes, staysApart);
+  };
+  // The first loses nothing where lifetimes nest, as they mostly do.
+  Packing quick = packFalling(lengths), other = packFalling(sizes);
+  if (other.getHeight(sizes) < quick.getHeight(sizes))
+    std::swap(quick, other);
+  int64_t effort = 0;
+  return quick.getHeight(sizes) > limit &&
+                 other.search(0, sizes, SmallVector<int64_t>(sizes.size()),
+                              limit, effort)
+             ? other
+             : quick;
+}
+
+/// Only orders by offset and then by number are tried, which misses no packing.
+bool Packing::search(size_t placed, Sizes sizes, ArrayRef<int64_t> floors,
+                     int64_t limit, int64_t &effort) {
+  auto rank = [&](unsigned block) { return std::pair(floors[block], block); };
+  MutableArrayRef<unsigned> rest = MutableArrayRef(order).drop_front(placed);
+  auto last =
+      placed > 0 ? rank(order[placed - 1]) : std::pair<int64_t, unsigned>();
+  effort += std::ssize(order);
+  if (effort > maxEffort || any_of(rest, [&](unsigned block) {
+        return std::max(floors[block], last.first) + sizes[block] > limit;
+      }))
+    return false;
+  for (unsigned &next : rest) {
+    if (rank(next) < last || effort > maxEffort)
+      continue;
+    SmallVector<int64_t> raised(floors);
+    for (unsigned other : rest)
+      if (apart[next][other])
+        raised[other] = std::max(floors[other], floors[next] + sizes[next]);
+    std::swap(rest.front(), next);
+    if (search(placed + 1, sizes, raised, limit, effort))
+      return true;
+    std::swap(rest.front(), next);
+  }
+  return rest.empty();
 }
 
 void Packing::sortBy(ArrayRef<int64_t> offsets) {
