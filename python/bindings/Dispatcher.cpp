@@ -1,8 +1,8 @@
 //===- Dispatcher.cpp - From a call to its specialisation -----------------===//
 //
 // A call's key holds all that `gpuc.Kernel` specialises on. The kernel's dict
-// `_table` maps it to a list of functions, each with the extents that it fixes.
-// Python code runs only if none of them fits.
+// `_table` maps it to a list of functions, each with the extents that it fixes
+// and the variables that it read. Python code runs only if none of them fits.
 //
 //===----------------------------------------------------------------------===//
 
@@ -235,14 +235,29 @@ bool passes(const Call &call, const nb::tuple &guards) {
   });
 }
 
+/// Whether each (owner, name, value) of `reads` is still so.
+bool holds(const nb::tuple &reads) {
+  return std::all_of(reads.begin(), reads.end(), [](nb::handle read) {
+    auto at = [&](int i) { return PyTuple_GET_ITEM(read.ptr(), i); };
+    nb::object value =
+        PyDict_CheckExact(at(0))
+            ? nb::borrow(PyDict_GetItem(at(0), at(1)))
+            : nb::getattr(at(0), nb::handle(at(1)), nb::handle());
+    return value.is(at(2));
+  });
+}
+
 nb::object Dispatcher::find(nb::handle self, const Call &call) const {
   static PyObject *const tableName = PyUnicode_InternFromString("_table");
   nb::object key = makeKey(call);
   nb::object table = nb::getattr(self, tableName);
   if (PyObject *entries = PyDict_GetItemWithError(table.ptr(), key.ptr()))
-    for (nb::handle entry : nb::borrow<nb::list>(entries))
-      if (passes(call, nb::borrow<nb::tuple>(PyTuple_GET_ITEM(entry.ptr(), 0))))
-        return nb::borrow(PyTuple_GET_ITEM(entry.ptr(), 1));
+    for (nb::handle entry : nb::borrow<nb::list>(entries)) {
+      auto at = [&](int i) { return PyTuple_GET_ITEM(entry.ptr(), i); };
+      if (passes(call, nb::borrow<nb::tuple>(at(0))) &&
+          holds(nb::borrow<nb::tuple>(at(2))))
+        return nb::borrow(at(1));
+    }
   // A constant that cannot be hashed is refused by name there.
   PyErr_Clear();
   return specialize(self, call, key);

@@ -18,13 +18,22 @@ from gpuc._module import Module
 from gpuc._profile import Profile
 
 if TYPE_CHECKING:
-    from gpuc.language._program import Argument
+    from gpuc.language._outside import Read
+    from gpuc.language._program import Argument, Translation
 
 _EMULATE_OPTIONS = ("sm_count", "sm_limit", "seed", "check_races", "max_steps", "profile")
 _RESERVED = frozenset(("stream", "workspace", "pdl", "target", *_EMULATE_OPTIONS))
 
 # An argument's position among those that are not None, a dimension, and its extent.
 Guard = tuple[int, int, int]
+
+
+class _Entry(NamedTuple):
+    """A function, and what a call must have besides its key for the function to serve it."""
+
+    guards: tuple[Guard, ...]
+    function: Function
+    reads: tuple[Read, ...]
 
 
 class Site(NamedTuple):
@@ -43,6 +52,9 @@ class Site(NamedTuple):
     def values(self) -> tuple[object, ...]:
         """The arguments of the compiled function."""
         return tuple(argument for argument in self.arguments if argument is not None)
+
+    def request(self, source: str) -> Request:
+        return Request(source.encode(), b"", self.target, 0, self.pdl)
 
 
 class Kernel(_runtime.Dispatcher):
@@ -75,7 +87,7 @@ class Kernel(_runtime.Dispatcher):
         )
         functools.update_wrapper(self, function, updated=())
         # bindings/Dispatcher.cpp reads this, and relies on its types.
-        self._table: dict[object, list[tuple[tuple[Guard, ...], Function]]] = {}
+        self._table: dict[object, list[_Entry]] = {}
         # It may refuse a function before that first runs.
         self._admit: Callable[[Function], None] = lambda _: None
         self._modules: dict[Request, Module] = {}
@@ -133,17 +145,22 @@ class Kernel(_runtime.Dispatcher):
         return Kernel(self.__wrapped__)
 
     def _source(self, site: Site, constants: Mapping[str, object]) -> str:
-        return self._program.source(site.signature, constants, site.target)
+        return self._translate(site, constants).text
+
+    def _translate(self, site: Site, constants: Mapping[str, object]) -> Translation:
+        return self._program.translate(site.signature, constants, site.target)
 
     def _request(self, site: Site, constants: Mapping[str, object]) -> Request:
-        return Request(self._source(site, constants).encode(), b"", site.target, 0, site.pdl)
+        return site.request(self._source(site, constants))
 
     def _lock(self, subject: object) -> threading.RLock:
         # A child process must not wait for a thread of its parent.
         return self._locks.setdefault((os.getpid(), subject), threading.RLock())
 
     def _build(self, site: Site, constants: Mapping[str, object]) -> Module:
-        request = self._request(site, constants)
+        return self._module(self._request(site, constants))
+
+    def _module(self, request: Request) -> Module:
         with self._lock(request):
             if request not in self._modules:
                 self._keep(request, *_compile.build(request))
@@ -223,9 +240,12 @@ class Kernel(_runtime.Dispatcher):
         signature = _read(descriptions)
         site = Site(arguments, signature, constants, device.target, pdl, device, stream)
         chosen, lasts = self._choose(site)
-        function = self._build(site, chosen)[self._program.name]
+        text, reads = self._translate(site, chosen)
+        function = self._module(site.request(text))[self._program.name]
         if lasts:
-            self._table.setdefault(key, []).append((_guards(function), function))
+            # A new list, since another thread may be looking through the old one.
+            old = [e for e in self._table.get(key, ()) if all(read.holds() for read in e.reads)]
+            self._table[key] = [*old, _Entry(_guards(function), function, reads)]
         return function
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gpuc._errors import Error
 from gpuc.language._definitions import Source
+from gpuc.language._outside import Outside
 
 if TYPE_CHECKING:
     from gpuc.language._tile import Tile
@@ -93,11 +94,14 @@ class Block:
 class Builder:
     """The state of one translation."""
 
-    def __init__(self, position: Position, target: str, call: Callable[..., Any]) -> None:
+    def __init__(
+        self, position: Position, target: str, call: Callable[..., Any], outside: Outside
+    ) -> None:
         self.position = position
         self.target = target
         # Calls a user's function as a kernel would.
         self.call = call
+        self.outside = outside
         self.sources: dict[CodeType, Source] = {}
         self.blocks = [Block()]
         self.in_grid = False

@@ -7,8 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from types import FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
 import gpuc
@@ -18,6 +17,7 @@ from gpuc.language._control import RESULT, Scope, Undefined
 from gpuc.language._definitions import Node, Source
 from gpuc.language._directives import Grid, Range
 from gpuc.language._memory import Array, Place
+from gpuc.language._outside import Outside
 from gpuc.language._statements import NO_JUMP, Statements
 from gpuc.language._tile import Tile
 
@@ -86,17 +86,14 @@ class _Frame(Statements):
         return Function(node, inspect.Signature(parameters), self.source, self.module, self)
 
 
-def translatable(function: FunctionType, source: Source) -> Function | None:
+def translatable(function: FunctionType, source: Source, outside: Outside) -> Function | None:
     """None if the source does not have the function."""
     code = function.__code__
     node = _definitions.find(code, source)
     if node is None:
         return None
-    captured = Scope({}, None)
+    captured = Scope(outside.note_closure(function), None)
     captured.own = code.co_freevars
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The cell is empty.
-            captured.variables[name] = cell.cell_contents
     signature = inspect.signature(function, follow_wrapped=False)
     return Function(node, signature, source, function.__globals__, captured)
 
@@ -116,7 +113,11 @@ def call(function: Any, /, *args: object, **keywords: object) -> object:
             raise Mistake(f"{code.co_filename} has changed since {code.co_name} was imported")
         sources[code] = source
         # Without its source, a function that has no run-time control flow still works.
-        callee = translatable(function, source) or function
+        callee = translatable(function, source, current().outside) or function
+    if callee is function and _is_users(function):
+        current().outside.note_call(function, (*args, *keywords.values()))
+    elif isinstance(function, BuiltinMethodType) and function.__name__ == "get" and args:
+        current().outside.note_part(function.__self__, args[0])
     return callee(*args, **keywords)
 
 

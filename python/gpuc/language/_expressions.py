@@ -117,9 +117,13 @@ class Expressions(Scope, ABC):
             case ast.Name(name):
                 return self._look_up(name)
             case ast.Attribute(owner, name):
-                return getattr(evaluate(owner), name)
+                whole = evaluate(owner)
+                current().outside.note_part(whole, name)
+                return getattr(whole, name)
             case ast.Subscript(owner, index):
-                return evaluate(owner)[evaluate(index)]
+                whole, item = evaluate(owner), evaluate(index)
+                current().outside.note_part(whole, item)
+                return whole[item]
             case ast.Slice(start, stop, step):
                 return slice(*(part and evaluate(part) for part in (start, stop, step)))
             case ast.Tuple(items):
@@ -171,9 +175,11 @@ class Expressions(Scope, ABC):
         while scope is not None and name not in scope.variables and name not in scope.own:
             scope = scope.parent
         if scope is None:
-            for names in (self.module, vars(builtins)):
-                if name in names:
-                    return names[name]
+            if name in self.module:
+                current().outside.note_variable(self.module, name, self.module[name])
+                return self.module[name]
+            if name in vars(builtins):
+                return vars(builtins)[name]
             raise Mistake(f"name '{name}' is not defined")
         value = scope.variables.get(name, Undefined("is read before it is assigned"))
         if isinstance(value, Undefined):

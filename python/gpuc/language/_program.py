@@ -13,6 +13,7 @@ from gpuc.language import _builtins, _calls, _definitions, _types, _values
 from gpuc.language._builder import Builder, Mistake, Position, commas, current, quote
 from gpuc.language._directives import Specialize
 from gpuc.language._memory import Array, spell_memref
+from gpuc.language._outside import Outside, Read
 from gpuc.language._tile import Tile
 from gpuc.language._types import DType
 
@@ -37,6 +38,12 @@ class ArraySpec(NamedTuple):
 Argument = ArraySpec | type | None
 
 
+class Translation(NamedTuple):
+    text: str
+    # It stands for the function for as long as these hold.
+    reads: tuple[Read, ...]
+
+
 class Program:
     """A kernel's function. Its keyword-only parameters are known at compile time."""
 
@@ -58,9 +65,9 @@ class Program:
             else:
                 self.arguments.append(name)
 
-    def source(
-        self, signature: Sequence[Argument], constants: Mapping[str, object], target: str = "sm_90a"
-    ) -> str:
+    def translate(
+        self, signature: Sequence[Argument], constants: Mapping[str, object], target: str
+    ) -> Translation:
         """One public function, whose arguments are those that are not None."""
         values = self.constants | dict(constants)
         for name, value in values.items():
@@ -72,7 +79,9 @@ class Program:
         static: set[tuple[int, int]] = set()
         while True:
             try:
-                return self._translate(types, values, static, target)
+                outside = Outside(values.values())
+                text = self._translate(types, values, static, target, outside)
+                return Translation(text, outside.reads())
             except Specialize as request:
                 static.update(request.args)
 
@@ -112,9 +121,10 @@ class Program:
         constants: dict[str, object],
         static: set[tuple[int, int]],
         target: str,
+        outside: Outside,
     ) -> str:
         file, line = self._source.file, self._function.__code__.co_firstlineno
-        function = _calls.translatable(self._function, self._source)
+        function = _calls.translatable(self._function, self._source, outside)
         if function is None:
             raise CompileError(
                 f"{file}:{line}:1: error: the source of {self.name} cannot be read; "
@@ -122,7 +132,7 @@ class Program:
             )
         line, column = function.node.lineno, function.node.col_offset
         start = Position(file, line, column, None, self._source.lines[line - 1], None)
-        builder = Builder(start, target, _calls.call)
+        builder = Builder(start, target, _calls.call, outside)
         try:
             with builder.activated():
                 names = [f"%arg{place}" for place in range(len(types))]

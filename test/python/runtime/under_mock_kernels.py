@@ -83,6 +83,51 @@ def test_equal_constants_of_different_types_are_not_confused():
         assert out.array[0] == len(repr(value))
 
 
+OFFSET, TABLE = 0, {"offset": 0}
+
+
+class Settings:
+    offset = 0
+
+
+def table_offset():
+    return TABLE["offset"]
+
+
+def test_a_call_sees_variables_that_have_changed(builds, monkeypatch):
+    captured, settings, out = 0, Settings(), ramp(1, np.int32)
+
+    def helper(x):
+        return x
+
+    @gpuc.kernel
+    def total(out):
+        for i in gpuc.language.grid(1):
+            out[i] = helper(i + OFFSET + captured + settings.offset + table_offset())
+
+    def result():
+        total(out)
+        return out.array[0]
+
+    assert result() == 0
+    monkeypatch.setitem(globals(), "OFFSET", 1)
+    assert result() == 1
+    captured = 2
+    assert result() == 3
+    monkeypatch.setattr(Settings, "offset", 4)
+    assert result() == 7
+    monkeypatch.setitem(TABLE, "offset", 8)
+    assert result() == 15
+
+    def helper(x):  # noqa: F811
+        return -x
+
+    assert result() == -15
+    monkeypatch.setattr(total, "_miss", None)
+    assert result() == -15 and len(builds) == 6
+    assert [len(entries) for entries in total._table.values()] == [1]
+
+
 def test_refusals_come_before_compiling(builds):
     kernel, x, out = gpuc.kernel(scale), ramp(8), ramp(8)
     for arguments, keywords, message in [
