@@ -154,7 +154,7 @@ void Key::addConstant(nb::handle value) {
                                                      : argument.unsignedValue);
   }
   // (1,) equals (1.0,), but they make different programs.
-  if (PyTuple_CheckExact(value.ptr())) {
+  if (PyTuple_Check(value.ptr())) {
     add(Array | PyTuple_GET_SIZE(value.ptr()) << 8);
     if (Py_EnterRecursiveCall(" in a compile-time parameter") != 0)
       throw nb::python_error();
@@ -162,7 +162,8 @@ void Key::addConstant(nb::handle value) {
         this, [](Key *) { Py_LeaveRecursiveCall(); });
     for (nb::handle element : nb::borrow<nb::tuple>(value))
       addConstant(element);
-    return;
+    if (PyTuple_CheckExact(value.ptr()))
+      return;
   }
   add(Object);
   if (!objects)

@@ -1,5 +1,6 @@
 """Python kernels and autotuning. test_device_call.py runs these with the mock libcuda."""
 
+import collections
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -78,7 +79,9 @@ def test_equal_constants_of_different_types_are_not_confused():
             out[i] = len(repr(value))
 
     out = ramp(1, np.int32)
-    for value in 2 * [1, True, 1.0, 0.0, -0.0, (1,), (True,), ((1.0,),), "1", None, -1, 2**64 - 1]:
+    box = collections.namedtuple("Box", "item")
+    values = [1, True, 1.0, 0.0, -0.0, (1,), (True,), ((1.0,),), "1", None, -1, 2**64 - 1]
+    for value in 2 * [*values, box(1), box(1.0)]:
         show(out, value=value)
         assert out.array[0] == len(repr(value))
 
