@@ -5,6 +5,7 @@
 //
 // Zero is the default of every option. An options struct starts with its own
 // size, so that later versions can add fields; null options are all defaults.
+// A size that is not set, or an option from a later header that is, is refused.
 //
 //===----------------------------------------------------------------------===//
 
@@ -99,7 +100,6 @@ typedef struct GpucLaunchOptions {
   /// memory. It returns null to fail the call.
   void *(*allocate)(void *context, size_t bytes);
   void *context;
-
 } GpucLaunchOptions;
 
 /// The least `workspaceBytes` for a launch with these arguments and options.

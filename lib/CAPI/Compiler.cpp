@@ -12,7 +12,9 @@ using namespace gpuc::capi;
 GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
                        GpucCompilation **compilation) {
   *compilation = nullptr;
-  GpucCompileOptions given = readOptions(options);
+  GpucCompileOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_COMPILE))
+    return error;
   gpuc::CompileRequest request{.source = unwrap(source),
                                .ptxas = unwrap(given.ptxas).str(),
                                .fallbackPtxas =

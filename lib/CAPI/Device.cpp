@@ -14,6 +14,10 @@ static std::optional<int> readOrdinal(int32_t device) {
 }
 
 GpucError *gpucDeviceGetInfo(int32_t device, GpucDeviceInfo *info) {
+  if (info->structSize < sizeof(info->structSize))
+    return gpucErrorCreate(
+        GPUC_ERROR_LAUNCH,
+        gpuc::capi::wrap("the info's structSize is not set"));
   llvm::Expected<DeviceInfo> found = getDeviceInfo(readOrdinal(device));
   if (!found)
     return wrap(found.takeError(), GPUC_ERROR_LAUNCH);

@@ -69,7 +69,9 @@ static emulator::Options getOptions(const GpucPtxLaunch &given) {
 
 GpucError *gpucPtxLaunch(const GpucPtx *ptx, const GpucPtxLaunch *launch,
                          uint64_t *steps) {
-  GpucPtxLaunch given = readOptions(launch);
+  GpucPtxLaunch given;
+  if (GpucError *error = readOptions(launch, given, GPUC_ERROR_LAUNCH))
+    return error;
   emulator::Launch converted{
       .entry = unwrap(given.entry).str(),
       .grid = std::to_array(given.grid),

@@ -19,7 +19,9 @@ using llvm::Expected;
 GpucError *gpucTransform(GpucString source, const GpucTransformOptions *options,
                          GpucCompilation **result) {
   *result = nullptr;
-  GpucTransformOptions given = readOptions(options);
+  GpucTransformOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_COMPILE))
+    return error;
   TransformRequest request{.source = unwrap(source),
                            .pipeline = unwrap(given.pipeline),
                            .printLocations = given.printLocations,
@@ -46,7 +48,9 @@ static explain::Format convert(GpucExplainFormat format) {
 GpucError *gpucExplain(GpucString manifest, const GpucExplainOptions *options,
                        GpucCompilation **result) {
   *result = nullptr;
-  GpucExplainOptions given = readOptions(options);
+  GpucExplainOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_COMPILE))
+    return error;
   return runCompiler([&]() -> Error {
     Expected<runtime::Manifest> parsed =
         runtime::parseManifest(unwrap(manifest));

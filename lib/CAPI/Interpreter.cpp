@@ -46,7 +46,9 @@ static GpucError *report(llvm::Error error, GpucErrorKind kind) {
 GpucError *gpucInterpret(GpucString source, GpucString name,
                          const GpucArgument *arguments, size_t argumentCount,
                          const GpucInterpretOptions *options) {
-  GpucInterpretOptions given = readOptions(options);
+  GpucInterpretOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
   llvm::Expected<SourceProgram> program = SourceProgram::parse(
       unwrap(source),
       given.sourceName.size != 0 ? unwrap(given.sourceName) : "<source>");

@@ -78,7 +78,9 @@ GpucError *gpucFunctionLaunch(const GpucFunction *function,
   if (llvm::Error error = convertArguments(
           *function->function, {arguments, argumentCount}, converted))
     return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  GpucLaunchOptions given = readOptions(options);
+  GpucLaunchOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
   auto allocate = [&](uint64_t bytes) {
     return given.allocate(given.context, bytes);
   };
@@ -104,8 +106,13 @@ GpucError *gpucFunctionMeasure(const GpucFunction *function,
   if (llvm::Error error = convertArguments(
           *function->function, {arguments, argumentCount}, converted))
     return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  GpucLaunchOptions launching = readOptions(launchOptions);
-  GpucMeasureOptions given = readOptions(options);
+  GpucLaunchOptions launching;
+  if (GpucError *error =
+          readOptions(launchOptions, launching, GPUC_ERROR_LAUNCH))
+    return error;
+  GpucMeasureOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
   auto noteResult = [&](size_t index, void *data) {
     GpucArray result = arguments[index].array;
     result.data = data;
@@ -133,9 +140,11 @@ GpucError *gpucFunctionGetWorkspaceSize(const GpucFunction *function,
   if (llvm::Error error = convertArguments(
           *function->function, {arguments, argumentCount}, converted))
     return wrap(std::move(error), GPUC_ERROR_LAUNCH);
+  GpucLaunchOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
   return wrap(getWorkspaceBytes(function->owner->module, *function->function,
-                                converted,
-                                {.smLimit = readOptions(options).smLimit})
+                                converted, {.smLimit = given.smLimit})
                   .moveInto(*bytes),
               GPUC_ERROR_LAUNCH);
 }
@@ -152,7 +161,9 @@ GpucError *gpucFunctionEmulate(const GpucFunction *function,
   if (!ptx)
     return wrap(ptx.takeError(), GPUC_ERROR_LAUNCH);
 
-  GpucEmulateOptions given = readOptions(options);
+  GpucEmulateOptions given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
   emulator::Options chosen{
       .checkRaces = !given.skipRaceChecks, .strict = true, .seed = given.seed};
   if (given.maxSteps != 0)

@@ -21,13 +21,23 @@ inline llvm::StringRef unwrap(GpucString text) {
   return {text.data, text.size};
 }
 
-/// Reads a caller's options, which may be null or from an older header.
+/// Reads a caller's options, which may be null or from another version's
+/// header. None is ever ignored: what cannot be read is an error of `kind`.
 template <typename Options>
-Options readOptions(const Options *given) {
-  Options options{};
-  if (given)
-    std::memcpy(&options, given, std::min(given->structSize, sizeof(Options)));
-  return options;
+[[nodiscard]] GpucError *readOptions(const Options *given, Options &options,
+                                     GpucErrorKind kind) {
+  options = {};
+  if (!given)
+    return nullptr;
+  if (given->structSize < sizeof(given->structSize))
+    return gpucErrorCreate(kind, wrap("the options' structSize is not set"));
+  llvm::StringRef bytes(reinterpret_cast<const char *>(given),
+                        given->structSize);
+  if (bytes.find_first_not_of('\0', sizeof(Options)) != llvm::StringRef::npos)
+    return gpucErrorCreate(
+        kind, wrap("an option is set that this version of gpuc does not have"));
+  std::memcpy(&options, given, std::min(bytes.size(), sizeof(Options)));
+  return nullptr;
 }
 
 /// Null for success. An error of the emulator keeps its kind, and any other

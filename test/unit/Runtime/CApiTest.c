@@ -76,6 +76,16 @@ int main(void) {
   // As a caller would pass it whose header had no `maxSteps` yet.
   options.structSize = offsetof(GpucEmulateOptions, maxSteps);
   EXPECT(0, gpucFunctionEmulate(store, arguments, 2, &options));
+  options.structSize = 0;
+  EXPECT(GPUC_ERROR_LAUNCH, gpucFunctionEmulate(store, arguments, 2, &options));
+  struct {
+    GpucEmulateOptions known;
+    uint64_t unknown;
+  } later = {.known = {.structSize = sizeof(later)}};
+  EXPECT(0, gpucFunctionEmulate(store, arguments, 2, &later.known));
+  later.unknown = 1;
+  EXPECT(GPUC_ERROR_LAUNCH,
+         gpucFunctionEmulate(store, arguments, 2, &later.known));
 
   gpucModuleDestroy(module);
   return failures != 0 || out != -5;
