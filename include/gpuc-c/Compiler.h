@@ -14,6 +14,15 @@
 extern "C" {
 #endif
 
+/// Where a compilation stops.
+typedef enum GpucEmit {
+  GPUC_EMIT_CUBIN = 0,
+  /// The cubin is empty, and the module can only be emulated.
+  GPUC_EMIT_PTX = 1,
+  /// The text is LLVM IR. There is no cubin or manifest.
+  GPUC_EMIT_LLVM = 2,
+} GpucEmit;
+
 /// Zero or an empty string is the default of every option.
 typedef struct GpucCompileOptions {
   /// `sizeof(GpucCompileOptions)`, so that later versions can add fields.
@@ -24,14 +33,9 @@ typedef struct GpucCompileOptions {
   GpucString sourceName;
   /// The ptxas to run. The default is to search as `gpuc compile` does.
   GpucString ptxas;
-  /// A ptxas to run if the search finds none.
-  GpucString fallbackPtxas;
   /// A barrier wait that lasts this long traps. The default is no limit.
   uint32_t waitLimitMs;
-  /// Stops at PTX. The cubin is empty, and the module can only be emulated.
-  bool skipPtxas;
-  /// Stops at LLVM IR, which is then the text. There is no cubin or manifest.
-  bool stopAtLlvm;
+  GpucEmit emit;
   /// Programmatic dependent launch: a kernel may start, and run its prologue,
   /// before the previous kernel of its stream has ended. No result changes.
   bool pdl;

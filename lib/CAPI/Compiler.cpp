@@ -16,9 +16,7 @@ GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
   if (GpucError *error = readOptions(options, given, GPUC_ERROR_COMPILE))
     return error;
   gpuc::CompileRequest request{.source = unwrap(source),
-                               .ptxas = unwrap(given.ptxas).str(),
-                               .fallbackPtxas =
-                                   unwrap(given.fallbackPtxas).str()};
+                               .ptxas = unwrap(given.ptxas).str()};
   if (given.sourceName.size != 0)
     request.sourceName = unwrap(given.sourceName);
   if (given.target.size != 0)
@@ -27,10 +25,13 @@ GpucError *gpucCompile(GpucString source, const GpucCompileOptions *options,
   request.options.pdl = given.pdl;
   request.options.dependentReductions = !given.noDependentReductions;
   request.reportLayouts = given.reportLayouts;
-  if (given.stopAtLlvm)
+  if (given.emit == GPUC_EMIT_LLVM)
     request.emit = gpuc::Emit::LLVM;
-  else if (given.skipPtxas)
+  else if (given.emit == GPUC_EMIT_PTX)
     request.emit = gpuc::Emit::PTX;
+  else if (given.emit != GPUC_EMIT_CUBIN)
+    return gpucErrorCreate(GPUC_ERROR_COMPILE,
+                           wrap("`emit` is not a GpucEmit"));
 
   return runCompiler([&]() -> llvm::Error {
     llvm::Expected<gpuc::CompileResult> result = gpuc::compile(request);

@@ -40,13 +40,13 @@ static nb::tuple compile(const nb::bytes &source, const nb::bytes &sourceName,
                          bool pdl, bool dependentReductions,
                          const nb::bytes &ptxas, std::string_view goal) {
   GpucString text = view(source);
+  GpucEmit emit = goal == "ptx" ? GPUC_EMIT_PTX : GPUC_EMIT_CUBIN;
   GpucCompileOptions options{.structSize = sizeof(GpucCompileOptions),
                              .target = wrap(target),
                              .sourceName = view(sourceName),
                              .ptxas = view(ptxas),
                              .waitLimitMs = waitLimitMs,
-                             .skipPtxas = goal == "ptx",
-                             .stopAtLlvm = goal == "llvm",
+                             .emit = goal == "llvm" ? GPUC_EMIT_LLVM : emit,
                              .pdl = pdl,
                              .reportLayouts = goal == "layouts",
                              .noDependentReductions = !dependentReductions};
