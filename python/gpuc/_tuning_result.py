@@ -1,7 +1,7 @@
 """What autotuning found."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gpuc._tuning_file import label
 
@@ -12,7 +12,8 @@ def describe(constants: Mapping[str, object]) -> str:
     )
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True)
+class Candidate:
     constants: dict[str, object]
     # Modelled. They serve only to rank.
     cycles: float | None
@@ -22,8 +23,11 @@ class Candidate(NamedTuple):
     problem: str | None
 
 
-class Tuning(NamedTuple):
+@dataclass(frozen=True)
+class Tuning:
     """A choice of compile-time parameters, from `TunedKernel.tune`. It prints as a table."""
+
+    __module__ = "gpuc"
 
     constants: dict[str, object]
     # The GPU that it was timed on and its time there, or None if it was only modelled.

@@ -1,6 +1,7 @@
 """Python kernels and autotuning. test_device_call.py runs these with the mock libcuda."""
 
 import collections
+import dataclasses
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -254,7 +255,7 @@ def test_a_choice_is_remembered_for_its_device(tmp_path, builds):
         assert not modelled.measured and first.measured and first.candidates
         builds.clear()
         again = tuned(configs, file=file).tune(x, total)
-        assert again == first._replace(candidates=()) and len(builds) == 1
+        assert again == dataclasses.replace(first, candidates=()) and len(builds) == 1
         assert tuned(configs, file=file).tune(ramp(96, device=1), ramp(96, device=1)).candidates
     assert len(json.loads(file.read_text())["entries"]) == 2
 
