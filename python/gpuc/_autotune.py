@@ -66,6 +66,9 @@ def autotune(
     if isinstance(configs, Kernel):
         raise TypeError("autotune needs its candidates, as in @gpuc.autotune({'block': [64, 128]})")
     if isinstance(configs, Mapping):
+        for name, values in configs.items():
+            if isinstance(values, str) or not isinstance(values, Iterable):
+                raise TypeError(f"the candidates for '{name}' must be a list, not {values!r}")
         combinations = itertools.product(*configs.values())
         configs = [dict(zip(configs, values, strict=True)) for values in combinations]
     listed = tuple(dict(config) for config in configs)

@@ -157,3 +157,9 @@ def test_the_example_of_the_docs(repo_root, tmp_path):
     code = (repo_root / "docs/autotuning.md").read_text().split("```python")[1].split("```")[0]
     (tmp_path / "example.py").write_text(code)
     assert runpy.run_path(tmp_path / "example.py")["tuning"].candidates
+
+
+@pytest.mark.parametrize("values", [64, "tanh"])
+def test_a_lone_value_is_not_a_list_of_candidates(values):
+    with pytest.raises(TypeError, match="the candidates for 'block' must be a list"):
+        tuned(values)
