@@ -273,8 +273,10 @@ def _identify(constants: Constants) -> object:
 
 
 def _find(candidates: list[Constants], entry: Entry) -> Constants | None:
+    """None also if several have the entry's labels, as lambdas do."""
     wanted = spell(entry.constants)
-    return next((each for each in candidates if spell(_labels(each)) == wanted), None)
+    found = [each for each in candidates if spell(_labels(each)) == wanted]
+    return found[0] if len(found) == 1 else None
 
 
 def _kind(spec: Argument) -> str:

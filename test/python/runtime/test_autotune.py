@@ -163,3 +163,15 @@ def test_the_example_of_the_docs(repo_root, tmp_path):
 def test_a_lone_value_is_not_a_list_of_candidates(values):
     with pytest.raises(TypeError, match="the candidates for 'block' must be a list"):
         tuned(values)
+
+
+def test_a_choice_is_not_confused_with_another_of_its_name(tmp_path):
+    def copy_with(x, y, *, size):
+        assert len(x) >= size()
+        for i in gpuc.language.grid(range(0, len(x), size())):
+            y[i : i + size()] = x[i : i + size()]
+
+    configs = {"size": [lambda: 512, lambda: 32]}
+    for _ in range(2):
+        kernel = gpuc.autotune(configs, file=tmp_path / "tuning.json")(gpuc.kernel(copy_with))
+        assert kernel.tune(*vectors(100)).constants["size"]() == 32
