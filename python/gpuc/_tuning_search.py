@@ -128,7 +128,10 @@ class Search:
     def _measure(self, trial: Trial, results: dict[int, Array] | None) -> bool:
         def keep(position: int, view: _runtime.ArrayView) -> None:
             assert results is not None
-            results[position] = _copy(view)
+            # The view's type has no sign.
+            spec = [each for each in self._site.signature if each is not None][position]
+            assert isinstance(spec, tuple)
+            results[position] = _copy(view, spec.dtype)
 
         assert trial.module is not None
         function, options = trial.module[self._name], {"stream": self._site.stream}
@@ -157,13 +160,13 @@ class Search:
                 return
 
 
-def _copy(view: _runtime.ArrayView) -> Array:
-    if view.type.name.startswith(("bfloat", "float8")):
+def _copy(view: _runtime.ArrayView, name: str) -> Array:
+    if name.startswith(("bfloat", "float8")):
         import ml_dtypes
 
-        dtype = np.dtype(getattr(ml_dtypes, view.type.name))
+        dtype = np.dtype(getattr(ml_dtypes, name))
     else:
-        dtype = np.dtype(view.type.name)
+        dtype = np.dtype(name)
     first = (ctypes.c_char * dtype.itemsize).from_address(view.address)
     strides = [stride * dtype.itemsize for stride in view.strides]
     if not strides:
@@ -178,7 +181,7 @@ def _copy(view: _runtime.ArrayView) -> Array:
 def agree(expected: Array, actual: Array) -> bool:
     """Whether they differ by no more than another order of rounding could explain."""
     differs = expected.view(f"u{expected.itemsize}") != actual.view(f"u{actual.itemsize}")
-    if not differs.any() or expected.dtype.name.startswith(("int", "bool")):
+    if not differs.any() or expected.dtype.name.startswith(("int", "uint", "bool")):
         return not differs.any()
     # An output that the kernel writes only in part may hold anything elsewhere, but holds the same
     # in both. So the scale is set by the elements that differ, and by the median of a sample.

@@ -13,6 +13,7 @@ from small_kernels import accumulate, row_sums, scale
 
 import gpuc
 from gpuc import _compile
+from gpuc._tuning_search import agree
 
 
 @pytest.fixture(autouse=True)
@@ -245,6 +246,14 @@ def test_a_check_of_ones_own_sees_strided_results():
     kernel = tuned({"block": [16, 64]}, check=lambda *results: seen.extend(results) or True)
     kernel.tune(x, total)
     assert len(seen) == 2 and all((each == 127 - np.arange(64)).all() for each in seen)
+
+
+def test_a_check_of_ones_own_sees_unsigned_results():
+    x, total, seen = ramp(128, np.uint8), ramp(128, np.uint8), []
+    kernel = tuned({"block": [16, 64]}, check=lambda *results: seen.extend(results) or True)
+    kernel.tune(x, total)
+    assert [each.max() for each in seen] == [254, 254]
+    assert not agree(seen[0], seen[0] + 1)
 
 
 def test_a_choice_is_remembered_for_its_device(tmp_path, builds):
