@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuc import _interpreter, _runtime
-from gpuc._arguments import integer_option
+from gpuc._arguments import integer_option, refuse_call
 from gpuc._errors import LaunchError
 from gpuc._profile import Profile
 
@@ -51,12 +51,15 @@ class Function(_runtime.Function):
         """The manifest's entry for each kernel launch that a call makes."""
         return tuple(self._entry["launches"])
 
-    def workspace_size(self, *arguments: object, sm_limit: int | None = None) -> int:
+    def workspace_size(
+        self, /, *arguments: object, sm_limit: int | None = None, **named: object
+    ) -> int:
         """The bytes of `workspace` that a call with these arguments needs. Nothing is launched."""
-        return self._workspace_size(arguments, {"sm_limit": sm_limit})
+        return self._workspace_size(self._bind(arguments, named), {"sm_limit": sm_limit})
 
     def emulate(
         self,
+        /,
         *arguments: object,
         sm_count: int | None = None,
         sm_limit: int | None = None,
@@ -64,6 +67,7 @@ class Function(_runtime.Function):
         check_races: bool = True,
         max_steps: int | None = None,
         profile: bool = False,
+        **named: object,
     ) -> Profile | None:
         """Runs the function's PTX on NumPy arrays and numbers, in the emulator's strict mode.
 
@@ -77,7 +81,7 @@ class Function(_runtime.Function):
             profile: Whether to return the bank conflicts and the modelled time.
         """
         document = _runtime.Function(self._whole(), self.name, self._parameters)._emulate(
-            _interpreter.convert(self.name, self._parameters, arguments),
+            _interpreter.convert(self.name, self._parameters, self._bind(arguments, named)),
             integer_option("sm_count", sm_count, 1, 32),
             integer_option("sm_limit", sm_limit, 1, 32),
             integer_option("seed", seed, 0, 64),
@@ -87,7 +91,9 @@ class Function(_runtime.Function):
         )
         return Profile(document) if profile else None
 
-    def interpret(self, *arguments: object, max_steps: int | None = None) -> None:
+    def interpret(
+        self, /, *arguments: object, max_steps: int | None = None, **named: object
+    ) -> None:
         """Runs the function's source on NumPy arrays and numbers: the reference for its meaning.
 
         Args:
@@ -96,8 +102,16 @@ class Function(_runtime.Function):
         """
         if not self._source:
             raise LaunchError(f"{self.name}: the manifest holds no source to interpret")
-        values = _interpreter.convert(self.name, self._parameters, arguments)
+        values = _interpreter.convert(self.name, self._parameters, self._bind(arguments, named))
         _interpreter.run(self._source, self._source_name, self.name, values, max_steps)
+
+    def _bind(self, given: tuple[object, ...], named: dict[str, object]) -> tuple[object, ...]:
+        rest = self._parameters[len(given) :]
+        unknown = next((name for name in named if name not in rest), None)
+        missing = [name for name in rest if name not in named]
+        if named and (unknown or missing):
+            refuse_call(self.name, self._parameters, len(given), missing, unknown)
+        return (*given, *(named[name] for name in rest if name in named))
 
     def __repr__(self) -> str:
         return f"<gpuc.Function {self.name}({', '.join(self._parameters)})>"

@@ -152,3 +152,17 @@ def test_other_threads_run_and_ctrl_c_stops_it(module):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert progress < 10**8 // 4
+
+
+def test_arguments_may_be_given_by_name_as_in_a_launch(examples):
+    add = gpuc.compile(examples / "vector_add.mlir", target="sm_90a")["vector_add"]
+    for call in (add.emulate, add.interpret):
+        a, c = np.arange(5, dtype=np.float32), np.zeros(5, np.float32)
+        call(a, c=c, b=a)
+        assert (c == 2 * a).all()
+        with pytest.raises(gpuc.LaunchError, match="'b' is missing"):
+            call(a, c=c)
+        with pytest.raises(gpuc.LaunchError, match="'a' is given twice"):
+            call(a, a, c, a=a)
+        with pytest.raises(TypeError, match="unexpected keyword argument 'sead'"):
+            call(a, a, c, sead=1)
