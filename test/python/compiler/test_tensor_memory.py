@@ -174,7 +174,9 @@ def test_an_accumulator_without_room_is_reported():
     check(source, lengths=[72])
 
 
-@pytest.mark.parametrize("tile", [(128, 256, 64), (256, 224, 64), (128, 512, 32), (384, 160, 32)], ids=str)
+@pytest.mark.parametrize(
+    "tile", [(128, 256, 64), (256, 224, 64), (128, 512, 32), (384, 160, 32)], ids=str
+)
 def test_an_epilogue_larger_than_the_registers_runs_in_parts(tile):
     epilogue = """%bias = tile.load %v[%j] : memref<?xf32> -> tensor<$Nxf32>
     %biases = tile.broadcast %bias [0] : tensor<$Nxf32> -> $T
