@@ -8,7 +8,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import BuiltinMethodType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeGuard
 
 import gpuc
 from gpuc.language import _builtins, _definitions, _trees
@@ -121,7 +121,7 @@ def call(function: Any, /, *args: object, **keywords: object) -> object:
     return callee(*args, **keywords)
 
 
-def _is_users(function: object) -> bool:
+def _is_users(function: object) -> TypeGuard[FunctionType]:
     if not isinstance(function, FunctionType) or inspect.isgeneratorfunction(function):
         return False
     module = str(function.__globals__.get("__name__"))

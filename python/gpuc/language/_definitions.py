@@ -54,7 +54,7 @@ def _compile(text: str) -> list[CodeType]:
     except (SyntaxError, ValueError):
         return []
     for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, CodeType)]  # noqa: B909
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
     return codes
 
 

@@ -132,7 +132,7 @@ def test_an_update_that_numpy_would_write_through_warns():
     def kept(x):
         for i in gl.grid(len(x)):
             ramp, last = gl.zeros(4), gl.zeros(4)
-            read = lambda: last  # noqa: E731
+            read = lambda: last  # noqa: B023, E731
             for j in range(2):
                 x[i, 4 * j : 4 * j + 4] = ramp
                 ramp += 1

@@ -53,7 +53,7 @@ MISTAKES = {
     "cannot have a negative power": "n**-1 #!",
     "index -2 is outside the array": "x[0, -6:-2] #!",
     "index -3 is outside the array": "x[0, 1:-3] #!",
-    "'items' is an iterator from outside": "items = iter([1, 2])\nfor k in range(2):\n    x[i, k] = next(items) #!",
+    "'it' is an iterator": "it = iter([1, 2])\nfor k in range(2):\n    x[i, k] = next(it) #!",
     "assign it a new set": "seen = {0}\nfor k in range(2): #!\n    seen.add(1)",
     "write start + gl.arange(length)": "gl.arange(0, 8) #!",
     "a store is written": "x.at[i, :8] = t #!",
