@@ -59,7 +59,7 @@ static Expr build(Pool &pool, Polynomial terms) {
   SmallVector<Expr> built;
   for (auto *term = terms.begin(); term != terms.end();) {
     Monomial total = *term;
-    while (++term != terms.end() && term->atoms == total.atoms)
+    for (++term; term != terms.end() && term->atoms == total.atoms; ++term)
       total.coefficient += term->coefficient;
     if (total.coefficient)
       built.push_back(build(pool, total));
@@ -153,7 +153,7 @@ static std::pair<Expr, Expr> separate(Pool &pool, Expr dividend, Expr divisor) {
   if (dividend == divisor)
     return {pool.index(1), pool.index(0)};
   Polynomial by = expand(divisor), multiples, rest;
-  for (Monomial term : expand(dividend)) {
+  for (const Monomial &term : expand(dividend)) {
     std::optional<Monomial> quotient;
     if (by.size() == 1)
       quotient = divideTerm(term, by.front());
@@ -229,11 +229,17 @@ std::optional<LinearTerm> fusion::matchLinearTerm(Pool &pool, Expr term) {
 /// Deeper quotients are not worth the time that their bounds would take.
 static constexpr unsigned maxBoundedHeight = 12;
 
+/// Larger factors and moduli belong to hashes, whose products may wrap.
+static constexpr int64_t maxFactor = int64_t(1) << 32, maxModulus = int64_t(1)
+                                                                    << 31;
+
 static bool isNonNegativeAtom(Pool &pool, Expr atom) {
   if (atom->kind == Kind::Quotient)
     return isNonNegative(pool, atom->operands[0]);
+  if (atom->kind == Kind::Remainder)
+    return getInteger(atom->operands[1]) <= maxModulus;
   return atom->kind == Kind::Axis || atom->kind == Kind::Origin ||
-         atom->kind == Kind::Extent || atom->kind == Kind::Remainder;
+         atom->kind == Kind::Extent;
 }
 
 static Expr getBound(Pool &pool, Expr index, bool isUpper);
@@ -259,6 +265,9 @@ static Expr getBound(Pool &pool, Expr index, bool isUpper) {
     return nullptr;
   SmallVector<Expr> bounds;
   for (const Monomial &term : expand(index)) {
+    if (!term.atoms.empty() &&
+        llvm::AbsoluteValue(int64_t(term.coefficient)) > uint64_t(maxFactor))
+      return nullptr;
     Expr bound = build(pool, term);
     if (!bound->isHost) {
       bool takesLargest = isUpper == (int64_t(term.coefficient) > 0);
