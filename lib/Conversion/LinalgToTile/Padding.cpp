@@ -56,6 +56,23 @@ static bool hasValue(Expr expr, double value) {
   return value == 0 && getInteger(expr) == 0;
 }
 
+/// Brings each term of `index` that may be huge, such as a window of 2^63 - 1,
+/// into a range that is beyond all positions and in which sums do not wrap.
+static Expr saturate(Pool &pool, Expr index) {
+  constexpr int64_t limit = int64_t(1) << 57;
+  SmallVector<Expr> terms = listTerms(index);
+  for (Expr &term : terms) {
+    if (std::optional<int64_t> value = getInteger(term))
+      term = pool.index(std::clamp(*value, -limit, limit));
+    else if (!isNonNegative(pool, term) &&
+             !isNonNegative(pool, subtract(pool, pool.index(0), term)))
+      term = pool.make<arith::MaxSIOp>(
+          {pool.make<arith::MinSIOp>({term, pool.index(limit)}),
+           pool.index(-limit)});
+  }
+  return sum(pool, terms);
+}
+
 void Supports::addCondition(Expr condition, bool holds,
                             SmallVector<Expr> &support) {
   using enum arith::CmpIPredicate;
@@ -84,7 +101,8 @@ void Supports::addCondition(Expr condition, bool holds,
     std::swap(low, high);
   bool isProper = llvm::is_contained({slt, sgt, ult, ugt}, predicate);
   support.push_back(
-      subtract(pool, high, sum(pool, {low, pool.index(isProper)})));
+      subtract(pool, saturate(pool, high),
+               sum(pool, {saturate(pool, low), pool.index(isProper)})));
 }
 
 SmallVector<Expr> Supports::findForProduct(ArrayRef<Expr> factors) {

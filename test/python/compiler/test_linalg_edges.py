@@ -22,3 +22,20 @@ def test_a_hash_of_positions_wraps(dynamic):
     signed, unsigned = positions * factor, (positions * factor).astype(np.uint64)
     expected = [np.fmod(signed, 1000), unsigned % 1000, unsigned // factor]
     p.check(*p.generic([p.iota("j")], "j", [("i64", None, x) for x in expected], body))
+
+
+@pytest.mark.parametrize("window", [2**63 - 1, 3, -(2**63)])
+@pytest.mark.parametrize("predicate", ["sle", "sge"])
+@pytest.mark.parametrize("is_constant", [False, True], ids=["argument", "constant"])
+def test_a_window_may_be_as_wide_as_its_type(window, predicate, is_constant):
+    p = Program("ij", i=5, j=300)
+    x, distance = p.input("ij"), p.iota("j") - p.iota("i")
+    holds = np.less_equal if predicate == "sle" else np.greater_equal
+    text = f"arith.cmpi {predicate}, %x0, {'%fixed' if is_constant else '%given'} : i64"
+    p.lines.append(f"%fixed = arith.constant {window} : i64")
+    inside = p.map(text, lambda d: holds(d.astype(np.int64), window), [distance], "i1")
+    total = x.where(inside, 0.0).reduce("addf", "j")
+    result = np.empty(5, np.float32)
+    function = compile_for_emulator(p.source(total).replace("@f(", "@f(%given: i64, "))["f"]
+    function.emulate(window, x.values.astype(np.float32), result)
+    np.testing.assert_allclose(result, total.values, atol=1e-4)
