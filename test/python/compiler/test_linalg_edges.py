@@ -39,3 +39,25 @@ def test_a_window_may_be_as_wide_as_its_type(window, predicate, is_constant):
     function = compile_for_emulator(p.source(total).replace("@f(", "@f(%given: i64, "))["f"]
     function.emulate(window, x.values.astype(np.float32), result)
     np.testing.assert_allclose(result, total.values, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "tensor.splat %zero[%n, %n] : tensor<?x?xf32>",
+        """tensor.expand_shape %x [[0, 1]] output_shape [%n, %n]
+            : tensor<?xf32> into tensor<?x?xf32>""",
+    ],
+    ids=["splat", "expansion"],
+)
+def test_a_negative_extent_is_refused(made):
+    function = compile_for_emulator(f"""func.func @f(%x: tensor<?xf32>, %n: index) -> tensor<f32> {{
+      %zero = arith.constant 0.0 : f32
+      %start = tensor.splat %zero : tensor<f32>
+      %made = {made}
+      %sum = linalg.reduce {{ arith.addf }} ins(%made : tensor<?x?xf32>) outs(%start : tensor<f32>)
+          dimensions = [0, 1]
+      return %sum : tensor<f32>
+    }}""")["f"]
+    with pytest.raises(gpuc.LaunchError, match=r"<source>:4:.*cannot be negative"):
+        function.emulate(np.ones(4, np.float32), -2, np.zeros((), np.float32))
