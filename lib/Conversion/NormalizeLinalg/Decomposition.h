@@ -81,6 +81,9 @@ private:
     require(compare(mlir::arith::CmpIPredicate::eq, get(left), get(right)),
             what);
   }
+  /// Checks the shapes of a `pack` or an `unpack`.
+  template <typename Op>
+  void requirePacked(Op packing, mlir::Value plain, mlir::Value packed);
   /// The sizes of `tensor`, which must be those of `other` too.
   Sizes getCommonSizes(mlir::Value tensor, mlir::Value other);
   mlir::Value inlineBody(mlir::Region &region, mlir::ValueRange indices);

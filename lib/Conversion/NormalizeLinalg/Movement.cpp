@@ -186,7 +186,23 @@ Step Decomposition::rewrite(tensor::GatherOp gather) {
 // Changes of shape
 //===----------------------------------------------------------------------===//
 
+template <typename Op>
+void Decomposition::requirePacked(Op packing, Value plain, Value packed) {
+  Sizes sizes = getSizes(plain), tiles = packing.getMixedTiles();
+  for (auto [dim, tile] : llvm::zip(packing.getInnerDimsPos(), tiles)) {
+    require(compare(CmpIPredicate::sgt, get(tile), get(int64_t(0))),
+            "a tile size must be positive");
+    sizes[dim] = make<arith::CeilDivSIOp>(get(sizes[dim]), get(tile));
+  }
+  if (!packing.getOuterDimsPerm().empty())
+    applyPermutationToVector(sizes, packing.getOuterDimsPerm());
+  sizes.append(tiles);
+  for (auto [size, actual] : llvm::zip(sizes, getSizes(packed)))
+    requireEqual(size, actual, "the tiles must just cover the unpacked tensor");
+}
+
 Step Decomposition::rewrite(linalg::PackOp pack) {
+  requirePacked(pack, pack.getSource(), pack.getDest());
   Sizes source = getSizes(pack.getSource()), tiles = pack.getMixedTiles();
   ArrayRef<int64_t> order = pack.getOuterDimsPerm();
   return replaceBy(getSizes(pack.getDest()), [&](ValueRange indices) {
@@ -208,6 +224,7 @@ Step Decomposition::rewrite(linalg::PackOp pack) {
 }
 
 Step Decomposition::rewrite(linalg::UnPackOp unpack) {
+  requirePacked(unpack, unpack.getDest(), unpack.getSource());
   Sizes tiles = unpack.getMixedTiles();
   return replaceBy(getSizes(unpack.getDest()), [&](ValueRange indices) {
     SmallVector<Value> at = indices, inner;

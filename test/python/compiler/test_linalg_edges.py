@@ -61,3 +61,23 @@ def test_a_negative_extent_is_refused(made):
     }}""")["f"]
     with pytest.raises(gpuc.LaunchError, match=r"<source>:4:.*cannot be negative"):
         function.emulate(np.ones(4, np.float32), -2, np.zeros((), np.float32))
+
+
+@pytest.mark.parametrize("op", ["pack", "unpack"])
+def test_packed_shapes_are_checked(op):
+    plain, packed = "tensor<?x?xf32>", "tensor<?x?x2xf32>"
+    source, result = (plain, packed) if op == "pack" else (packed, plain)
+    function = compile_for_emulator(f"""func.func @f(%x: {source}, %y: {result}) -> {result} {{
+      %z = linalg.{op} %x outer_dims_perm = [1, 0] inner_dims_pos = [0] inner_tiles = [2] into %y
+          : {source} -> {result}
+      return %z : {result}
+    }}""")["f"]
+    rows = np.arange(20, dtype=np.float32).reshape(4, 5)
+    x, expected = rows, rows.reshape(2, 2, 5).transpose(2, 0, 1).copy()
+    if op == "unpack":
+        x, expected = expected, x
+    z = np.zeros_like(expected)
+    function.emulate(x, np.zeros_like(z), z)
+    np.testing.assert_array_equal(z, expected)
+    with pytest.raises(gpuc.LaunchError, match="must just cover"):
+        function.emulate(x[:2], np.zeros_like(z), z)
