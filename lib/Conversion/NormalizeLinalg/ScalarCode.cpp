@@ -74,6 +74,26 @@ static SmallVector<Value> hoist(Block &block, Operation *op) {
   return block.back().getOperands();
 }
 
+/// Moves the slices in `side` to the origin unless it is taken, so that their
+/// checks pass.
+static void guardSlices(Region &side, Value condition, bool isThen) {
+  side.walk([&](OffsetSizeAndStrideOpInterface slice) {
+    ImplicitLocOpBuilder b(slice.getLoc(), slice);
+    auto guard = [&](OperandRange values, int64_t otherwise) {
+      for (unsigned next = 0; next < values.size(); ++next) {
+        Value given = values[next],
+              safe = arith::ConstantIndexOp::create(b, otherwise);
+        slice->setOperand(values.getBeginOperandIndex() + next,
+                          arith::SelectOp::create(b, condition,
+                                                  isThen ? given : safe,
+                                                  isThen ? safe : given));
+      }
+    };
+    guard(slice.getOffsets(), 0);
+    guard(slice.getStrides(), 1);
+  });
+}
+
 /// Both sides are computed. Neither can fault, and their assertions hold only
 /// under the condition.
 static Step flatten(ImplicitLocOpBuilder &b, scf::IfOp op) {
@@ -95,9 +115,10 @@ static Step flatten(ImplicitLocOpBuilder &b, scf::IfOp op) {
   Value holds = arith::ConstantOp::create(b, b.getBoolAttr(true));
   SmallVector<SmallVector<Value>, 2> sides;
   for (Region &side : op->getRegions()) {
+    bool isThen = &side == &op.getThenRegion();
+    guardSlices(side, condition, isThen);
     side.walk([&](cf::AssertOp check) {
       ImplicitLocOpBuilder inner(check.getLoc(), check);
-      bool isThen = &side == &op.getThenRegion();
       check.getArgMutable().set(arith::SelectOp::create(
           inner, condition, isThen ? check.getArg() : holds,
           isThen ? holds : check.getArg()));

@@ -81,3 +81,23 @@ def test_packed_shapes_are_checked(op):
     np.testing.assert_array_equal(z, expected)
     with pytest.raises(gpuc.LaunchError, match="must just cover"):
         function.emulate(x[:2], np.zeros_like(z), z)
+
+
+def test_a_slice_is_checked_only_on_the_side_that_is_taken():
+    function = compile_for_emulator("""!Part = tensor<4xf32>
+    func.func @f(%x: tensor<10xf32>, %n: index, %first: i1) -> !Part {
+      %y = scf.if %first -> !Part {
+        %moved = tensor.extract_slice %x[%n] [4] [1] : tensor<10xf32> to !Part
+        scf.yield %moved : !Part
+      } else {
+        %spread = tensor.extract_slice %x[0] [4] [%n] : tensor<10xf32> to !Part
+        scf.yield %spread : !Part
+      }
+      return %y : !Part
+    }""")["f"]
+    x, y = np.arange(10, dtype=np.float32), np.zeros(4, np.float32)
+    for n, first, expected in [(6, True, x[6:]), (3, False, x[::3])]:
+        function.emulate(x, n, first, y)
+        np.testing.assert_array_equal(y, expected)
+    with pytest.raises(gpuc.LaunchError, match="must lie inside"):
+        function.emulate(x, 6, False, y)
