@@ -60,6 +60,8 @@ struct Rival {
 struct Step {
   CombiningKind kind;
   Expr term;
+  /// Whether a carried NaN stays, although `kind` passes over NaN.
+  bool keepsNaN = false;
 };
 
 class Solver {
@@ -197,7 +199,8 @@ std::optional<Step> Solver::matchSelection(Expr update, Expr carried) {
   if (!less || !greater || less == greater ||
       (isa<FloatType>(carried->type) && takes(Unordered) != false))
     return std::nullopt;
-  return Step{getExtremum(rival, *greater), rival.term};
+  return Step{getExtremum(rival, *greater), rival.term,
+              isa<FloatType>(carried->type)};
 }
 
 /// Writes `update` as `carried` combined with a term that is not carried.
@@ -262,7 +265,10 @@ Expr Solver::matchDot(Expr term, Type type) {
        llvm::zip(term->operands, std::array{LeftUnsigned, RightUnsigned})) {
     bool isExtended = factor->is<arith::ExtSIOp, arith::ExtUIOp>() &&
                       getBits(factor->operands[0]->type) >= 8;
+    // The type of scales has no zero to pad with.
+    bool isScale = isa<Float8E8M0FNUType>(skipExtensions(factor)->type);
     factors.push_back(isExtended ? factor->operands[0]
+                      : isScale  ? factor
                                  : skipExtensions(factor));
     if (isExtended && factor->is<arith::ExtUIOp>())
       flags |= flag;
@@ -305,6 +311,11 @@ Expr Solver::solveAlone(unsigned state) {
   Expr initial = pool.convert(recurrence.initial[state], type);
   if (initial != getIdentity(pool, step->kind, type))
     total = combine(step->kind, initial, total);
+  if (std::optional<APFloat> known = getFloat(initial);
+      step->keepsNaN && (!known || known->isNaN()))
+    total = pool.select(pool.make<math::IsNaNOp>(
+                            initial, IntegerType::get(pool.getContext(), 1)),
+                        initial, total);
   return pool.convert(total, carried->type);
 }
 

@@ -101,3 +101,11 @@ def test_a_slice_is_checked_only_on_the_side_that_is_taken():
         np.testing.assert_array_equal(y, expected)
     with pytest.raises(gpuc.LaunchError, match="must lie inside"):
         function.emulate(x, 6, False, y)
+
+
+@pytest.mark.parametrize("dynamic", ["", "ij"], ids=["static", "dynamic"])
+def test_a_comparison_never_replaces_an_initial_nan(dynamic):
+    p = Program(dynamic, i=3, j=37)
+    body = """%greater = arith.cmpf ogt, %x0, %s0 : f32
+    %y0 = arith.select %greater, %x0, %s0 : f32"""
+    p.check(*p.generic([p.input("ij")], "i", [("f32", np.nan, np.nan)], body))
