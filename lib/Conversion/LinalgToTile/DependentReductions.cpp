@@ -313,6 +313,13 @@ Expr Factoring::run() {
     total = pool.apply(*op->name, op->attribute, sum->type, {total, other});
     if (op->is<arith::DivFOp>() && plan.tiling.usesTensorCores)
       total = pool.addFlags(total, FastMathFlags::arcp | FastMathFlags::afn);
+    // The factor is then the term at the extremum. If that is infinite, so is
+    // the sum, although the extremum less itself may be NaN.
+    if (sum->kind == Kind::Reduce &&
+        op->operands[0] == skipExtensions(sum->operands[0]))
+      total = pool.select(pool.make<math::IsInfOp>(
+                              other, IntegerType::get(pool.getContext(), 1)),
+                          other, total);
   }
   return total;
 }

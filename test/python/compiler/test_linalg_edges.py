@@ -109,3 +109,15 @@ def test_a_comparison_never_replaces_an_initial_nan(dynamic):
     body = """%greater = arith.cmpf ogt, %x0, %s0 : f32
     %y0 = arith.select %greater, %x0, %s0 : f32"""
     p.check(*p.generic([p.input("ij")], "i", [("f32", np.nan, np.nan)], body))
+
+
+def test_a_log_sum_exp_that_allows_for_infinities_keeps_them():
+    """PyTorch subtracts zero in place of an infinite maximum."""
+    p = Program("ij", i=3, j=5000)
+    values = p.rng.normal(size=(3, 5000))
+    values[0], values[1, 4700] = -np.inf, np.inf
+    x = p.input("ij", values=values)
+    top = x.reduce("maximumf", "j")
+    shift = top.where(p.map("math.isfinite %x0 : f32", np.isfinite, [top], "i1"), 0.0)
+    (launch,) = p.check((x - shift).apply("exp").reduce("addf", "j").apply("log") + shift)
+    assert launch["dependent_reductions"]
