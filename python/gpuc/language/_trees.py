@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import sys
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -21,8 +23,10 @@ def children(tree: object) -> dict[object, object] | None:
 
 def attributes(leaf: object) -> dict[str, object]:
     """Those of an instance of an ordinary class, which is not followed but may be mutated."""
-    module = str(type(leaf).__module__)
-    if module.partition(".")[0] in ("builtins", "gpuc") or children(leaf) is not None:
+    package = str(type(leaf).__module__).partition(".")[0]
+    # A library's objects, such as loggers, keep caches that are no part of the program.
+    is_library = package == "gpuc" or package in sys.stdlib_module_names
+    if (is_library and type(leaf) is not SimpleNamespace) or children(leaf) is not None:
         return {}
     return dict(getattr(leaf, "__dict__", {}))
 

@@ -1,6 +1,7 @@
 """Where Python or NumPy and the hardware disagree, a kernel follows the former or is refused."""
 
 import functools
+import logging
 import runpy
 import warnings
 from typing import Annotated
@@ -115,6 +116,18 @@ def test_an_object_cannot_be_mutated_in_a_run_time_loop():
             fill.interpret(out, method=method)
     fill.interpret(out, method=lambda counter: counter.five)
     assert (out == 5).all()
+
+
+def test_logging_is_no_mutation():
+    @gpuc.kernel
+    def fill(out, *, log):
+        for i in gl.grid(3):
+            log.debug("translating")
+            out[i] = 1
+
+    out = np.zeros(3, np.int32)
+    fill.interpret(out, log=logging.getLogger(__name__))
+    assert (out == 1).all()
 
 
 def test_an_update_that_numpy_would_write_through_warns():
