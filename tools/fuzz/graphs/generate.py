@@ -96,6 +96,11 @@ class _Generator(Graph):
     def scaled(self, x: Tensor, factor: float) -> Tensor:
         return self.map(lambda e: self.op("mul", e, self.constant(factor, x.element)), x)
 
+    def convert(self, tensor: Tensor, element: str) -> Tensor:
+        """Also inside a step, nothing may overflow."""
+        _need(abs(tensor.value.exact).max() <= LARGEST.get(element, math.inf))
+        return super().convert(tensor, element)
+
     def tamed(self, x: Tensor) -> Tensor:
         """In f32, and small enough for an exponential."""
         x, peak = self.convert(x, "f32"), abs(x.value.exact).max()
