@@ -6,6 +6,7 @@ gpuc_add_mlir_library(GpucLinalgToTile
   Formulas.cpp
   Graph.cpp
   Grouping.cpp
+  Guesses.cpp
   Host.cpp
   Indices.cpp
   LinalgToTile.cpp

@@ -64,7 +64,7 @@ void Estimate::addAccess(Expr place, double times) {
   constexpr double sectorBytes = 32;
   const Access &access = plan.getAccess(place);
   double count = times * countElements(place->axes),
-         bytes = tile::getStorageBits(place->type) / 8;
+         bytes = tile::getStorageBits(place->type) / 8.0;
   touched[place->number] += count * bytes;
   std::optional<unsigned> contiguous = getContiguousAxis(plan.pool, place);
   bool isCoalesced = contiguous && (plan.tiling.tiled & only(*contiguous));

@@ -79,6 +79,18 @@ static Expr skipCasts(Expr expr) {
   return expr;
 }
 
+/// Whether `expr` is `extremum` wherever that is a number.
+static bool standsFor(Expr expr, Expr extremum) {
+  expr = skipCasts(expr);
+  if (!expr->is<arith::MaxNumFOp, arith::MinNumFOp>() ||
+      expr->operands[1] != extremum)
+    return expr == extremum;
+  std::optional<APFloat> initial = getFloat(expr->operands[0]);
+  return initial && (initial->isNaN() ||
+                     (initial->isInfinity() &&
+                      initial->isNegative() == expr->is<arith::MaxNumFOp>()));
+}
+
 /// Those that `expr` uses other than through a sum.
 SmallVector<Expr> Factoring::findExtrema(Expr expr) const {
   llvm::SetVector<Expr> parts;
@@ -113,7 +125,7 @@ std::optional<Slope> Factoring::matchSlope(Expr expr, Expr extremum) const {
   } else if (slope) {
     slope->hasRest = !expr->is<arith::SubFOp>() ||
                      skipExtensions(varying) != x ||
-                     skipCasts(other) != extremum;
+                     !standsFor(other, extremum);
     slope->isNegated ^= isRight && expr->is<arith::SubFOp>();
   }
   return slope;

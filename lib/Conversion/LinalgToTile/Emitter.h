@@ -5,6 +5,8 @@
 
 #include "Grouping.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 namespace gpuc::fusion {
 
 /// The code of a function outside its launches.

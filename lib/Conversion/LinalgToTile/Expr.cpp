@@ -230,8 +230,9 @@ SmallVector<Expr> fusion::listExprs(ArrayRef<Expr> roots) {
         list.push_back(expr);
   };
   add(roots);
-  for (size_t next = 0; next < list.size(); ++next)
-    add(list[next]->operands);
+  size_t next = 0;
+  while (next < list.size())
+    add(list[next++]->operands);
   llvm::sort(list, [](Expr a, Expr b) { return a->id < b->id; });
   return list;
 }

@@ -301,7 +301,8 @@ std::unique_ptr<Plan> Grouper::tryToMerge(const Plan &group, const Plan &own) {
   bool isAsParallel =
       2 * merged->cost.points >=
       std::min<double>(std::max(group.cost.points, own.cost.points),
-                       8 * settings.machine.multiprocessors.value);
+                       (merged->tiling.rows ? 1 : 8) *
+                           settings.machine.multiprocessors.value);
   if (merged->obstacle.empty() &&
       addCycles(merged.get(), {&group, &own}) < apart &&
       (isAsParallel ||

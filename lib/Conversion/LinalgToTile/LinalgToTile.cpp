@@ -110,6 +110,10 @@ static void replaceBody(func::FuncOp function, std::unique_ptr<Block> body) {
     std::string name = function.getNumResults() == 1
                            ? "result"
                            : "result" + std::to_string(number);
+    while (llvm::any_of(function.getArguments(), [&](BlockArgument argument) {
+      return tile::getArgumentName(argument) == name;
+    }))
+      name += '_';
     own.set(tile::kNameAttr, b.getStringAttr(name));
     attributes.push_back(own.getDictionary(b.getContext()));
   }

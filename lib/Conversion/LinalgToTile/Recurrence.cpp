@@ -309,7 +309,9 @@ Expr Solver::solveAlone(unsigned state) {
                       .number = int64_t(step->kind),
                       .bound = recurrence.bound});
   Expr initial = pool.convert(recurrence.initial[state], type);
-  if (initial != getIdentity(pool, step->kind, type))
+  // An infinity is not neutral where all terms are NaN.
+  if (initial != getIdentity(pool, step->kind, type) || step->kind == MaxNumF ||
+      step->kind == MinNumF)
     total = combine(step->kind, initial, total);
   if (std::optional<APFloat> known = getFloat(initial);
       step->keepsNaN && (!known || known->isNaN()))

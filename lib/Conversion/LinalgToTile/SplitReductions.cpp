@@ -32,7 +32,11 @@ static Loop *findLoop(Plan &plan) {
                 });
   auto isSlight = [&](Loop *loop) {
     return plan.tiling.rows && !(loop->axes & last->axes) &&
-           !loop->states.empty() && llvm::all_of(loop->states, [](Expr state) {
+           llvm::none_of(loop->steps,
+                         [](const Loop::Step &step) {
+                           return step.kind == Loop::Step::Write;
+                         }) &&
+           llvm::all_of(loop->states, [](Expr state) {
              return state->kind == Kind::Reduce && state->depth == 1;
            });
   };
