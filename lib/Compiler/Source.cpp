@@ -158,7 +158,13 @@ OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
   if (!module || failed(checkLiterals(state)))
     return nullptr;
 
-  for (Operation &op : *module->getBody()) {
+  for (Operation &op : llvm::make_early_inc_range(*module->getBody())) {
+    // torch-mlir declares a seed, whether or not anything is random.
+    if (op.getName().getStringRef() == "ml_program.global" &&
+        SymbolTable::symbolKnownUseEmpty(&op, *module)) {
+      op.erase();
+      continue;
+    }
     auto nested = dyn_cast<ModuleOp>(op);
     if (!isa<func::FuncOp>(op) &&
         !(nested && nested.getName() == kKernelModuleName)) {
