@@ -121,3 +121,18 @@ def test_a_log_sum_exp_that_allows_for_infinities_keeps_them():
     shift = top.where(p.map("math.isfinite %x0 : f32", np.isfinite, [top], "i1"), 0.0)
     (launch,) = p.check((x - shift).apply("exp").reduce("addf", "j").apply("log") + shift)
     assert launch["dependent_reductions"]
+
+
+@pytest.mark.parametrize("dynamic", ["", "ij"], ids=["static", "dynamic"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "%y0 = arith.maxnumf %x0, %s0 : f32",
+        "%more = arith.cmpf ogt, %x0, %s0 : f32\n%y0 = arith.select %more, %x0, %s0 : f32",
+    ],
+    ids=["maxnumf", "comparison"],
+)
+def test_a_row_of_nan_leaves_the_initial_infinity(dynamic, body):
+    p = Program(dynamic, i=2, j=37)
+    x = p.input("ij", values=np.array([[np.nan], [1.0]]))
+    p.check(*p.generic([x], "i", [("f32", -np.inf, [-np.inf, 1.0])], body))
