@@ -136,3 +136,12 @@ def test_a_row_of_nan_leaves_the_initial_infinity(dynamic, body):
     p = Program(dynamic, i=2, j=37)
     x = p.input("ij", values=np.array([[np.nan], [1.0]]))
     p.check(*p.generic([x], "i", [("f32", -np.inf, [-np.inf, 1.0])], body))
+
+
+def test_an_output_takes_no_name_of_an_input():
+    function = compile_for_emulator("""func.func @f(%result: tensor<4xf32>) -> tensor<4xf32> {
+      return %result : tensor<4xf32>
+    }""")["f"]
+    x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    function.emulate(result=x, result_=y)
+    np.testing.assert_array_equal(y, x)
