@@ -168,16 +168,34 @@ static void eraseUnused(Block &body) {
   }
 }
 
+/// An argument or a result is an array, which cannot hold all that a tile can.
+static LogicalResult checkArray(Location loc, Type type) {
+  Type element = getElementTypeOrSelf(type);
+  if (!isTensor(type) || !element.isIntOrFloat())
+    return success();
+  if (element.isTF32())
+    return emitError(loc,
+                     "an array cannot hold 'tf32'; pass 'f32' and convert it");
+  if (element.getIntOrFloatBitWidth() == 4)
+    return emitError(loc) << "an array cannot hold " << element
+                          << "; pass two in each 'i8' and shift them";
+  return success();
+}
+
 static LogicalResult normalizeFunction(func::FuncOp function) {
   Block &body = function.front();
   wrapScalarResults(function);
   State state;
   for (BlockArgument argument : body.getArguments()) {
-    if (failed(checkType(argument.getLoc(), argument.getType())))
+    if (failed(checkType(argument.getLoc(), argument.getType())) ||
+        failed(checkArray(argument.getLoc(), argument.getType())))
       return failure();
     if (isTensor(argument.getType()))
       state.extents.learnShape(argument);
   }
+  for (Type type : function.getResultTypes())
+    if (failed(checkArray(body.getTerminator()->getLoc(), type)))
+      return failure();
 
   if (failed(rewriteInOrder(body,
                             [&](Operation *op) { return visit(op, state); })))

@@ -145,3 +145,16 @@ def test_an_output_takes_no_name_of_an_input():
     x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
     function.emulate(result=x, result_=y)
     np.testing.assert_array_equal(y, x)
+
+
+@pytest.mark.parametrize("element", ["i4", "f4E2M1FN", "tf32"])
+@pytest.mark.parametrize("is_argument", [True, False], ids=["argument", "result"])
+def test_types_that_arrays_lack_are_named(element, is_argument):
+    kind = f"tensor<4x{element}>"
+    source = f"""func.func @f({f"%x: {kind}" if is_argument else ""}) -> {kind} {{
+      %y = tensor.empty() : {kind}
+      return %y : {kind}
+    }}"""
+    line = 1 if is_argument else 3
+    with pytest.raises(gpuc.CompileError, match=f"<source>:{line}:.*cannot hold '{element}'"):
+        compile_for_emulator(source)
