@@ -54,6 +54,7 @@ private:
                     bool mayDistribute);
   Expr peelExponential(Expr exponential);
   Expr peelProduct(Expr product);
+  Expr peelOperands(Expr op, unsigned count, bool isNarrow);
   Expr peel(Expr term);
 
   Plan &plan;
@@ -254,9 +255,21 @@ Expr Factoring::peelProduct(Expr product) {
     outside.emplace_back(product, kept);
     return term;
   }
-  Expr left = peel(product->operands[0]);
-  return pool.with(product, {left, isQuotient ? product->operands[1]
-                                              : peel(product->operands[1])});
+  bool isNarrow = getBits(product->type) <= 16 && !product->type.isBF16();
+  return peelOperands(product, isQuotient ? 1 : 2, isNarrow);
+}
+
+/// Peels the first `count` operands of `op`. Without its factors, only a weight
+/// of at most 1 suits a narrow range.
+Expr Factoring::peelOperands(Expr op, unsigned count, bool isNarrow) {
+  size_t weights = exponents.size(), moved = outside.size();
+  SmallVector<Expr> operands(op->operands);
+  for (Expr &operand : MutableArrayRef(operands).take_front(count))
+    operand = peel(operand);
+  if (!isNarrow || exponents.size() > weights)
+    return pool.with(op, operands);
+  outside.truncate(moved);
+  return op;
 }
 
 /// `term` without the factors that have gone to `outside`.
@@ -268,17 +281,10 @@ Expr Factoring::peel(Expr term) {
     return peelExponential(term);
   if (term->is<arith::MulFOp, arith::DivFOp>())
     return peelProduct(term);
-  if (term->is<arith::NegFOp, arith::ExtFOp, arith::TruncFOp>()) {
-    // Without its factors, only a weight of at most 1 suits a narrow range.
-    size_t weights = exponents.size(), moved = outside.size();
-    Expr operand = peel(term->operands[0]);
-    bool keepsRange = !term->is<arith::TruncFOp>() || term->type.isBF16() ||
-                      term->type.isTF32();
-    if (keepsRange || exponents.size() > weights)
-      return pool.with(term, operand);
-    outside.truncate(moved);
-    return term;
-  }
+  if (term->is<arith::NegFOp, arith::ExtFOp, arith::TruncFOp>())
+    return peelOperands(term, 1,
+                        term->is<arith::TruncFOp>() && !term->type.isBF16() &&
+                            !term->type.isTF32());
   if (!term->is<arith::SelectOp>())
     return term;
   for (unsigned kept : {1, 2}) {

@@ -158,3 +158,10 @@ def test_types_that_arrays_lack_are_named(element, is_argument):
     line = 1 if is_argument else 3
     with pytest.raises(gpuc.CompileError, match=f"<source>:{line}:.*cannot hold '{element}'"):
         compile_for_emulator(source)
+
+
+def test_a_factor_stays_inside_a_product_that_it_keeps_in_range():
+    p = Program("ij", i=2, j=5000)
+    x = p.input("ij", "f16", values=300.0)
+    ratio = x / (x.to("f32").reduce("addf", "j") / 5000.0).to("f16")
+    p.check((ratio * ratio).to("f32").reduce("addf", "j"))
