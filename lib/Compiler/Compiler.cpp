@@ -70,11 +70,21 @@ static FailureOr<Assembly> runPtxas(ModuleOp module, const Machine &machine,
   return std::move(*assembly);
 }
 
-static CompileResult print(ModuleOp module) {
+static CompileResult print(ModuleOp module, OpPrintingFlags flags = {}) {
   CompileResult result;
   llvm::raw_string_ostream os(result.output);
-  module.print(os);
+  module.print(os, flags);
   return result;
+}
+
+/// For people to edit: arguments keep the names that they had in the source.
+static CompileResult printSource(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>())
+    for (BlockArgument argument : function.getArguments())
+      if (auto name = dyn_cast_if_present<StringAttr>(
+              function.removeArgAttr(argument.getArgNumber(), tile::kNameAttr)))
+        argument.setLoc(NameLoc::get(name, argument.getLoc()));
+  return print(module, OpPrintingFlags().printNameLocAsPrefix());
 }
 
 /// Fails without an error if `feedback` has seen a better attempt.
@@ -142,7 +152,7 @@ compileWithFeedback(ModuleOp source, const CompileRequest &request) {
   if (failed(fusion.run(source)))
     return failure();
   if (request.emit == Emit::Tile)
-    return print(source);
+    return printSource(source);
 
   RegisterFeedback feedback;
   FailureOr<CompileResult> best;

@@ -157,9 +157,24 @@ void Graph::requireInside(Expr first, Expr last, Expr count, Expr extent,
 }
 
 std::string Graph::describe(Value tensor, unsigned dim) {
-  auto argument = dyn_cast<BlockArgument>(tensor);
-  return "dimension " + std::to_string(dim) + " of " +
-         (argument ? tile::getArgumentName(argument) : "an operand");
+  auto name = [](Value owner, size_t index) {
+    auto argument = dyn_cast<BlockArgument>(owner);
+    return "dimension " + std::to_string(index) + " of " +
+           (argument ? tile::getArgumentName(argument) : "an operand");
+  };
+  // The caller knows a dynamic extent by the argument that it comes from.
+  if (tensor.getDefiningOp() &&
+      cast<ShapedType>(tensor.getType()).isDynamicDim(dim)) {
+    Expr extent = resolve(getExtent(tensor, dim));
+    for (const Tensor &source : tensors) {
+      if (source.role != Tensor::Argument)
+        break;
+      for (auto [index, dimension] : llvm::enumerate(source.shape))
+        if (resolve(dimension.extent) == extent)
+          return name(source.value, index);
+    }
+  }
+  return name(tensor, dim);
 }
 
 //===----------------------------------------------------------------------===//

@@ -182,3 +182,13 @@ def test_the_interpreter_and_the_command_line_take_linalg(examples, run_tool, tm
         )
         assert done.returncode == 0, done.stderr
         np.testing.assert_allclose(np.load(tmp_path / f"{mode[2:]}.npy"), y, 1e-5)
+
+
+def test_emitted_source_and_its_checks_name_the_arguments(examples, run_tool):
+    path = examples / "linalg/linear_gelu.mlir"
+    source = run_tool("gpuc", "compile", path, "--emit", "tile", "-o", "-").stdout
+    assert "tile.load %residual[" in source and "tile.name" not in source
+    arrays = [np.zeros(shape, BF16) for shape in [(4, 8), (6, 8), (5, 6), (4, 6)]]
+    arrays.insert(2, np.zeros(6, F32))
+    with pytest.raises(gpuc.LaunchError, match="0 of residual must equal dimension 0 of x"):
+        gpuc.compile(source)["linear_gelu"].emulate(*arrays)
