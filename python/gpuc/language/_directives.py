@@ -77,6 +77,7 @@ def grid(
     split: tuple[int, int] | None = None,
     overlap: Overlap | None = None,
     pairs: bool = True,
+    separate: bool = False,
 ) -> Iterable[int]: ...
 @overload
 def grid(
@@ -87,12 +88,14 @@ def grid(
     split: tuple[int, int] | None = None,
     overlap: Overlap | None = None,
     pairs: bool = True,
+    separate: bool = False,
 ) -> Iterable[tuple[int, ...]]: ...
 def grid(
     *dimensions: Dimension,
     split: tuple[int, int] | None = None,
     overlap: Overlap | None = None,
     pairs: bool = True,
+    separate: bool = False,
 ) -> Iterable[object]:
     """`for i, j in grid(...)` is one launch. Its iterations are independent and unordered.
 
@@ -101,6 +104,7 @@ def grid(
         split: Pins the warpgroups that share the rows and the columns of an MMA.
         overlap: Pins how the work of its loops overlaps.
         pairs: Whether two CTAs may share loads and MMAs.
+        separate: Keeps it from being fused with the launches before and after it.
     """
     if not dimensions:
         raise Mistake("a grid needs a dimension; gl.grid(1) has a single point")
@@ -118,6 +122,8 @@ def grid(
         pins.append(f"tile.overlap = {quote(overlap)}")
     if not pairs:
         pins.append("tile.pairs = false")
+    if separate:
+        pins.append("tile.separate")
     return Grid(ranges, pins)
 
 

@@ -247,7 +247,7 @@ def test_annotations_give_scalars_their_types():
 def test_pins_and_flags_reach_the_compiler():
     @gpuc.kernel
     def kernel(a, b, c):
-        for _ in gl.grid(1, split=(2, 1), overlap="serial", pairs=False):
+        for _ in gl.grid(1, split=(2, 1), overlap="serial", pairs=False, separate=True):
             acc = 0
             for p in range(0, a.shape[1], 64):
                 acc += a.at[:128, p : p + 64].load(depth=3) @ b[p : p + 64, :128]
@@ -261,6 +261,7 @@ def test_pins_and_flags_reach_the_compiler():
         "split = [2, 1]",
         'overlap = "serial"',
         "pairs = false",
+        "tile.separate",
         "depth = 3",
         "<afn> {tile.role = 0}",
     ):
