@@ -284,9 +284,10 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
   SmallVector<std::pair<OpOperand *, RankedTensorType>, 2> scaling;
   if (mma.isScaled()) {
     auto [left, right] = getScaleLayouts(mma, shape);
-    for (auto [operand, layout] : {std::pair(&mma.getAScalesMutable()[0], left),
-                                   std::pair(&mma.getBScalesMutable()[0],
-                                             right.permuteInputs({1, 0}))}) {
+    for (const auto &[operand, layout] :
+         {std::pair(&mma.getAScalesMutable()[0], left),
+          std::pair(&mma.getBScalesMutable()[0],
+                    right.permuteInputs({1, 0}))}) {
       scaling.emplace_back(operand,
                            withLayout(operand->get().getType(), layout));
       uses.push_back({operand->get(), scaling.back().second, mma,
