@@ -161,12 +161,24 @@ static unsigned countUses(const Buffer &buffer) {
   return most;
 }
 
+/// Whether the schedule gives a slot back in a later stage than it fills it.
+static bool isHeldLong(const Buffer &buffer) {
+  return llvm::any_of(buffer.tenures, [](const Tenure &tenure) {
+    return pipe::getMark(tenure.last, pipe::kStageAttr) >
+           pipe::getMark(tenure.first, pipe::kStageAttr);
+  });
+}
+
 /// Deeper rings only relax the schedule, and cannot deadlock it.
 void Arena::grow(function_ref<unsigned(const Buffer &)> wanted) {
   SmallVector<std::pair<pipe::ChannelOp, unsigned>> demands;
-  for (const Buffer &buffer : buffers)
-    if (isStreamed(buffer) && !buffer.channel->hasAttr(kPinnedAttr))
-      demands.emplace_back(buffer.channel, wanted(buffer));
+  // A role that waits for such a slot holds up its other loads, so those go
+  // first.
+  for (bool heldLong : {true, false})
+    for (const Buffer &buffer : buffers)
+      if (isStreamed(buffer) && !buffer.channel->hasAttr(kPinnedAttr) &&
+          isHeldLong(buffer) == heldLong)
+        demands.emplace_back(buffer.channel, wanted(buffer));
   for (unsigned depth = 2; depth <= maxDepth; ++depth)
     for (auto [channel, most] : demands)
       if (channel.getDepth() + 1 == depth && depth <= most)
