@@ -244,8 +244,9 @@ PROBES = [
 
 def read_estimates() -> dict[str, Any]:
     """The figures of the first machine in lib/Target/Machine.cpp, and where each comes from."""
-    found = re.findall(r"\.(\w+) = \{(\d+), (\w+)\}", (ROOT / "lib/Target/Machine.cpp").read_text())
-    return {name: [int(value), origin.lower()] for name, value, origin in reversed(found)}
+    first = (ROOT / "lib/Target/Machine.cpp").read_text().partition("\n};")[0]
+    found = re.findall(r"\.(\w+) = \{(\d+), (\w+)\}", first)
+    return {name: [int(value), origin.lower()] for name, value, origin in found}
 
 
 def _function(name: str) -> dict[str, Any]:

@@ -247,11 +247,19 @@ def test_attention_overlaps_its_softmax_with_mmas(examples):
 
 
 def test_slower_special_functions_become_the_limit(examples):
-    half, quarter = (attention_loop(examples, f"sfuPerCycle = {rate}") for rate in (8, 4))
+    def solve(rate):
+        # FMA units this slow take no share of the exponentials.
+        return attention_loop(examples, f"sfuPerCycle = {rate}, fmaPerCycle = {8 * rate}")
+
+    half, quarter = solve(8), solve(4)
     exponentials = 128 * 176
     assert half["limit"] == quarter["limit"] == "unit 'special functions'"
     assert exponentials / 8 <= half["interval"] <= 1.1 * exponentials / 8
     assert exponentials / 4 <= quarter["interval"] <= 1.1 * exponentials / 4
+
+
+def test_fast_fma_units_make_up_for_slower_special_functions(examples):
+    assert attention_loop(examples, "sfuPerCycle = 4")["interval"] < 0.6 * 128 * 176 / 4
 
 
 def test_fewer_registers_hold_fewer_iterations(examples):

@@ -43,7 +43,9 @@ def test_just_the_repeats_lie_between_the_clock_readings(folder):
 
 def test_every_estimated_latency_has_a_probe():
     estimated = {name for name, (_, how) in latency.read_estimates().items() if how == "estimated"}
-    assert estimated and estimated <= {probe.figure for probe in latency.PROBES}
+    # A clock inside one kernel cannot time these two, which only steer fusion.
+    whole_chip = {"launchLatency", "memoryBytesPerCycle"}
+    assert estimated - {probe.figure for probe in latency.PROBES} == whole_chip
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
