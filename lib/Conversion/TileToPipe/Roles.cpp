@@ -3,6 +3,8 @@
 #include "Roles.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 #include <map>
 
 using namespace mlir;
