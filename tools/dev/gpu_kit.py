@@ -14,7 +14,8 @@ from prepare import CMAKE_COMPILER, make_venv
 from project import BUILD, LLVM_VERSION, ROOT, run
 
 DEFAULT_PYTHON = "3.12"
-SIZE_LIMIT = 50_000_000
+# With the checkout, that stays under 64 MiB.
+SIZE_LIMIT = 60_000_000
 # What every host with PyTorch has.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
