@@ -40,6 +40,6 @@ if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         # On first use, so that importing gpuc does not import NumPy.
-        if name in ("emulator", "language"):
+        if name in ("emulator", "language", "ops"):
             return _importlib.import_module(f"gpuc.{name}")
         raise AttributeError(f"module 'gpuc' has no attribute {name!r}")

@@ -74,7 +74,7 @@ class Attention(Kernel):
     def scale(self) -> float:
         return float(np.float32(self.width**-0.5))
 
-    def source(self) -> str:
+    def source(self, target: str) -> str:
         return (EXAMPLES / self.program).read_text()
 
     def scalars(self, shape: Shape) -> Sequence[float]:

@@ -14,6 +14,17 @@ from .operands import BF16, Element, Operand, spread
 # Above this many operations, only a sample of the result is compared.
 MAX_EXACT_WORK = 150e9
 
+
+def _llama_weights(hidden: int, feed_forward: int) -> list[tuple[int, int]]:
+    """(N, K) of q, k and v as one, the output, gate or up, and down."""
+    key_width = 8 * 128
+    qkv = hidden + 2 * key_width
+    return [(qkv, hidden), (hidden, hidden), (feed_forward, hidden), (hidden, feed_forward)]
+
+
+LLAMA3_8B_WEIGHTS = _llama_weights(4096, 14336)
+LLAMA3_70B_WEIGHTS = _llama_weights(8192, 28672)
+
 _SOURCE = """\
 func.func @gemm(%a: {memref}, %b: {memref}, %c: {memref}) {{
   %c0 = arith.constant 0 : index
@@ -84,7 +95,7 @@ class Gemm(Kernel):
     def transposed(self) -> tuple[bool, bool]:
         return self.order[0] == "t", self.order[1] == "t"
 
-    def source(self) -> str:
+    def source(self, target: str) -> str:
         if self.example:
             return (EXAMPLES / self.example).read_text()
         m, n, k = self.tile

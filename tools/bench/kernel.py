@@ -60,7 +60,7 @@ class Kernel(ABC):
         return None
 
     @abstractmethod
-    def source(self) -> str: ...
+    def source(self, target: str) -> str: ...
 
     @abstractmethod
     def operands(self, shape: Shape, rng: np.random.Generator) -> list[Operand]:
@@ -69,6 +69,10 @@ class Kernel(ABC):
     def scalars(self, shape: Shape) -> Sequence[float]:
         """The arguments that follow the arrays."""
         return ()
+
+    def arguments(self, shape: Shape, arrays: Sequence[Any]) -> Sequence[object]:
+        """What the compiled function is called with, given the operands' arrays."""
+        return [*arrays, *self.scalars(shape)]
 
     @abstractmethod
     def work(self, shape: Shape) -> int:
@@ -113,6 +117,10 @@ class Row:
 
     def __str__(self) -> str:
         return f"{self.kernel.name} {self.cases[0]}" if self.timed else self.kernel.name
+
+
+def timed(kernel: Kernel, shape: Shape, without: Sequence[str] = ()) -> Row:
+    return Row(kernel, [Case(shape, hardware_only=True)], timed=True, without=without)
 
 
 @dataclass(frozen=True)

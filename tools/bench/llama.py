@@ -65,7 +65,7 @@ class LlamaLayer(Kernel):
     def name(self) -> str:
         return self.path.name
 
-    def source(self) -> str:
+    def source(self, target: str) -> str:
         return self.path.read_text()
 
     def shapes(self) -> dict[str, Shape]:

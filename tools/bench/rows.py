@@ -1,14 +1,13 @@
 """What is tested and what is timed. A new kernel or size is one more entry."""
 
 import itertools
-from collections.abc import Sequence
 
-from . import llama, streaming
+from . import llama, ops, streaming
 from .attention import Attention, AttentionBackward, VarlenAttention
-from .gemm import Gemm
+from .gemm import LLAMA3_8B_WEIGHTS, LLAMA3_70B_WEIGHTS, Gemm
 from .gemm_scaled import MXFP4, MXFP8, NVFP4
 from .gemm_variants import Fp8Gemm, Int8Gemm, SplitKGemm
-from .kernel import BLACKWELL, HOPPER, Case, Kernel, Row, Shape
+from .kernel import BLACKWELL, HOPPER, Kernel, Row, Shape, timed
 from .operands import BF16, F16
 from .targets import Target
 
@@ -16,23 +15,12 @@ GEMM = Gemm(example="gemm.mlir")
 GEMM_NT = Gemm(order="nt", example="gemm_nt.mlir")
 
 
-def _timed(kernel: Kernel, shape: Shape, without: Sequence[str] = ()) -> Row:
-    return Row(kernel, [Case(shape, hardware_only=True)], timed=True, without=without)
-
-
-def _llama_layers(hidden: int, feed_forward: int) -> list[tuple[int, int]]:
-    """The weights' shapes: q, k and v as one, the output, gate or up, and down."""
-    key_width = 8 * 128
-    qkv = hidden + 2 * key_width
-    return [(qkv, hidden), (hidden, hidden), (feed_forward, hidden), (hidden, feed_forward)]
-
-
 _LARGE_GEMMS = [
-    *(_timed(GEMM, (size, size, size)) for size in (4096, 8192)),
+    *(timed(GEMM, (size, size, size)) for size in (4096, 8192)),
     # Llama-3 8B and 70B, with the weights as PyTorch stores them.
     *(
-        _timed(GEMM_NT, (tokens, *weights), without=["Triton"])
-        for weights in _llama_layers(4096, 14336) + _llama_layers(8192, 28672)
+        timed(GEMM_NT, (tokens, *weights), without=["Triton"])
+        for weights in LLAMA3_8B_WEIGHTS + LLAMA3_70B_WEIGHTS
         for tokens in (2048, 8192)
     ),
 ]
@@ -44,14 +32,16 @@ def _heads(length: int, width: int = 128) -> Shape:
 
 
 _MASKS = (False, True)
-_ATTENTION = [_timed(Attention(128, c), _heads(n)) for n in (4096, 8192, 16384) for c in _MASKS]
-_VARLEN = [_timed(VarlenAttention(128, causal), _heads(4096)) for causal in _MASKS]
-_BACKWARD = [_timed(AttentionBackward(128, causal), _heads(4096)) for causal in _MASKS]
-_STREAMING = [_timed(kernel, kernel.timed_shape) for kernel in streaming.KERNELS]
-_SCALED = [_timed(kernel, (n, n, n)) for kernel in (MXFP8, MXFP4, NVFP4) for n in (4096, 8192)]
+_ATTENTION = [timed(Attention(128, c), _heads(n)) for n in (4096, 8192, 16384) for c in _MASKS]
+_VARLEN = [timed(VarlenAttention(128, causal), _heads(4096)) for causal in _MASKS]
+_BACKWARD = [timed(AttentionBackward(128, causal), _heads(4096)) for causal in _MASKS]
+_STREAMING = [timed(kernel, kernel.timed_shape) for kernel in streaming.KERNELS]
+_SCALED = [timed(kernel, (n, n, n)) for kernel in (MXFP8, MXFP4, NVFP4) for n in (4096, 8192)]
 
 # torch.compile takes its time.
 _LLAMA = Row(llama.LLAMA3_8B, llama.LLAMA3_8B.cases(), timed=True, limit_s=300)
+
+_OPS = [row for target in ops.TARGETS for row in target.rows]
 
 _ON_BOTH = [
     Target("GEMM against cuBLAS", _LARGE_GEMMS, ["cuBLAS"], worst=0.95, mean=1.0),
@@ -64,6 +54,7 @@ _ON_BOTH = [
         [row for row, k in zip(_STREAMING, streaming.KERNELS, strict=True) if k.has_triton_peer],
         ["Triton"],
     ),
+    *ops.TARGETS,
 ]
 # For an H100, and for a B200.
 TARGETS = {
@@ -75,8 +66,9 @@ TARGETS = {
 }
 
 # The rows of the targets come first, in case the budget runs out.
-BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING, *_SCALED, _LLAMA] + [
-    _timed(kernel, shape)
+BENCHMARKS = [*_LARGE_GEMMS, *_ATTENTION, *_VARLEN, *_BACKWARD, *_STREAMING, *_OPS, *_SCALED]
+BENCHMARKS += [_LLAMA] + [
+    timed(kernel, shape)
     for kernel, shape in [
         *((Attention(w, causal), _heads(8192, w)) for w in (64, 256) for causal in _MASKS),
         (Fp8Gemm(), (8192, 8192, 8192)),

@@ -32,7 +32,7 @@ def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> 
 
 def _kernel_rows(kernel: Kernel, folder: Path, repeats: int, target: str) -> list[Json]:
     source, cubin = folder / "kernel.mlir", folder / "kernel.cubin"
-    source.write_text(kernel.source())
+    source.write_text(kernel.source(target))
 
     def with_gpuc() -> list[str]:
         subprocess.run([GPUC, "compile", source, "--target", target, "-o", cubin], check=True)

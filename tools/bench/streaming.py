@@ -27,7 +27,7 @@ class Streaming(Kernel):
     def name(self) -> str:
         return f"{self.example}.mlir"
 
-    def source(self) -> str:
+    def source(self, target: str) -> str:
         return (EXAMPLES / self.name).read_text()
 
     def work(self, shape: Shape) -> int:

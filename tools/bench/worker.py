@@ -42,7 +42,7 @@ class Measurements:
 
 def _compile(kernel: Kernel, build: Build, target: str) -> gpuc.Module:
     return gpuc.compile(
-        kernel.source(), target=target, wait_limit_ms=build.wait_limit_ms, cache=False
+        kernel.source(target), target=target, wait_limit_ms=build.wait_limit_ms, cache=False
     )
 
 
@@ -106,7 +106,7 @@ def run_row(row: Row, settings: Settings, announce: Announce) -> Measurements:
         for case, operands in cases:
             announce(f"{build.name} build, {case}")
             problem = _Problem(backend, operands)
-            arguments = [*problem.arrays, *row.kernel.scalars(case.shape)]
+            arguments = row.kernel.arguments(case.shape, problem.arrays)
             backend.launch(function, arguments, case.sm_limit)
             problem.check()
     measurements = Measurements()

@@ -22,7 +22,7 @@ def members(owner):
     return {name for name in names if not name.startswith("_")}
 
 
-@pytest.mark.parametrize("name", ["gpuc", "gpuc.emulator"])
+@pytest.mark.parametrize("name", ["gpuc", "gpuc.emulator", "gpuc.ops"])
 def test_a_module_and_its_classes(name):
     module = pkgutil.resolve_name(name)
     assert set(module.__all__) == ROWS[name]

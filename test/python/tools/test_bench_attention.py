@@ -27,7 +27,7 @@ def run(operands, launch):
 
 
 def run_gpuc(kernel, shape):
-    module = build(kernel.source())
+    module = build(kernel.source("sm_90a"))
     function = module[kernel.entry or next(iter(module))]
     operands = kernel.operands(shape, np.random.default_rng(0))
     scalars = kernel.scalars(shape)
@@ -114,4 +114,4 @@ def test_static_figures_of_attention():
 
 def test_every_row_names_a_function_of_its_source():
     for kernel in rows.KERNELS:
-        assert f"func.func @{kernel.entry}(" in kernel.source() or not kernel.entry
+        assert f"func.func @{kernel.entry}(" in kernel.source("sm_90a") or not kernel.entry

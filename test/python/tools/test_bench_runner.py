@@ -31,9 +31,9 @@ class Edited(Gemm):
     old: str = ""
     new: str = ""
 
-    def source(self):
-        assert self.old in super().source()
-        return super().source().replace(self.old, self.new)
+    def source(self, target):
+        assert self.old in super().source(target)
+        return super().source(target).replace(self.old, self.new)
 
 
 WRONG = Edited(tile=TILE, old="dense<0.0>", new="dense<1.0>")
@@ -44,7 +44,7 @@ INVALID = Edited(tile=TILE, old="tile.mma", new="tile.nonsense")
 
 
 class Crashing(Gemm):
-    def source(self):
+    def source(self, target):
         os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -20,7 +20,7 @@ def test_row_and_peer_are_right(kernel):
         for operand, memory in zip(operands, memories, strict=True):
             operand.check(memory)
 
-    check(gpuc.compile(kernel.source(), target="sm_90a")[kernel.example].emulate)
+    check(gpuc.compile(kernel.source("sm_90a"), target="sm_90a")[kernel.example].emulate)
     if kernel.has_triton_peer:
         compiled = triton_streaming.compile_offline(kernel.example, operands, shape)
         check(

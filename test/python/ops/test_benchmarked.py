@@ -1,0 +1,38 @@
+"""The very kernels that the benchmark times are right at small sizes, and tight."""
+
+import numpy as np
+import pytest
+
+import gpuc.ops
+from tools.bench import ops
+from tools.bench.backends import Emulator
+
+KERNELS = list(dict.fromkeys(row.kernel for target in ops.TARGETS for row in target.rows))
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
+def test_op(kernel, target):
+    module = gpuc.compile(kernel.source(target), target)
+    cases = [case for case in kernel.cases() if not case.hardware_only]
+    assert cases
+    for seed, case in enumerate(cases):
+        operands = kernel.operands(case.shape, np.random.default_rng(seed))
+        memories, arrays = zip(*map(Emulator().upload, operands), strict=True)
+        arguments = kernel.arguments(case.shape, arrays)
+        module[kernel.op].emulate(*arguments, sm_count=case.sm_limit, seed=seed)
+        for operand, memory in zip(operands, memories, strict=True):
+            operand.check(memory)
+
+    for launch in module.report["kernels"]:
+        assert (launch["spill_bytes"], launch["ptxas_messages"]) == (0, []), launch["name"]
+    assert any(
+        loop["schedule"] != "sequential"
+        for launch in module.report["kernels"]
+        for loop in launch.get("loops", ())
+    )
+
+
+def test_every_op_is_benchmarked():
+    values = {name: getattr(gpuc.ops, name) for name in gpuc.ops.__all__}
+    names = {name for name, value in values.items() if isinstance(value, gpuc.Kernel)}
+    assert {kernel.op for kernel in KERNELS} == names
