@@ -4,7 +4,7 @@ PYTHON ?= python3
 export PYTHON
 VENV := PATH="$(CURDIR)/.venv/bin:$$PATH" .venv/bin/python
 
-.PHONY: torch build build-dev packages demo test lint bench gpu-kit wheel clean
+.PHONY: torch build build-dev packages demo test sanitize lint bench gpu-kit wheel clean
 .NOTPARALLEL:
 
 build: packages
@@ -27,6 +27,10 @@ demo: build
 
 test: build-dev
 	@$(VENV) tools/dev/run_tests.py
+
+sanitize: build-dev
+	@tools/dev/install-packages.sh libclang-rt-22-dev
+	@$(VENV) tools/dev/sanitize.py $(ARGS)
 
 lint: build-dev
 	@$(VENV) tools/dev/lint.py $(ARGS)

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the Debian packages that are missing. A shell script, since Python may be one of them.
+# Installs the Debian packages that are missing, of those below and those given as arguments.
+# A shell script, since Python may be one of them.
 set -eu
 
 if ! command -v apt-get >/dev/null; then
@@ -16,7 +17,7 @@ need() {
   done
 }
 
-need clang-22 lld-22 clang-format-22 clang-tidy-22 \
+need "$@" clang-22 lld-22 clang-format-22 clang-tidy-22 \
   llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools \
   libz3-dev libzstd-dev zlib1g-dev libgtest-dev libgmock-dev
 # These may come from anywhere. nvcc needs g++ to preprocess.

@@ -1,6 +1,8 @@
 """`gpuc compile --emit header`, compiled as C and as C++ and run under the mock driver."""
 
+import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -149,7 +151,8 @@ def build(folder, compiler):
     libraries = [BUILD / "lib/libgpuc-runtime.so", Path(mock_driver())]
     paths = [f"-Wl,-rpath,{library.parent}" for library in libraries]
     sources = [f"-I{ROOT / 'include'}", "main.c", "-x", "none", *libraries, *paths]
-    run(*COMPILERS[compiler], *WARNINGS, *sources, "-o", compiler, cwd=folder)
+    flags = [*WARNINGS, *shlex.split(os.environ.get("LDFLAGS", ""))]
+    run(*COMPILERS[compiler], *flags, *sources, "-o", compiler, cwd=folder)
     return folder / compiler
 
 
