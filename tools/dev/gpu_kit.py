@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from project import BUILD, LLVM_VERSION, ROOT, run
 
 DEFAULT_PYTHON = "3.12"
 # With the checkout, that stays under 64 MiB.
-SIZE_LIMIT = 60_000_000
+SIZE_LIMIT = 50_000_000
 # What every host with PyTorch has.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
@@ -32,7 +33,10 @@ if [ "$found" != {version} ]; then
   exit 1
 fi
 export PYTHONPATH="$kit${{PYTHONPATH:+:$PYTHONPATH}}" PYTHONDONTWRITEBYTECODE=1
-exec "$python" -P -m bench --kernels "$kit/kernels" "$@"
+kernels=$(mktemp -d)
+trap 'rm -rf "$kernels"' EXIT
+"$python" -m zipfile --extract "$kit/kernels.zip" "$kernels"
+"$python" -P -m bench --kernels "$kernels" "$@"
 """
 
 
@@ -116,7 +120,9 @@ def main() -> None:
     (staging / "run").chmod(0o755)
 
     print("Compiling the kernels")
-    run("python", "-m", "tools.bench", "--compile-to", staging / "kernels")
+    with tempfile.TemporaryDirectory() as kernels:
+        run("python", "-m", "tools.bench", "--compile-to", kernels)
+        shutil.make_archive(str(staging / "kernels"), "zip", kernels)
     print(f"Running the kit in the emulator, with Python {version}")
     gate = [staging / "run", "--emulate", "--json", staging / "emulated.json"]
     run("env", f"PYTHON={venv / 'bin/python'}", *gate)
