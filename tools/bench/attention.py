@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, F32, I32, Operand, Values, spread
+from .triton_call import TritonCall
 
 Rng = np.random.Generator
 
@@ -129,16 +130,15 @@ class Attention(Kernel):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         if emulated:
             return ()
-        triton = [
-            Peer("Triton", str(configuration), functools.partial(self._triton, configuration))
-            for configuration in TRITON_CONFIGURATIONS[self.width]
-        ]
-        return [Peer("cuDNN", "scaled_dot_product_attention", self._cudnn), *triton]
+        return [Peer("cuDNN", "scaled_dot_product_attention", self._cudnn), *self.triton_peers()]
 
-    def compile_with_triton(self, target: str) -> Any:
+    def triton_configurations(self) -> Sequence[TritonConfiguration]:
+        return TRITON_CONFIGURATIONS[self.width]
+
+    def triton_calls(self, configuration: Any, target: str, *arrays: Any) -> Sequence[TritonCall]:
         from . import triton_attention
 
-        return triton_attention.compile_offline(self, TRITON_CONFIGURATIONS[self.width][0], target)
+        return [triton_attention.call(self, configuration, *arrays)]
 
     def _attend_with_cudnn(self, q: Any, k: Any, v: Any) -> Any:
         from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -150,11 +150,6 @@ class Attention(Kernel):
 
     def _cudnn(self, *tensors: Any) -> Launch:
         return lambda: {"o": self._attend_with_cudnn(*tensors[:3])}
-
-    def _triton(self, configuration: TritonConfiguration, *tensors: Any) -> Launch:
-        from . import triton_attention
-
-        return triton_attention.bind(self, configuration, *tensors)
 
 
 class VarlenAttention(Attention):
@@ -212,8 +207,8 @@ class VarlenAttention(Attention):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return ()
 
-    def compile_with_triton(self, target: str) -> Any:
-        return None
+    def triton_configurations(self) -> tuple[()]:
+        return ()
 
 
 class AttentionBackward(Attention):
@@ -272,8 +267,8 @@ class AttentionBackward(Attention):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return () if emulated else [Peer("cuDNN", "autograd", self._cudnn)]
 
-    def compile_with_triton(self, target: str) -> Any:
-        return None
+    def triton_configurations(self) -> tuple[()]:
+        return ()
 
     def _cudnn(self, *tensors: Any) -> Launch:
         import torch

@@ -52,11 +52,8 @@ class Emulator(Backend):
         return {"name": "emulator"}
 
     def upload(self, operand: Operand) -> tuple[Any, Any]:
-        import ml_dtypes  # noqa: F401 (gives NumPy the name bfloat16)
-
         memory = operand.memory.copy()
-        data = memory[GUARD_BYTES:-GUARD_BYTES]
-        return memory, data.view(operand.element.name).reshape(operand.shape)
+        return memory, operand.view(memory)
 
     def download(self, memory: Bytes) -> Bytes:
         return memory

@@ -10,6 +10,7 @@ import numpy as np
 
 from .kernel import BLACKWELL, EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, Element, Operand, spread
+from .triton_call import TritonCall
 
 # Above this many operations, only a sample of the result is compared.
 MAX_EXACT_WORK = 150e9
@@ -169,36 +170,26 @@ class Gemm(Kernel):
         ]
 
     def peers(self, emulated: bool) -> Sequence[Peer]:
-        if emulated:
-            return ()
-        triton = [
-            Peer("Triton", str(configuration), functools.partial(self._triton, configuration))
-            for configuration in TRITON_CONFIGURATIONS
-        ]
-        return [Peer("cuBLAS", "torch.mm", self._cublas), *triton]
+        return () if emulated else [Peer("cuBLAS", "torch.mm", self._cublas), *self.triton_peers()]
 
-    def compile_with_triton(self, target: str) -> Any:
+    def triton_configurations(self) -> Sequence[TritonConfiguration]:
+        return TRITON_CONFIGURATIONS
+
+    def triton_calls(self, configuration: Any, target: str, *arrays: Any) -> Sequence[TritonCall]:
         from . import triton_gemm
 
-        if any(extent.bit_count() > 1 for extent in self.tile):
+        return [triton_gemm.call(self, configuration, target, *arrays)]
+
+    def static_triton_configuration(self, target: str) -> TritonConfiguration | None:
+        if not self.triton_configurations() or any(e.bit_count() > 1 for e in self.tile):
             return None
         # Flattened, the epilogue counts as part of the main loop, unless other warps run it.
         flatten = target == BLACKWELL and self.tile[0] >= 128
         warps = 8 if self.tile[0] * self.tile[1] > 128 * 128 else 4
-        return triton_gemm.compile_offline(
-            self, TritonConfiguration(self.tile, 3, warps, flatten), target
-        )
+        return TritonConfiguration(self.tile, 3, warps, flatten)
 
     def _cublas(self, a: Any, b: Any, c: Any) -> Launch:
         import torch
 
         flip_a, flip_b = self.transposed
         return functools.partial(torch.mm, a.T if flip_a else a, b.T if flip_b else b, out=c)
-
-    def _triton(self, configuration: TritonConfiguration, a: Any, b: Any, c: Any) -> Launch:
-        import torch
-
-        from . import triton_gemm
-
-        sm_count = torch.cuda.get_device_properties(c.device).multi_processor_count
-        return triton_gemm.bind(self, configuration, sm_count, a, b, c)

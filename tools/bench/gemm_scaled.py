@@ -76,8 +76,8 @@ class ScaledGemm(Gemm):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return () if emulated else [Peer("cuBLAS", "torch._scaled_mm", self._scaled_mm)]
 
-    def compile_with_triton(self, target: str) -> Any:
-        return None
+    def triton_configurations(self) -> tuple[()]:
+        return ()
 
     def _scaled_mm(self, a: Any, a_scales: Any, b: Any, b_scales: Any, c: Any) -> Launch:
         import torch

@@ -16,8 +16,8 @@ H100_SMS = 132
 class _BesideCublas(Gemm):
     """It has no Triton peer."""
 
-    def compile_with_triton(self, target: str) -> Any:
-        return None
+    def triton_configurations(self) -> tuple[()]:
+        return ()
 
 
 @dataclass(frozen=True)

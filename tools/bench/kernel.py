@@ -1,5 +1,6 @@
 """What the runner needs to know of a kernel, and the rows that it runs."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .operands import Operand
+from .triton_call import TritonCall
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "docs/examples"
 OURS = "gpuc"
 HOPPER, BLACKWELL = "sm_90a", "sm_100a"
-CAPABILITIES = {HOPPER: 90, BLACKWELL: 100}
 
 Shape = tuple[int, ...]
 Launch = Callable[[], object]
@@ -85,9 +86,40 @@ class Kernel(ABC):
     def peers(self, emulated: bool) -> Sequence[Peer]:
         return ()
 
-    def compile_with_triton(self, target: str) -> Any | None:
-        """The Triton peer compiled for `target`, if there is one. Needs no GPU."""
-        return None
+    def triton_configurations(self) -> Sequence[Any]:
+        """Those of the Triton peer, if there is one."""
+        return ()
+
+    def static_triton_configuration(self, target: str) -> Any | None:
+        """The one that static figures are given for."""
+        return next(iter(self.triton_configurations()), None)
+
+    def triton_calls(self, configuration: Any, target: str, *arrays: Any) -> Sequence[TritonCall]:
+        """That peer's launches on the operands' arrays, which are NumPy's or PyTorch's."""
+        raise NotImplementedError
+
+    def triton_peers(self) -> list[Peer]:
+        def bind(configuration: object, *tensors: Any) -> Launch:
+            target = BLACKWELL if is_on_blackwell(tensors[0]) else HOPPER
+            launches = [call.bind() for call in self.triton_calls(configuration, target, *tensors)]
+            return lambda: [launch() for launch in launches]
+
+        return [
+            Peer("Triton", str(configuration), functools.partial(bind, configuration))
+            for configuration in self.triton_configurations()
+        ]
+
+    def sample_arrays(self) -> list[Any]:
+        """The arrays of the first case, in host memory."""
+        operands = self.operands(self.cases()[0].shape, np.random.default_rng(0))
+        return [operand.view(operand.memory) for operand in operands]
+
+    def compile_with_triton(self, target: str) -> Sequence[Any]:
+        """The kernels of the Triton peer, as for large, round sizes. Needs no GPU."""
+        if (configuration := self.static_triton_configuration(target)) is None:
+            return []
+        calls = self.triton_calls(configuration, target, *self.sample_arrays())
+        return [call.compile(target, for_round_sizes=True) for call in calls]
 
 
 @dataclass(frozen=True)

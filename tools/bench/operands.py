@@ -134,6 +134,12 @@ class Operand:
         memory = np.full(element.size * math.prod(shape) + 2 * GUARD_BYTES, POISON, np.uint8)
         return Operand(name, element, shape, memory, expected, slack, sample)
 
+    def view(self, memory: Bytes) -> NDArray[Any]:
+        """The typed array between the guards of `memory`."""
+        import ml_dtypes  # noqa: F401 (gives NumPy the name bfloat16)
+
+        return memory[GUARD_BYTES:-GUARD_BYTES].view(self.element.name).reshape(self.shape)
+
     def _bits(self, memory: Bytes) -> NDArray[np.unsignedinteger]:
         return memory[GUARD_BYTES:-GUARD_BYTES].view(f"u{self.element.size}").reshape(self.shape)
 

@@ -48,9 +48,12 @@ def _kernel_rows(kernel: Kernel, folder: Path, repeats: int, target: str) -> lis
         with triton.knobs.compilation.scope():
             triton.knobs.compilation.always_compile = True
             compiled = kernel.compile_with_triton(target)
-        if compiled:
-            cubin.write_bytes(compiled.asm["cubin"])
-        return [compiled.name] if compiled else []
+        if not compiled:
+            return []
+        # The other launches of a peer only prepare or merge, and have less code.
+        main = max(compiled, key=lambda each: len(each.asm["cubin"]))
+        cubin.write_bytes(main.asm["cubin"])
+        return [main.name]
 
     return [
         {"kernel": kernel.name, "compiler": name, **figures}

@@ -1,6 +1,5 @@
 """The examples that memory bounds, which are rated by the bytes that they must move."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, F32, I32, Operand
+from .triton_call import TritonCall
 
 Rng = np.random.Generator
 
@@ -37,22 +37,21 @@ class Streaming(Kernel):
         return [*map(Case, self.small_shapes)]
 
     def peers(self, emulated: bool) -> Sequence[Peer]:
-        if emulated:
-            return ()
-        triton = [
-            Peer("Triton", f"{warps} warps", functools.partial(self._triton, warps))
-            for warps in (4, 8, 16)
-            if self.has_triton_peer
-        ]
-        return [Peer("copy", "Tensor.copy_", self._copy), *triton]
+        return () if emulated else [Peer("copy", "Tensor.copy_", self._copy), *self.triton_peers()]
 
-    def compile_with_triton(self, target: str) -> Any:
+    def triton_configurations(self) -> Sequence[str]:
+        return [f"{warps} warps" for warps in (4, 8, 16) if self.has_triton_peer]
+
+    def triton_calls(self, configuration: Any, target: str, *arrays: Any) -> Sequence[TritonCall]:
         from . import triton_streaming
 
-        if not self.has_triton_peer:
-            return None
-        operands = self.operands(self.small_shapes[0], np.random.default_rng(0))
-        return triton_streaming.compile_offline(self.example, operands, self.timed_shape, target)
+        return [triton_streaming.call(self.example, int(configuration.split()[0]), *arrays)]
+
+    def sample_arrays(self) -> list[Any]:
+        """A row is Triton's block, so it has the length at which it is timed."""
+        shape = (2, *self.timed_shape[1:])
+        operands = self.operands(shape, np.random.default_rng(0))
+        return [operand.view(operand.memory) for operand in operands]
 
     def _copy(self, first: Any, *others: Any) -> Launch:
         """Reads and writes as many bytes in all as the kernel must. It has no result."""
@@ -66,11 +65,6 @@ class Streaming(Kernel):
             return {}
 
         return launch
-
-    def _triton(self, warps: int, *tensors: Any) -> Launch:
-        from . import triton_streaming
-
-        return triton_streaming.bind(self.example, warps, *tensors)
 
 
 class VectorAdd(Streaming):

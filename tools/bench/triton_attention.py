@@ -2,17 +2,13 @@
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
-import functools
 from typing import Any
 
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .attention import Attention, TritonConfiguration
-from .kernel import CAPABILITIES, HOPPER, Launch
+from .triton_call import Descriptor, TritonCall
 
 
 @triton.jit
@@ -63,37 +59,18 @@ def attend(q, k, v, o, lse, length, group, scale, CAUSAL: tl.constexpr):
     tl.store(lse + head * length + rows, (peak + tl.log2(norm)) * 0.6931471805599453, rows < length)
 
 
-def _blocks(attention: Attention, configuration: TritonConfiguration) -> list[list[int]]:
-    queries, keys = configuration.queries, configuration.keys
-    return [[1, rows, attention.width] for rows in (queries, keys, keys, queries)]
-
-
-def _options(configuration: TritonConfiguration) -> dict[str, int]:
-    return {"num_stages": configuration.stages, "num_warps": configuration.warps}
-
-
-def bind(attention: Attention, configuration: TritonConfiguration, *tensors: Any) -> Launch:
-    q, k, _, _, lse = tensors
-    batch, heads, length, _ = q.shape
-    flat = [tensor.flatten(0, 1) for tensor in tensors[:4]]
-    descriptors = map(TensorDescriptor.from_tensor, flat, _blocks(attention, configuration))
-    return functools.partial(
-        attend[triton.cdiv(length, configuration.queries), batch * heads],
-        *(*descriptors, lse, length, heads // k.shape[1], attention.scale),
-        CAUSAL=attention.causal,
-        **_options(configuration),
-    )
-
-
-def compile_offline(
-    attention: Attention, configuration: TritonConfiguration, target: str = HOPPER
-) -> Any:
-    signature = {
-        name: f"tensordesc<bf16[{','.join(map(str, block))}]>"
-        for name, block in zip("qkvo", _blocks(attention, configuration), strict=True)
-    }
-    signature |= {"lse": "*fp32", "length": "i32", "group": "i32", "scale": "fp32"}
-    source = ASTSource(attend, signature | {"CAUSAL": "constexpr"}, {"CAUSAL": attention.causal})
-    return triton.compile(
-        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options=_options(configuration)
+def call(attention: Attention, configuration: TritonConfiguration, *arrays: Any) -> TritonCall:
+    q, k, _, _, lse = arrays
+    (batch, heads, length, width), queries = q.shape, configuration.queries
+    blocks = (queries, configuration.keys, configuration.keys, queries)
+    descriptors = [
+        Descriptor(array.reshape(-1, length, width), (1, rows, width))
+        for array, rows in zip(arrays, blocks, strict=False)
+    ]
+    options = {"num_stages": configuration.stages, "num_warps": configuration.warps}
+    return TritonCall(
+        attend,
+        (triton.cdiv(length, queries), batch * heads),
+        (*descriptors, lse, length, heads // k.shape[1], attention.scale),
+        {"CAUSAL": attention.causal, **options},
     )

@@ -1,16 +1,13 @@
 """The Triton peer: a persistent GEMM with TMA loads and stores, in an L2-friendly tile order."""
 
-import functools
 from typing import Any
 
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from .gemm import Gemm, TritonConfiguration
-from .kernel import BLACKWELL, CAPABILITIES, HOPPER, Launch, is_on_blackwell
+from .kernel import BLACKWELL
+from .triton_call import Descriptor, TritonCall, sm_count
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -58,44 +55,22 @@ def matmul(  # type: ignore[no-untyped-def]
             c.store([i, j], total.to(c.dtype))
 
 
-def _blocks(gemm: Gemm, configuration: TritonConfiguration) -> list[list[int]]:
-    m, n, k = configuration.tile
-    flip_a, flip_b = gemm.transposed
-    stored = [m, n // 2 if configuration.halves else n]
-    return [[k, m] if flip_a else [m, k], [n, k] if flip_b else [k, n], stored]
-
-
-def _constants(gemm: Gemm, configuration: TritonConfiguration, target: str) -> dict[str, int]:
-    names = ("TILE_M", "TILE_N", "TILE_K", "FLIP_A", "FLIP_B", "FLATTEN", "HALVES")
-    values = (*configuration.tile, *gemm.transposed, configuration.flatten, configuration.halves)
-    # Triton specialises warps only for Blackwell, and only in a flattened loop.
-    specialize = target == BLACKWELL and configuration.flatten
-    return dict(zip(names, values, strict=True)) | {"SPECIALIZE": specialize}
-
-
-def _options(configuration: TritonConfiguration) -> dict[str, int]:
-    return {"num_stages": configuration.stages, "num_warps": configuration.warps}
-
-
-def bind(gemm: Gemm, configuration: TritonConfiguration, sm_count: int, *tensors: Any) -> Launch:
-    a, _, c = tensors
-    (m, n), k = c.shape, a.shape[0 if gemm.transposed[0] else 1]
-    tiles = triton.cdiv(m, configuration.tile[0]) * triton.cdiv(n, configuration.tile[1])
-    descriptors = map(TensorDescriptor.from_tensor, tensors, _blocks(gemm, configuration))
-    target = BLACKWELL if is_on_blackwell(c) else HOPPER
-    keywords = _constants(gemm, configuration, target) | _options(configuration)
-    return functools.partial(matmul[(min(tiles, sm_count),)], *descriptors, m, n, k, **keywords)
-
-
-def compile_offline(gemm: Gemm, configuration: TritonConfiguration, target: str = HOPPER) -> Any:
-    element = {"bf16": "bf16", "f16": "fp16"}[gemm.element.mlir]
-    constants = _constants(gemm, configuration, target)
-    signature = {
-        name: f"tensordesc<{element}[{rows},{columns}]>"
-        for name, (rows, columns) in zip("abc", _blocks(gemm, configuration), strict=True)
-    }
-    signature |= dict.fromkeys("mnk", "i32") | dict.fromkeys(constants, "constexpr")
-    source = ASTSource(matmul, signature, constants)
-    return triton.compile(
-        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options=_options(configuration)
+def call(
+    gemm: Gemm, configuration: TritonConfiguration, target: str, a: Any, b: Any, c: Any
+) -> TritonCall:
+    (rows, columns, step), (flip_a, flip_b) = configuration.tile, gemm.transposed
+    (m, n), k = c.shape, a.shape[0 if flip_a else 1]
+    descriptors = (
+        Descriptor(a, (step, rows) if flip_a else (rows, step)),
+        Descriptor(b, (columns, step) if flip_b else (step, columns)),
+        Descriptor(c, (rows, columns // 2 if configuration.halves else columns)),
     )
+    keywords = {
+        **{"TILE_M": rows, "TILE_N": columns, "TILE_K": step, "FLIP_A": flip_a, "FLIP_B": flip_b},
+        **{"FLATTEN": configuration.flatten, "HALVES": configuration.halves},
+        # Triton specialises warps only for Blackwell, and only in a flattened loop.
+        "SPECIALIZE": target == BLACKWELL and configuration.flatten,
+        **{"num_stages": configuration.stages, "num_warps": configuration.warps},
+    }
+    programs = min(triton.cdiv(m, rows) * triton.cdiv(n, columns), sm_count(c))
+    return TritonCall(matmul, (programs,), (*descriptors, m, n, k), keywords)

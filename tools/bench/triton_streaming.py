@@ -2,17 +2,13 @@
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
-import functools
-from collections.abc import Sequence
 from typing import Any
 
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
-from .kernel import CAPABILITIES, HOPPER, Launch, Shape
-from .operands import Operand
+from .kernel import Shape
+from .triton_call import TritonCall
 
 
 @triton.jit
@@ -80,7 +76,7 @@ def rotary(x, positions, cosines, sines, y, tokens, heads, size, BLOCK: tl.const
     tl.store(y + at, tl.interleave(re * cos - im * sin, re * sin + im * cos), inside)
 
 
-def geometry(name: str, shape: Shape) -> tuple[Shape, int]:
+def _geometry(name: str, shape: Shape) -> tuple[Shape, int]:
     """The grid, and the value of BLOCK."""
     if name == "vector_add":
         return (triton.cdiv(shape[0], 2048),), 2048
@@ -90,24 +86,9 @@ def geometry(name: str, shape: Shape) -> tuple[Shape, int]:
     return grid, 4096 if name == "cross_entropy" else triton.next_power_of_2(shape[-1])
 
 
-def bind(name: str, warps: int, *tensors: Any) -> Launch:
-    shape = tuple(tensors[0].shape)
-    grid, block = geometry(name, shape)
-    return functools.partial(globals()[name][grid], *tensors, *shape, BLOCK=block, num_warps=warps)
-
-
-def compile_offline(
-    name: str, operands: Sequence[Operand], shape: Shape, target: str = HOPPER
-) -> Any:
-    """Specialised on alignment, as a launch with that shape would be."""
-    kernel = globals()[name]
-    types = ["*" + operand.element.mlir.replace("f32", "fp32") for operand in operands]
-    signature = dict(
-        zip(kernel.arg_names, [*types, *["i32"] * len(shape), "constexpr"], strict=True)
-    )
-    values = [0] * len(operands) + [*shape]
-    aligned = {(i,): [["tt.divisibility", 16]] for i, v in enumerate(values) if v % 16 == 0}
-    source = ASTSource(kernel, signature, {"BLOCK": geometry(name, shape)[1]}, aligned)
-    return triton.compile(
-        source, target=GPUTarget("cuda", CAPABILITIES[target], 32), options={"num_warps": 4}
+def call(name: str, warps: int, *arrays: Any) -> TritonCall:
+    shape = tuple(arrays[0].shape)
+    grid, block = _geometry(name, shape)
+    return TritonCall(
+        globals()[name], grid, (*arrays, *shape), {"BLOCK": block, "num_warps": warps}
     )

@@ -32,6 +32,18 @@ def test_op(kernel, target):
     )
 
 
+@pytest.mark.parametrize(
+    "kernel", [k for k in KERNELS if k.triton_configurations()], ids=lambda kernel: kernel.name
+)
+def test_triton_peer(kernel):
+    operands = kernel.operands(kernel.cases()[0].shape, np.random.default_rng(0))
+    memories, arrays = zip(*map(Emulator().upload, operands), strict=True)
+    for call in kernel.triton_calls(kernel.triton_configurations()[0], "sm_90a", *arrays):
+        call.emulate("sm_90a")
+    for operand, memory in zip(operands, memories, strict=True):
+        operand.check_roughly(memory)
+
+
 def test_every_op_is_benchmarked():
     values = {name: getattr(gpuc.ops, name) for name in gpuc.ops.__all__}
     names = {name for name, value in values.items() if isinstance(value, gpuc.Kernel)}

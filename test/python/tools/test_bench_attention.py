@@ -1,19 +1,16 @@
-"""The attention and GEMM rows accept what gpuc and the Triton peer compute, and nothing else."""
+"""The attention and GEMM rows accept what gpuc computes, and nothing else."""
 
 import functools
 
 import numpy as np
 import pytest
 
-from gpuc import emulator
 from gpuc._compile import compile_for_emulator
-from tools.bench import attention, gemm, rows, static, triton_attention
+from tools.bench import attention, gemm, rows, static
 from tools.bench.attention import Attention, AttentionBackward, VarlenAttention
 from tools.bench.backends import Emulator
 from tools.bench.gemm_variants import Fp8Gemm, Int8Gemm, SplitKGemm
 from tools.bench.operands import GUARD_BYTES, POISON, WrongResultError
-
-SHARED_BYTES_OF_HOPPER = 227 * 1024
 
 build = functools.cache(compile_for_emulator)
 
@@ -72,36 +69,6 @@ def test_work_follows_the_lengths():
     assert len(set(lengths)) == 4 and sum(lengths) == pytest.approx(4 * 4096, rel=0.01)
     assert VarlenAttention().work((4, 16, 4096)) == sum(4 * 16 * 128 * n * n for n in lengths)
     assert AttentionBackward(causal=True).work((1, 1, 100)) == 5 * 128 * 100 * 100
-
-
-CONFIGURATIONS = [(w, c) for w, each in attention.TRITON_CONFIGURATIONS.items() for c in each]
-
-
-@pytest.mark.parametrize(("index", "choice"), [*enumerate(CONFIGURATIONS)], ids=str)
-def test_triton_peer_is_right(index, choice):
-    width, configuration = choice
-    kernel, length = Attention(width, causal=index % 2 == 1), 200
-    compiled = triton_attention.compile_offline(kernel, configuration)
-    assert compiled.metadata.shared <= SHARED_BYTES_OF_HOPPER
-
-    def launch(*arrays):
-        args = []
-        for array, meta in zip(arrays[:4], compiled.metadata.tensordesc_meta, strict=True):
-            flat = array[0]
-            args.append(emulator.TensorMap(flat, meta["block_size"], 16 << meta["swizzle"]))
-            args += [*map(np.int32, flat.shape), *(np.int64(s // 2) for s in flat.strides)]
-        args += [arrays[4], np.int32(length), np.int32(2), np.float32(kernel.scale), None, None]
-        emulator.launch(
-            compiled.asm["ptx"],
-            "attend",
-            grid=(2, 2),
-            block=32 * configuration.warps,
-            shared_bytes=compiled.metadata.shared,
-            args=args,
-            check_races=False,
-        )
-
-    run(kernel.operands((1, 2, length, 1), np.random.default_rng(0)), launch)
 
 
 def test_static_figures_of_attention():

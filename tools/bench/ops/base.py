@@ -4,11 +4,8 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 import gpuc.ops
 
-from ..backends import Emulator
 from ..kernel import Kernel, Shape
 
 
@@ -32,10 +29,8 @@ class Op(Kernel):
         return {}
 
     def source(self, target: str) -> str:
-        shape = self.cases()[0].shape
-        operands = self.operands(shape, np.random.default_rng(0))
-        arrays = [Emulator().upload(operand)[1] for operand in operands]
-        return self._kernel.source(*self.call(shape, *arrays), **self.constants(), target=target)
+        arguments = self.call(self.cases()[0].shape, *self.sample_arrays())
+        return self._kernel.source(*arguments, **self.constants(), target=target)
 
     def arguments(self, shape: Shape, arrays: Sequence[Any]) -> Sequence[object]:
         bound = inspect.signature(self._kernel.__wrapped__).bind_partial(*self.call(shape, *arrays))
