@@ -8,6 +8,7 @@ gpuc_add_mlir_library(GpucTile
   Analysis/PointOrder.cpp
   Analysis/Polynomial.cpp
   Analysis/Ranges.cpp
+  Analysis/RowIndices.cpp
   Analysis/Splits.cpp
   Analysis/Timeline.cpp
   IR/ElementwiseOps.cpp

@@ -278,26 +278,39 @@ def Pipe_AwaitCopiesOp : Pipe_Op<"await_copies"> {
   let assemblyFormat = "(`written` $written^)? attr-dict";
 }
 
+def Pipe_CopyIndex : AnyTypeOf<[Index, Pipe_RegisterTile]>;
+
 def Pipe_FetchOp : Pipe_Op<"fetch", [AttrSizedOperandSegments]> {
   let summary = "Starts a `tile.load` into a slot, by the role's threads";
-  let description = [{ It counts towards the slot's commit. }];
-  let arguments = (ins AnyMemRef:$memref, Variadic<Index>:$indices,
+  let description = [{
+    It counts towards the slot's commit.
+
+    If some indices are tiles, it gathers the rows of a matrix. Each warp holds
+    those tiles whole, with element `32 * r + l` in register `r` of lane `l`.
+  }];
+  let arguments = (ins AnyMemRef:$memref, Variadic<Pipe_CopyIndex>:$indices,
                        Optional<AnyType>:$padding, Pipe_RingType:$ring,
                        Pipe_SlotType:$slot);
   let assemblyFormat = [{
     $memref `[` $indices `]` (`pad` $padding^ `:` type($padding))? `to` $ring
-    `[` $slot `]` attr-dict `:` type($memref) `->` qualified(type($ring))
+    `[` $slot `]` attr-dict `:` type($memref) ``
+    custom<IndexTypes>(ref($indices), type($indices)) `->`
+    qualified(type($ring))
   }];
   let hasVerifier = 1;
 }
 
 def Pipe_FlushOp : Pipe_Op<"flush"> {
   let summary = "Makes a `tile.store` from a slot, by the role's threads";
-  let arguments = (ins AnyMemRef:$memref, Variadic<Index>:$indices,
+  let description = [{
+    If some indices are tiles, as for `pipe.fetch`, it scatters rows.
+  }];
+  let arguments = (ins AnyMemRef:$memref, Variadic<Pipe_CopyIndex>:$indices,
                        Pipe_RingType:$ring, Pipe_SlotType:$slot);
   let assemblyFormat = [{
     $ring `[` $slot `]` `to` $memref `[` $indices `]` attr-dict `:`
-    qualified(type($ring)) `->` type($memref)
+    qualified(type($ring)) `->` type($memref) ``
+    custom<IndexTypes>(ref($indices), type($indices))
   }];
   let hasVerifier = 1;
 }

@@ -2,15 +2,34 @@
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Layout/Distribution.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::pipe;
+
+/// The types of a copy's indices are spelled only if one is a tile.
+static ParseResult
+parseIndexTypes(OpAsmParser &parser,
+                ArrayRef<OpAsmParser::UnresolvedOperand> indices,
+                SmallVectorImpl<Type> &types) {
+  if (succeeded(parser.parseOptionalLSquare()))
+    return failure(parser.parseTypeList(types) || parser.parseRSquare());
+  types.assign(indices.size(), parser.getBuilder().getIndexType());
+  return success();
+}
+
+static void printIndexTypes(OpAsmPrinter &printer, Operation * /*op*/,
+                            ValueRange /*indices*/, TypeRange types) {
+  if (llvm::any_of(types, tile::isTile))
+    printer << '[' << types << ']';
+}
 
 #define GET_OP_CLASSES
 #include "gpuc/Dialect/Pipe/PipeOps.cpp.inc"
@@ -128,6 +147,15 @@ static LogicalResult verifyThreadCopy(Op op) {
       tile.getRank() > memref.getRank() ||
       tile.getElementType() != memref.getElementType())
     return op.emitOpError("needs a tile and indices that suit its memref");
+  for (auto [dim, type] : llvm::enumerate(op.getIndices().getTypes()))
+    if (tile::isTile(type) &&
+        (tile.getRank() != 2 || dim + 1 == op.getIndices().size() ||
+         !getElementTypeOrSelf(type).isIntOrIndex() ||
+         !tile::canCopyRows(op.getRing().getType().getLayout(),
+                            tile::getStorageBits(tile)) ||
+         *tile::getLayout(type) != tile::getRowIndexLayout(tile.getDimSize(0))))
+      return op.emitOpError("needs an index tile to have an integer for each "
+                            "row of a matrix, in every warp");
   return success();
 }
 
