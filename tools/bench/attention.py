@@ -1,6 +1,5 @@
 """The attention examples: forward, variable length and backward."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

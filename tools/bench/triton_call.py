@@ -12,7 +12,9 @@ _OPTIONS = ("num_warps", "num_stages")
 _ELEMENTS = {
     **{f"float{bits}": f"fp{bits}" for bits in (16, 32)},
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{"bfloat16": "bf16", "float8_e4m3fn": "fp8e4nv", "uint8": "u8"},
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8e4nv",
+    "uint8": "u8",
 }
 
 

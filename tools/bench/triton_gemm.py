@@ -66,11 +66,17 @@ def call(
         Descriptor(c, (rows, columns // 2 if configuration.halves else columns)),
     )
     keywords = {
-        **{"TILE_M": rows, "TILE_N": columns, "TILE_K": step, "FLIP_A": flip_a, "FLIP_B": flip_b},
-        **{"FLATTEN": configuration.flatten, "HALVES": configuration.halves},
+        "TILE_M": rows,
+        "TILE_N": columns,
+        "TILE_K": step,
+        "FLIP_A": flip_a,
+        "FLIP_B": flip_b,
+        "FLATTEN": configuration.flatten,
+        "HALVES": configuration.halves,
         # Triton specialises warps only for Blackwell, and only in a flattened loop.
         "SPECIALIZE": target == BLACKWELL and configuration.flatten,
-        **{"num_stages": configuration.stages, "num_warps": configuration.warps},
+        "num_stages": configuration.stages,
+        "num_warps": configuration.warps,
     }
     programs = min(triton.cdiv(m, rows) * triton.cdiv(n, columns), sm_count(c))
     return TritonCall(matmul, (programs,), (*descriptors, m, n, k), keywords)
