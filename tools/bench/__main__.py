@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import isolation, latency, rows, runner, static
 from .backends import Emulator, Gpu
-from .kernel import HOPPER, Row
+from .kernel import GPUC, HOPPER, Row
 from .report import Report, write_json
 from .worker import Settings, precompile
 
@@ -86,7 +86,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     if args.static:
         kernels = [kernel for kernel in rows.BENCHMARKED if args.match in kernel.name]
-        if not kernels or not static.GPUC.exists():
+        if not kernels or not GPUC.exists():
             parser.error("--static needs a built checkout" if kernels else "no kernel matches")
         document = static.measure(kernels, args.repeats, args.target)
         write_json(document, args.json)

@@ -13,7 +13,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from .kernel import EXAMPLES, GPUC
+
 # The most that ten times the ops may multiply the time by.
 MAX_GROWTH = 15
 MAX_EXAMPLE_SECONDS = 2
@@ -175,7 +176,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("match", nargs="?", default="", help="run the rows that contain this")
     parser.add_argument("--ops", type=int, default=20_000, help="the larger size")
-    parser.add_argument("--gpuc", type=Path, default=ROOT / "build/bin/gpuc", help="the compiler")
+    parser.add_argument("--gpuc", type=Path, default=GPUC, help="the compiler")
     options = parser.parse_args()
     too_slow = False
 
@@ -191,12 +192,12 @@ def main() -> int:
         print()
 
     print("| example | processor | clock |\n| --- | --: | --: |")
-    for path in sorted(ROOT.glob("docs/examples/*.mlir")):
+    for path in sorted(EXAMPLES.glob("*.mlir")):
         if options.match in path.name:
             seconds, clock = _measure(options.gpuc, path.read_text())
             print(f"| {path.name} | {seconds:.2f} | {clock:.2f} |", flush=True)
             too_slow |= min(seconds, clock) > MAX_EXAMPLE_SECONDS
-    for path in sorted(ROOT.glob("docs/examples/linalg/*.mlir")):
+    for path in sorted(EXAMPLES.glob("linalg/*.mlir")):
         if options.match in (name := f"linalg/{path.name}"):
             seconds, clock = _measure(options.gpuc, path.read_text())
             print(f"| {name} | {seconds:.2f} | {clock:.2f} |", flush=True)

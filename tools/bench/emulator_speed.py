@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+from .kernel import EXAMPLES, ROOT
 
 
 def _test_module(name: str) -> Any:
@@ -26,7 +26,7 @@ def _test_module(name: str) -> Any:
 
 
 def _own_gemm(size: int) -> Any:
-    return next(_test_module("own_kernels").launches(ROOT / "docs/examples/gemm.mlir", size))
+    return next(_test_module("own_kernels").launches(EXAMPLES / "gemm.mlir", size))
 
 
 def _hopper_gemm(size: int) -> Any:

@@ -22,8 +22,8 @@ import numpy as np
 import gpuc
 import gpuc.language as gl
 
-ROOT = Path(__file__).resolve().parents[2]
-EXAMPLES = ROOT / "docs/examples"
+from .kernel import EXAMPLES, ROOT
+
 LAUNCH_LIMIT_US, IMPORT_LIMIT_US, HIT_LIMIT_US = 3, 200_000, 20_000
 
 # A name, its microseconds and their limit.

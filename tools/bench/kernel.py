@@ -14,6 +14,7 @@ from .triton_call import TritonCall
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "docs/examples"
+GPUC = ROOT / "build/bin/gpuc"
 OURS = "gpuc"
 HOPPER, BLACKWELL = "sm_90a", "sm_100a"
 

@@ -14,10 +14,8 @@ from pathlib import Path
 import gpuc
 
 from . import sass
-from .kernel import HOPPER, ROOT, Kernel
+from .kernel import GPUC, HOPPER, Kernel
 from .report import Json, format_table, versions
-
-GPUC = ROOT / "build/bin/gpuc"
 
 
 def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> Json | None:
