@@ -173,10 +173,7 @@ SplitOption ChooseSplits::choose(tile::LaunchOp launch,
          b.getNamedAttr("interval",
                         b.getI64IntegerAttr(trial.outcome.interval)),
          b.getNamedAttr("chosen", b.getBoolAttr(index == best))}));
-  NamedAttrList report(
-      launch->getAttrOfType<DictionaryAttr>(pipe::kReportAttr));
-  report.set("splits", b.getArrayAttr(entries));
-  launch->setAttr(pipe::kReportAttr, report.getDictionary(b.getContext()));
+  pipe::addToReport(launch, "splits", b.getArrayAttr(entries));
   return trials[best].option;
 }
 

@@ -73,13 +73,9 @@ private:
   Size get(OpFoldResult value) const;
   void set(Value value, int64_t number) {
     known[value] = IntegerAttr::get(
-        value.getType(), APInt(64, number).zextOrTrunc(getWidth(value)));
+        value.getType(),
+        APInt(64, number).zextOrTrunc(tile::getBitWidth(value.getType())));
   }
-  static unsigned getWidth(Value value) {
-    return value.getType().isIndex() ? 64
-                                     : value.getType().getIntOrFloatBitWidth();
-  }
-
   /// Sets `counter` for the trip that lies at `fraction` of the range, and
   /// returns the number of trips.
   double enter(Value counter, OpFoldResult lower, OpFoldResult upper,
@@ -265,10 +261,7 @@ Work Estimator::visit(scf::ForOp loop) {
                        loop.getUpperBound(), loop.getStep(), 0.5);
   Work trip = visit(*loop.getBody()), work;
   auto schedule = schedules.find(formatLocation(loop.getLoc()));
-  bool isInnermost =
-      !loop.getBody()
-           ->walk([](scf::ForOp) { return WalkResult::interrupt(); })
-           .wasInterrupted();
+  bool isInnermost = !tile::enclosesOp<scf::ForOp>(loop);
   if (schedule != schedules.end() && isInnermost && trips > 0) {
     trip.cycles = schedule->second.interval;
     work.cycles = (schedule->second.stages - 1) * trip.cycles;

@@ -150,10 +150,6 @@ struct BinaryOp {
 
 } // namespace
 
-static unsigned getBits(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-}
-
 static std::optional<BinaryOp> matchBinaryOp(Operation *op) {
   return TypeSwitch<Operation *, std::optional<BinaryOp>>(op)
       .Case([](arith::AddIOp) { return BinaryOp{HostOp::Add}; })
@@ -180,9 +176,10 @@ static std::optional<BinaryOp> matchBinaryOp(Operation *op) {
 }
 
 ValueId Translation::extend(HostOp kind, ValueId id, Type type) {
-  return getBits(type) == 64
-             ? id
-             : add({.op = kind, .operands = {id}, .bits = getBits(type)});
+  return tile::getBitWidth(type) == 64 ? id
+                                       : add({.op = kind,
+                                              .operands = {id},
+                                              .bits = tile::getBitWidth(type)});
 }
 
 std::vector<ValueId> Translation::getIds(ValueRange values) {
@@ -229,7 +226,7 @@ ValueId Translation::translateComparison(arith::CmpIOp op) {
 
 std::optional<ValueId> Translation::translateValue(Operation *op) {
   Type type = op->getResultTypes().front();
-  if (!type.isIntOrIndex() || getBits(type) > 64 ||
+  if (!type.isIntOrIndex() || tile::getBitWidth(type) > 64 ||
       !llvm::all_of(op->getOperands(), [&](Value operand) {
         return ids.contains(operand) || isQueryable(operand);
       }))
@@ -377,7 +374,7 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
       if (!ids.contains(argument))
         return op.emitOpError() << "cannot pass " << argument.getType();
       variant.parameters.emplace_back(runtime::ValueParameter{
-          ids.at(argument), (getBits(argument.getType()) + 7) / 8});
+          ids.at(argument), (tile::getBitWidth(argument.getType()) + 7) / 8});
       continue;
     }
     auto element = translateElement(map.getLoc(), map.getElement());

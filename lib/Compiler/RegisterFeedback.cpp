@@ -81,12 +81,9 @@ bool RegisterFeedback::learn(ModuleOp lowered, const Assembly &assembly) {
       now.history.push_back(b.getStringAttr(
           "ptxas ran out of registers, so the loops were solved again with " +
           Twine(now.withheld) + " fewer"));
-    if (now.history.empty())
-      continue;
-    NamedAttrList report(
-        dispatch->getAttrOfType<DictionaryAttr>(pipe::kReportAttr));
-    report.set("register_feedback", b.getArrayAttr(now.history));
-    dispatch->setAttr(pipe::kReportAttr, report.getDictionary(b.getContext()));
+    if (!now.history.empty())
+      pipe::addToReport(dispatch, "register_feedback",
+                        b.getArrayAttr(now.history));
   }
   kernels = std::move(latest);
   retries = attempts < maxAttempts &&

@@ -105,11 +105,7 @@ struct ReportLayouts : PassWrapper<ReportLayouts, OperationPass<>> {
 
   void runOnOperation() override {
     getOperation()->walk([](tile::LaunchOp launch) {
-      NamedAttrList report(
-          launch->getAttrOfType<DictionaryAttr>(pipe::kReportAttr));
-      report.set("layouts", listLayouts(launch));
-      launch->setAttr(pipe::kReportAttr,
-                      report.getDictionary(launch.getContext()));
+      pipe::addToReport(launch, "layouts", listLayouts(launch));
     });
   }
 };

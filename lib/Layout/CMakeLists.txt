@@ -3,6 +3,5 @@ gpuc_add_library(GpucLayout
   BankConflicts.cpp
   Distribution.cpp
   Layout.cpp
-  LinearView.cpp
   Slice.cpp
   LINK LLVMSupport)

@@ -32,7 +32,7 @@ public:
           &Checker::checkIssue, &Checker::checkUnits, &Checker::checkBuffers,
           &Checker::checkHandoffs, &Checker::checkAccumulators,
           &Checker::checkTrips, &Checker::checkRegisters,
-          &Checker::checkRegisterFile})
+          &Checker::checkGranules})
       if (Error error = (this->*rule)())
         return error;
     return Error::success();
@@ -330,16 +330,11 @@ private:
     return Error::success();
   }
 
-  Error checkRegisterFile() const {
-    int64_t taken = 0;
-    for (auto [role, budget] : llvm::zip(problem.roles, schedule.registers)) {
+  Error checkGranules() const {
+    for (auto [role, budget] : llvm::zip(problem.roles, schedule.registers))
       if (budget % problem.registerGranule != 0)
         return broken("the budget of role '{0}' is no multiple of {1}",
                       role.name, problem.registerGranule);
-      taken += int64_t{budget} * role.warps * role.copies;
-      if (problem.registerFile && taken > *problem.registerFile)
-        return broken("the roles' budgets exceed the register file");
-    }
     return Error::success();
   }
 

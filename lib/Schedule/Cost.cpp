@@ -55,14 +55,9 @@ std::vector<int64_t> peakRegisters(const Analysis &analysis,
 }
 
 bool fitsRegisters(const Problem &problem, llvm::ArrayRef<int64_t> peaks) {
-  uint64_t taken = 0;
-  for (auto [role, peak] : llvm::zip(problem.roles, peaks)) {
-    if (peak > role.registers)
-      return false;
-    taken +=
-        llvm::alignTo(peak, problem.registerGranule) * role.warps * role.copies;
-  }
-  return !problem.registerFile || taken <= *problem.registerFile;
+  return llvm::all_of_zip(
+      problem.roles, peaks,
+      [](const Role &role, int64_t peak) { return peak <= role.registers; });
 }
 
 std::vector<unsigned> measureLeads(const Analysis &analysis,

@@ -283,28 +283,7 @@ void Encoding::addHandedPressure(unsigned value, unsigned at, Sum &pressure) {
   }
 }
 
-/// Chooses a budget for `role` bit by bit, and adds it to `file`. Returns the
-/// bits that the role goes without.
-Encoding::Sum Encoding::encodeBudget(const Role &role, Sum &file) {
-  Sum withheld;
-  for (int64_t bit = problem.registerGranule;
-       bit - problem.registerGranule < role.registers; bit *= 2) {
-    z3::expr granted = freshBool();
-    file.emplace_back(granted, bit * role.warps * role.copies);
-    withheld.emplace_back(!granted, bit);
-  }
-  return withheld;
-}
-
 void Encoding::encodeRegisters() {
-  std::vector<Sum> withheld;
-  if (problem.registerFile) {
-    Sum file;
-    for (const Role &role : problem.roles)
-      withheld.push_back(encodeBudget(role, file));
-    addClause(atMost(file, *problem.registerFile));
-  }
-
   // Pressure peaks where a value is born or arrives.
   llvm::SmallVector<unsigned> values;
   llvm::BitVector peaks(analysis.size());
@@ -322,18 +301,9 @@ void Encoding::encodeRegisters() {
       addOwnPressure(value, at, pressure);
       addHandedPressure(value, at, pressure);
     }
-    for (unsigned role : analysis.groupOf(at).roles) {
-      z3::expr elsewhere = negate(runsIn(at, role));
-      addClause({elsewhere, atMost(pressure, problem.roles[role].registers)});
-      if (withheld.empty())
-        continue;
-      Sum traded = pressure;
-      llvm::append_range(traded, withheld[role]);
-      addClause(
-          {elsewhere,
-           atMost(traded, llvm::sum_of(llvm::make_second_range(withheld[role]),
-                                       int64_t{0}))});
-    }
+    for (unsigned role : analysis.groupOf(at).roles)
+      addClause({negate(runsIn(at, role)),
+                 atMost(pressure, problem.roles[role].registers)});
   }
 }
 

@@ -60,7 +60,6 @@ private:
   z3::expr reaches(unsigned node, unsigned role, unsigned trip);
   void addOwnPressure(unsigned value, unsigned at, Sum &pressure);
   void addHandedPressure(unsigned value, unsigned at, Sum &pressure);
-  Sum encodeBudget(const Role &role, Sum &file);
   Sum stageSpans();
   const Sum &exposure();
 

@@ -37,8 +37,6 @@ public:
     inRange("the problem", "maxStages", problem.maxStages, 1, stageLimit);
     inRange("the problem", "sharedBytes", problem.sharedBytes, 0, sharedLimit);
     inRange("the problem", "uncut count", problem.uncut.size(), 0, nodeLimit);
-    inRange("the problem", "registerFile", problem.registerFile.value_or(0), 0,
-            registerLimit);
     inRange("the problem", "registerGranule", problem.registerGranule, 1,
             registerLimit);
     if (problem.roles.empty() && !problem.nodes.empty())

@@ -146,10 +146,8 @@ private:
       return llvm::join(parts, ", ");
     };
     return llvm::createStringError(
-        "in every order, the live values exceed " +
-        std::string(analysis.problem.registerFile ? "the register file or "
-                                                  : "") +
-        "a role's registers (" + list(analysis.problem.roles, "has") +
+        "in every order, the live values exceed a role's registers (" +
+        list(analysis.problem.roles, "has") +
         "): " + list(analysis.problem.nodes, "takes"));
   }
 

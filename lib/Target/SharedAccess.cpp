@@ -3,6 +3,7 @@
 #include "gpuc/Target/SharedAccess.h"
 
 #include "gpuc/Layout/Algebra.h"
+#include "gpuc/Layout/Distribution.h"
 #include "gpuc/Target/SharedLayouts.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
@@ -12,7 +13,6 @@ using namespace llvm;
 
 namespace gpuc {
 
-static constexpr int64_t warpSize = 32;
 /// The rows of a matrix, and the 16-bit elements in each.
 static constexpr int64_t matrixExtent = 8;
 
@@ -144,8 +144,8 @@ static size_t countFitting(ArrayRef<SharedAccess::Instruction> matrices,
 static std::optional<SharedAccess> planMatrices(const Addresses &addresses,
                                                 bool transposed) {
   ArrayRef<int64_t> offsets = addresses.registers;
-  if (addresses.threads.size(Input::Lane) != warpSize || offsets.size() < 2 ||
-      !addresses.keepsRuns(matrixExtent))
+  if (addresses.threads.size(Input::Lane) != lanesPerWarp ||
+      offsets.size() < 2 || !addresses.keepsRuns(matrixExtent))
     return std::nullopt;
   Tiling quads = *logicalDivide(addresses.threads.modes(Input::Lane), {{4, 1}});
   Mode pair{2, transposed ? offsets[1] : 1};
@@ -217,7 +217,7 @@ static SharedAccess avoidConflicts(SharedAccess access, const Layout &shared,
     if (!pairs)
       continue;
     SharedAccess swapped{access.kind, access.address, std::move(*pairs), 1};
-    for (; swapped.swappingLanes < warpSize; swapped.swappingLanes *= 2)
+    for (; swapped.swappingLanes < lanesPerWarp; swapped.swappingLanes *= 2)
       if (countBankConflicts(swapped, shared, elementBits) == 0)
         return swapped;
   }
@@ -255,13 +255,13 @@ unsigned countBankConflicts(const SharedAccess &access, const Layout &shared,
   ArrayRef<Mode> lanes = access.address.modes(Input::Lane);
   bool isVector = access.kind == SharedAccess::Kind::Vector;
   unsigned bytes = elementBits / 8;
-  SmallVector<int64_t, warpSize> starts;
+  SmallVector<int64_t, lanesPerWarp> starts;
   for (int64_t lane : seq(domainSize(lanes)))
     starts.push_back(evaluate(lanes, lane));
   unsigned conflicts = 0;
   for (auto [index, instruction] : enumerate(access.instructions)) {
     int64_t count = instruction.registers.size();
-    SmallVector<int64_t, warpSize> addresses;
+    SmallVector<int64_t, lanesPerWarp> addresses;
     for (int64_t lane :
          seq(isVector ? domainSize(lanes) : count / 2 * matrixExtent)) {
       size_t taken = lane & access.swappingLanes ? index ^ 1 : index;

@@ -76,34 +76,6 @@ std::optional<Tiling> logicalDivide(llvm::ArrayRef<Mode> modes,
 std::optional<Tiling> logicalProduct(llvm::ArrayRef<Mode> tile,
                                      llvm::ArrayRef<Mode> repeats);
 
-/// The part of a layout that is linear over F2, where addition is XOR. It holds
-/// each factor of two of a mode whose stride is 0 or a power of two of its own.
-/// A swizzle is linear too, so it is folded in. A set of slot bits is a mask
-/// over `bits()`, and coordinates are packed into a word, axis 0 lowest.
-class LinearView {
-public:
-  struct Bit {
-    Input input;
-    /// What setting the bit adds to the index of `input`.
-    int64_t weight;
-    /// What it XORs into the packed coordinates.
-    uint64_t image;
-  };
-
-  /// None if the bits or the coordinates overflow a word.
-  static std::optional<LinearView> of(const Layout &layout);
-
-  llvm::ArrayRef<Bit> bits() const { return basis; }
-  uint64_t pack(llvm::ArrayRef<int64_t> coordinates) const;
-  uint64_t apply(uint64_t slot) const;
-  /// A slot that holds `packed`: the one with no replicating bit set.
-  std::optional<uint64_t> solve(uint64_t packed) const;
-
-private:
-  llvm::SmallVector<Bit> basis;
-  llvm::SmallVector<unsigned, 4> axisShifts;
-};
-
 /// The extra passes that shared memory takes when lane i accesses `bytes` bytes
 /// (a power of two up to 16) at `addresses[i]`. It has 32 banks of 4 bytes, and
 /// serves at once as many consecutive lanes as ask for 128 bytes. An 8 x 8

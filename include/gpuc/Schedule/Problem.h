@@ -124,9 +124,6 @@ struct Problem {
   /// Pairs of nodes that share a role, and that the back edge of its loop must
   /// not separate: both run in the same trip.
   std::vector<std::pair<unsigned, unsigned>> uncut;
-  /// If set, the roles trade registers: their budgets, each times its role's
-  /// warps and copies, sum to at most this.
-  std::optional<unsigned> registerFile;
   /// Budgets are multiples of this.
   unsigned registerGranule = 8;
 

@@ -53,7 +53,8 @@ struct Machine {
   /// Of 128 cells of 32 bits each. With any, MMAs are `tcgen05` and keep their
   /// accumulators there; without, they are `wgmma`.
   int64_t tensorMemoryColumns = 0;
-  /// Whether one instruction adds or multiplies two pairs of f32.
+  /// Whether one instruction adds or multiplies two pairs of f32, or takes the
+  /// minimum or maximum of three.
   bool packedF32 = false;
   /// Whether a CTA can take over the work of one that has yet to start.
   bool cancelsClusters = false;

@@ -11,6 +11,7 @@
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Inlining.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Target/Machine.h"
 
@@ -27,6 +28,8 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::launches;
 using tile::AccessOpInterface;
+using tile::mayAlias;
+using tile::writes;
 
 /// Bounds the work of comparing accesses, and the size of a kernel.
 static constexpr size_t maxAccesses = 256;
@@ -142,7 +145,7 @@ std::string Fusion::checkAccesses(const Launch &first, const Launch &second) {
     for (AccessOpInterface b : second.accesses) {
       if ((!writes(a) && !writes(b)) || !mayAlias(a.getMemref(), b.getMemref()))
         continue;
-      readsResult |= writes(a) && !isa<tile::StoreOp, tile::ScatterOp>(b);
+      readsResult |= writes(a) && tile::reads(b);
       // The stores of two iterations never overlap, as that would be a race. So
       // the place of one that is sure to run belongs to its iteration.
       bool isOwned = (writes(a) && runsOnce(a, first)) ||
@@ -190,13 +193,13 @@ SmallVector<Forward> Fusion::findForwards(const Launch &first,
 // Whether it pays
 //===----------------------------------------------------------------------===//
 
+/// 0 for a type that a later pass will refuse, and for a memref.
 static int64_t countBytes(Type type) {
   Type element = getElementTypeOrSelf(type);
   if (isa<BaseMemRefType>(type) || !tile::isElementType(element) ||
       (tile::isTile(type) && !tile::isValidTile(type)))
     return 0;
-  return llvm::product_of(tile::getShape(type)) *
-         tile::getStorageBits(element) / 8;
+  return tile::countBytes(type);
 }
 
 /// The bytes that `access` moves in a call.

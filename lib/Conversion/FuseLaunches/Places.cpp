@@ -12,6 +12,8 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::launches;
 using tile::AccessOpInterface;
+using tile::mayAlias;
+using tile::writes;
 
 static constexpr int64_t maxMagnitude = int64_t(1) << 30;
 static constexpr unsigned maxDepth = 8;
@@ -56,22 +58,6 @@ Launch::Launch(scf::ForallOp forall) : op(forall) {
   op.getBody()->walk(visit);
   if (!op.getOutputs().empty())
     opaque = op;
-}
-
-bool launches::writes(AccessOpInterface access) {
-  return !isa<tile::LoadOp, tile::GatherOp>(access);
-}
-
-bool launches::mayAlias(Value first, Value second) {
-  auto isMarked = [](Value root) {
-    func::FuncOp function = getOwner(root);
-    return function &&
-           function.getArgAttr(cast<BlockArgument>(root).getArgNumber(),
-                               tile::kMayAliasAttr);
-  };
-  first = tile::getRootMemRef(first);
-  second = tile::getRootMemRef(second);
-  return first == second || (isMarked(first) && isMarked(second));
 }
 
 //===----------------------------------------------------------------------===//

@@ -24,11 +24,6 @@ struct Launch {
   mlir::Operation *opaque = nullptr;
 };
 
-bool writes(tile::AccessOpInterface access);
-
-/// Whether two memrefs may have elements in common.
-bool mayAlias(mlir::Value first, mlir::Value second);
-
 /// Compares values and accesses of two launches, in iterations at the same
 /// point of their grids.
 class Places {

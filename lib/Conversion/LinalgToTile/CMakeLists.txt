@@ -17,6 +17,7 @@ gpuc_add_mlir_library(GpucLinalgToTile
   Plan.cpp
   Points.cpp
   Recurrence.cpp
+  Scalars.cpp
   SplitReductions.cpp
   Tiles.cpp
   Tiling.cpp

@@ -255,7 +255,7 @@ Expr Factoring::peelProduct(Expr product) {
     outside.emplace_back(product, kept);
     return term;
   }
-  bool isNarrow = getBits(product->type) <= 16 && !product->type.isBF16();
+  bool isNarrow = getBitWidth(product->type) <= 16 && !product->type.isBF16();
   return peelOperands(product, isQuotient ? 1 : 2, isNarrow);
 }
 
@@ -363,7 +363,7 @@ static Expr relax(Pool &pool, Expr step, DenseMap<Expr, Expr> &done) {
   Type f32 = Float32Type::get(pool.getContext());
   if (!isa<FloatType>(step->type))
     return step;
-  if (!step->depth || !(step->type.isF32() || getBits(step->type) == 16) ||
+  if (!step->depth || !(step->type.isF32() || getBitWidth(step->type) == 16) ||
       !step->is<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
                 arith::SelectOp, arith::ExtFOp, arith::TruncFOp,
                 math::TanhOp>())
@@ -409,7 +409,7 @@ void fusion::fuseDependentReductions(Plan &plan) {
   for (Expr expr : plan.formulas.listAll())
     if (!expr->is<arith::ExtFOp>())
       for (Expr operand : expr->operands)
-        if (isa<FloatType>(operand->type) && getBits(operand->type) < 32)
+        if (isa<FloatType>(operand->type) && getBitWidth(operand->type) < 32)
           exponents.erase(plan.pool.convert(
               operand, Float32Type::get(plan.pool.getContext())));
   DenseMap<Expr, Expr> done;

@@ -112,7 +112,8 @@ Expr Pool::constant(TypedAttr value) {
 
 Expr Pool::integer(Type type, int64_t value) {
   return constant(IntegerAttr::get(
-      type, APInt(64, value, /*isSigned=*/true).sextOrTrunc(getBits(type))));
+      type,
+      APInt(64, value, /*isSigned=*/true).sextOrTrunc(getBitWidth(type))));
 }
 
 Expr Pool::real(Type type, double value) {
@@ -185,7 +186,7 @@ Expr Pool::convert(Expr value, Type type, bool isUnsigned) {
     return value;
   if (value->type.isIndex() || type.isIndex())
     return make<arith::IndexCastOp>(value, type);
-  unsigned from = getBits(value->type), to = getBits(type);
+  unsigned from = getBitWidth(value->type), to = getBitWidth(type);
   if (isa<IntegerType>(type))
     return to < from    ? make<arith::TruncIOp>(value, type)
            : isUnsigned ? make<arith::ExtUIOp>(value, type)
@@ -260,8 +261,4 @@ Expr fusion::skipExtensions(Expr expr) {
   while (expr->is<arith::ExtFOp>())
     expr = expr->operands[0];
   return expr;
-}
-
-unsigned fusion::getBits(Type type) {
-  return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
 }

@@ -18,6 +18,7 @@ namespace gpuc::fusion {
 
 using mlir::ArrayRef;
 using mlir::SmallVector;
+using tile::getBitWidth;
 
 /// One bit for each axis of a launch.
 using AxisSet = uint64_t;
@@ -177,9 +178,6 @@ std::optional<llvm::APFloat> getFloat(Expr expr);
 mlir::arith::CmpIPredicate getPredicate(Expr comparison);
 /// Looks through extensions of floats, which are exact.
 Expr skipExtensions(Expr expr);
-/// The width of a type, with 64 bits for `index`.
-unsigned getBits(mlir::Type type);
-
 } // namespace gpuc::fusion
 
 #endif // GPUC_LIB_CONVERSION_LINALGTOTILE_EXPR_H

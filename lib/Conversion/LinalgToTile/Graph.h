@@ -145,9 +145,6 @@ private:
                    [this](Expr, Expr rebuilt) { return substitute(rebuilt); }};
 };
 
-/// The index that `expr` gives at the positions `loops`.
-Expr evaluateAffine(Pool &pool, mlir::AffineExpr expr, ArrayRef<Expr> loops);
-
 } // namespace gpuc::fusion
 
 #endif // GPUC_LIB_CONVERSION_LINALGTOTILE_GRAPH_H

@@ -108,7 +108,7 @@ void Grouper::findOperands() {
       continue;
     TensorId input = tensor.inputs.front();
     isWidened[id] =
-        (isWidened[input] || getBits(graph[input].getElementType()) < 32) &&
+        (isWidened[input] || getBitWidth(graph[input].getElementType()) < 32) &&
         (!tensor.loops ||
          llvm::all_of(
              tensor.loops->op->getRegion(0).front().without_terminator(),

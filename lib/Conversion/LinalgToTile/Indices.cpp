@@ -359,3 +359,25 @@ Expr fusion::simplifyIndexArithmetic(Pool &pool, const ExprNode &op) {
         isQuotient ? divide(pool, left, right) : remainder(pool, left, right);
   return result ? pool.convert(result, op.type) : nullptr;
 }
+
+Expr fusion::evaluateAffine(Pool &pool, AffineExpr expr, ArrayRef<Expr> loops) {
+  if (auto dim = dyn_cast<AffineDimExpr>(expr))
+    return loops[dim.getPosition()];
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return pool.index(constant.getValue());
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  Expr left = evaluateAffine(pool, binary.getLHS(), loops),
+       right = evaluateAffine(pool, binary.getRHS(), loops);
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return sum(pool, {left, right});
+  case AffineExprKind::Mul:
+    return multiply(pool, left, right);
+  case AffineExprKind::Mod:
+    return remainder(pool, left, right);
+  case AffineExprKind::CeilDiv:
+    return divide(pool, sum(pool, {left, right, pool.index(-1)}), right);
+  default:
+    return divide(pool, left, right);
+  }
+}

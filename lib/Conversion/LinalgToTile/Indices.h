@@ -11,6 +11,8 @@
 
 #include "Expr.h"
 
+#include "mlir/IR/AffineExpr.h"
+
 namespace gpuc::fusion {
 
 Expr sum(Pool &pool, ArrayRef<Expr> terms);
@@ -40,6 +42,9 @@ bool isWithin(Pool &pool, Expr index, Expr extent);
 
 /// The value of a signed integer as an index.
 Expr asIndex(Pool &pool, Expr integer);
+
+/// The index that `expr` gives at the positions `loops`.
+Expr evaluateAffine(Pool &pool, mlir::AffineExpr expr, ArrayRef<Expr> loops);
 
 /// The normal form of `op`, or null if it is no index arithmetic.
 Expr simplifyIndexArithmetic(Pool &pool, const ExprNode &op);

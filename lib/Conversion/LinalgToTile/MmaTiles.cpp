@@ -76,7 +76,7 @@ static int64_t getBytes(Expr value) {
 bool fusion::suitsTensorCores(Expr dot) {
   return llvm::all_of(dot->getTerms(), [](Expr term) {
     return term->type.isTF32() ||
-           getBits(term->type) <= (isa<FloatType>(term->type) ? 16 : 8);
+           getBitWidth(term->type) <= (isa<FloatType>(term->type) ? 16 : 8);
   });
 }
 

@@ -144,7 +144,7 @@ SmallVector<Expr> Supports::find(Expr term, double neutral) {
     }
   } else if (term->is<arith::ExtFOp>() ||
              (term->is<arith::TruncFOp>() &&
-              (getBits(term->type) >= 16 || neutral == 0) &&
+              (getBitWidth(term->type) >= 16 || neutral == 0) &&
               !isa<Float8E8M0FNUType>(term->type)) ||
              (neutral == 0 &&
               term->is<arith::ExtSIOp, arith::ExtUIOp, arith::SIToFPOp,

@@ -33,9 +33,9 @@ Expr fusion::getIdentity(Pool &pool, CombiningKind kind, Type type) {
                            : isMinimum(kind) ? HUGE_VAL
                                              : double(kind == Mul));
   if (kind == MinSI)
-    return pool.integer(type, llvm::maxIntN(getBits(type)));
+    return pool.integer(type, llvm::maxIntN(getBitWidth(type)));
   if (kind == MaxSI)
-    return pool.integer(type, llvm::minIntN(getBits(type)));
+    return pool.integer(type, llvm::minIntN(getBitWidth(type)));
   return pool.integer(type, kind == And || kind == MinUI ? -1 : kind == Mul);
 }
 
@@ -107,7 +107,7 @@ static std::optional<CombiningKind> matchKind(Expr op) {
 
 /// Narrow floats are combined in f32, which also has every identity.
 static Type getWorkingType(Type type) {
-  return isa<FloatType>(type) && getBits(type) < 32
+  return isa<FloatType>(type) && getBitWidth(type) < 32
              ? Float32Type::get(type.getContext())
              : type;
 }
@@ -257,14 +257,14 @@ std::optional<Step> Solver::matchStep(Expr update, Expr carried) {
 Expr Solver::matchDot(Expr term, Type type) {
   term = skipExtensions(term);
   if (!term->is<arith::MulFOp, arith::MulIOp>() || type.isIndex() ||
-      getBits(type) < 8)
+      getBitWidth(type) < 8)
     return nullptr;
   SmallVector<Expr> factors;
   int64_t flags = 0;
   for (auto [factor, flag] :
        llvm::zip(term->operands, std::array{LeftUnsigned, RightUnsigned})) {
     bool isExtended = factor->is<arith::ExtSIOp, arith::ExtUIOp>() &&
-                      getBits(factor->operands[0]->type) >= 8;
+                      getBitWidth(factor->operands[0]->type) >= 8;
     // The type of scales has no zero to pad with.
     bool isScale = isa<Float8E8M0FNUType>(skipExtensions(factor)->type);
     factors.push_back(isExtended ? factor->operands[0]
@@ -278,8 +278,8 @@ Expr Solver::matchDot(Expr term, Type type) {
     Expr &factor = factors[side];
     Type other = factors[1 - side]->type;
     if (factor->is<arith::SIToFPOp, arith::UIToFPOp>() &&
-        getBits(factor->type) >= 16 &&
-        getBits(factor->operands[0]->type) <= 8 && getBits(other) == 16)
+        getBitWidth(factor->type) >= 16 &&
+        getBitWidth(factor->operands[0]->type) <= 8 && getBitWidth(other) == 16)
       factor =
           pool.apply(*factor->name, factor->attribute, other, factor->operands);
   }
@@ -335,8 +335,8 @@ Expr Solver::solveChoice(unsigned state, unsigned keyState,
   }
   Rival &key = rivals[0], &payload = rivals[1];
   Expr keyUpdate = recurrence.updates[keyState];
-  bool isUnderstood =
-      payload.term->type.isIntOrIndex() && getBits(payload.term->type) >= 32;
+  bool isUnderstood = payload.term->type.isIntOrIndex() &&
+                      getBitWidth(payload.term->type) >= 32;
   auto takes = [&](Order byKey, Order byPayload) {
     key.order = byKey;
     payload.order = byPayload;

@@ -105,7 +105,7 @@ std::optional<unsigned> StreamingTiles::findBusiestAxis(AxisSet except) const {
   double total = 0;
   for (Expr place : places) {
     std::optional<unsigned> axis = getContiguousAxis(plan.pool, place);
-    double own = countElements(place->axes) * getBits(place->type);
+    double own = countElements(place->axes) * getBitWidth(place->type);
     total += own;
     if (axis && !(only(*axis) & (except | settled)) &&
         (place->axes & except) == except)

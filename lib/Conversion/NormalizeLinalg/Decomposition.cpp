@@ -2,6 +2,8 @@
 
 #include "Decomposition.h"
 
+#include "gpuc/Dialect/Tile/Tile.h"
+
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -160,9 +162,7 @@ static DenseElementsAttr readResource(DenseResourceElementsAttr resource) {
   if (!blob)
     return nullptr;
   ArrayRef<char> bytes = blob->getData();
-  unsigned bits = type.getElementType().isIndex()
-                      ? IndexType::kInternalStorageBitWidth
-                      : type.getElementTypeBitWidth();
+  unsigned bits = tile::getBitWidth(type);
   if (bytes.size() != llvm::divideCeil(bits, 8) * size_t(type.getNumElements()))
     return nullptr;
   if (bits == 1)

@@ -145,7 +145,7 @@ static Value raiseInteger(Emitter &b, Value base, Value exponent) {
     return arith::CmpIOp::create(b, predicate, x, y);
   };
   // A loop must not branch on the poison of a dead slot.
-  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  unsigned width = tile::getBitWidth(type);
   exponent = b.fromBits(LLVM::FreezeOp::create(b, b.toBits(exponent)), type);
   auto loop = scf::WhileOp::create(
       b, TypeRange{type, type, type}, ValueRange{one, base, exponent},

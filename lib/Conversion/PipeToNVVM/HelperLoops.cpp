@@ -23,16 +23,6 @@ void lowering::keepLean(Operation *loop, bool mayHoist) {
                                        {}, {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
-template <typename Test>
-static bool holdsAny(Operation *root, Test test) {
-  return root
-      ->walk([&](Operation *op) {
-        return op != root && test(op) ? WalkResult::interrupt()
-                                      : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 /// What is hoisted out of a loop around several loops of MMAs would be live in
 /// all of them, though only one may need it. A loop that reads an accumulator
 /// into most of the registers has no room even for its own invariants.
@@ -45,9 +35,9 @@ static void keepLoopsApart(pipe::RoleOp role) {
   DenseMap<Operation *, unsigned> innerLoops;
   role.walk([&](LoopLikeOpInterface loop) {
     unsigned count = innerLoops.lookup(loop);
-    if (count > 1 || holdsAny(loop, fillsRegisters))
+    if (count > 1 || tile::containsOp(loop, fillsRegisters))
       lowering::keepLean(loop, /*mayHoist=*/false);
-    if (count == 0 && holdsAny(loop, llvm::IsaPred<pipe::MmaOp>))
+    if (count == 0 && tile::enclosesOp<pipe::MmaOp>(loop))
       count = 1;
 
     innerLoops[loop->getParentOfType<LoopLikeOpInterface>()] += count;
@@ -100,7 +90,7 @@ static void hideCounter(scf::ForOp loop) {
 
 void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
-    if (holdsAny(role, [](Operation *op) {
+    if (tile::containsOp(role, [](Operation *op) {
           return llvm::any_of(op->getResultTypes(), tile::isTile);
         })) {
       keepLoopsApart(role);
@@ -113,11 +103,9 @@ void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
     }
     // A fetch or a flush becomes a loop.
     role.walk([&](LoopLikeOpInterface loop) {
-      keepLean(
-          loop,
-          !isTight &&
-              !holdsAny(loop, llvm::IsaPred<LoopLikeOpInterface, pipe::FetchOp,
-                                            pipe::FlushOp>));
+      keepLean(loop,
+               !isTight && !tile::enclosesOp<LoopLikeOpInterface, pipe::FetchOp,
+                                             pipe::FlushOp>(loop));
     });
   }
 }

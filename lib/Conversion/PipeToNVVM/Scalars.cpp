@@ -157,8 +157,7 @@ static Scalars guardDivision(Emitter &b, Operation *op) {
     return {};
 
   Type type = op->getResult(0).getType();
-  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth(),
-           wide = std::max(width, 32U);
+  unsigned width = tile::getBitWidth(type), wide = std::max(width, 32U);
   auto prepare = [&](Value value, bool isTested) -> Value {
     if (type.isIndex())
       value = b.toBits(value);

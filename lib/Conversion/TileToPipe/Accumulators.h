@@ -19,8 +19,7 @@ void convertChains(tile::LaunchOp launch, Transfers &transfers);
 
 /// Whether `op` belongs to the stream that issues MMAs.
 inline bool isIssuerOp(mlir::Operation *op) {
-  return pipe::getMark(op, pipe::kStreamAttr) ==
-         llvm::to_underlying(pipe::Stream::Mma);
+  return pipe::isInStream(op, pipe::Stream::Mma);
 }
 
 } // namespace gpuc

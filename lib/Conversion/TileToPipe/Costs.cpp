@@ -38,16 +38,12 @@ static int64_t countStagedBytes(Operation *op) {
 }
 
 bool gpuc::hasRoleBarrier(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        auto write = dyn_cast<pipe::WriteOp>(op);
-        return isa<pipe::SyncOp>(op) || countStagedBytes(op) > 0 ||
-                       (write && write.getRing().getType().isPadded() &&
-                        !write.getRing().getType().isInTensorMemory())
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return tile::containsOp(root, [](Operation *op) {
+    auto write = dyn_cast<pipe::WriteOp>(op);
+    return isa<pipe::SyncOp>(op) || countStagedBytes(op) > 0 ||
+           (write && write.getRing().getType().isPadded() &&
+            !write.getRing().getType().isInTensorMemory());
+  });
 }
 
 int64_t gpuc::countTensorCycles(Operation *op, const Machine &machine) {

@@ -81,15 +81,11 @@ static SmallVector<Value> getIncoming(Value value) {
           loop.getTiedLoopYieldedValue(argument)->get()};
 }
 
-static unsigned getBits(Value value) {
-  return value.getType().isIndex() ? 64
-                                   : value.getType().getIntOrFloatBitWidth();
-}
-
 /// An index that wraps in 64 bits is taken to lie far outside its array.
 static bool mayWrap(Operation *op) {
   auto flags = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op);
-  return flags && !flags.hasNoSignedWrap() && getBits(op->getResult(0)) < 64;
+  return flags && !flags.hasNoSignedWrap() &&
+         tile::getBitWidth(op->getResult(0).getType()) < 64;
 }
 
 LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
@@ -110,7 +106,8 @@ LogicalResult IndexFacts::reduce(Fact fact, SetVector<Fact> &premises) {
           arith::IndexCastUIOp, arith::TruncIOp>(op)) {
     // Casts keep the low bits. The sign is another bit once the top ones are
     // cut.
-    unsigned from = getBits(op->getOperand(0)), to = getBits(value);
+    unsigned from = tile::getBitWidth(op->getOperand(0).getType()),
+             to = tile::getBitWidth(value.getType());
     if (divisor == 0 && to > from &&
         isa<arith::ExtUIOp, arith::IndexCastUIOp>(op))
       return success();
@@ -197,7 +194,8 @@ Value IndexFacts::prove(Fact goal) {
 Value IndexFacts::test(ImplicitLocOpBuilder &b, Fact fact) {
   auto [value, divisor] = fact;
   auto constant = [&](int64_t number) -> Value {
-    APInt bits = APInt(64, number).trunc(getBits(fact.first));
+    APInt bits =
+        APInt(64, number).trunc(tile::getBitWidth(fact.first.getType()));
     return arith::ConstantOp::create(
         b, b.getIntegerAttr(fact.first.getType(), bits));
   };

@@ -13,16 +13,8 @@ using namespace gpuc;
 // Kinds of ops
 //===----------------------------------------------------------------------===//
 
-static bool anyOf(Operation *root, function_ref<bool(Operation *)> predicate) {
-  return root
-      ->walk([&](Operation *op) {
-        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 bool gpuc::isFree(Operation *root) {
-  return !anyOf(root, [](Operation *op) {
+  return !tile::containsOp(root, [](Operation *op) {
     return op->hasAttr(pipe::kComputeAttr) ||
            (isa<pipe::PipeDialect>(op->getDialect()) &&
             !isa<pipe::ArrayOp, pipe::ChannelOp, pipe::RingOp, pipe::ViewOp>(
@@ -41,7 +33,7 @@ static bool isAsynchronous(Operation *op) {
 bool gpuc::isSharedControlFlow(Operation *op) {
   return isa<RegionBranchOpInterface>(op) && !op->hasAttr(pipe::kStreamAttr) &&
          (!llvm::all_of(op->getResultTypes(), tile::isTile) ||
-          anyOf(op, isAsynchronous));
+          tile::containsOp(op, isAsynchronous));
 }
 
 bool gpuc::isSynchronous(Operation *op) {
@@ -50,7 +42,7 @@ bool gpuc::isSynchronous(Operation *op) {
 }
 
 bool gpuc::hasEffects(Operation *root) {
-  return isSynchronous(root) && anyOf(root, [](Operation *op) {
+  return isSynchronous(root) && tile::containsOp(root, [](Operation *op) {
            return !isa<RegionBranchOpInterface, pipe::ReadOp>(op) &&
                   !op->hasTrait<OpTrait::IsTerminator>() &&
                   !isMemoryEffectFree(op) && !op->hasAttr(pipe::kInvariantAttr);

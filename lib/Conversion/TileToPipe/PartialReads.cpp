@@ -70,9 +70,7 @@ Tree::Tree(ArrayRef<Operation *> picks) : members(picks.begin(), picks.end()) {
   bool mayHold = true;
   for (Operation *op = picks.front()->getPrevNode(); op;
        op = op->getPrevNode()) {
-    mayHold &= !op->walk([](pipe::AccumulateOp) {
-                    return WalkResult::interrupt();
-                  }).wasInterrupted();
+    mayHold &= !tile::containsOp<pipe::AccumulateOp>(op);
     if (!isDivisible(op) || (!mayHold && isa<pipe::ReadOp>(op)) ||
         op->use_empty() || !llvm::all_of(op->getUsers(), [&](Operation *user) {
           return members.contains(user);

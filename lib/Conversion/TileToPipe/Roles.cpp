@@ -31,13 +31,9 @@ StringRef gpuc::getRoleName(unsigned role) {
 /// Whether threads copy a tile of some size.
 template <typename Op>
 static bool copiesByThreads(tile::LaunchOp launch) {
-  return launch
-      .walk([](Op op) {
-        return op.getRing().getType().getTileBytes() >= tile::kMinStreamedBytes
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return tile::containsOp<Op>(launch, [](Op op) {
+    return op.getRing().getType().getTileBytes() >= tile::kMinStreamedBytes;
+  });
 }
 
 /// About what the tiles of a block need at once: those that its loop carries,

@@ -15,8 +15,9 @@ using namespace gpuc;
 /// than one more step of a typical ring of loads.
 static constexpr int64_t preferredPartBytes = 16 * 1024;
 
-static std::optional<Staging> cut(RankedTensorType type, unsigned contiguousDim,
-                                  unsigned dim, int64_t extent) {
+static std::optional<StoreParts> cut(RankedTensorType type,
+                                     unsigned contiguousDim, unsigned dim,
+                                     int64_t extent) {
   SmallVector<int64_t> shape(type.getShape()), offset(type.getRank());
   shape[dim] = extent;
   unsigned bits = tile::getStorageBits(type);
@@ -25,7 +26,7 @@ static std::optional<Staging> cut(RankedTensorType type, unsigned contiguousDim,
       tile::getRunLength(*tile::getLayout(type), contiguousDim) * bits >=
           chunkBytes * 8 &&
       tile::getLayout(type)->hasDeadSlots();
-  Staging staging;
+  StoreParts staging;
   for (; offset[dim] < type.getDimSize(dim); offset[dim] += extent) {
     auto slice = sliceRegisters(*tile::getLayout(type), offset, shape);
     if (!slice || (slice->layout.hasDeadSlots() && !mayTest))
@@ -55,14 +56,14 @@ static auto rank(pipe::RingType ring, unsigned contiguousDim) {
                    ring.getTile().getDimSize(contiguousDim));
 }
 
-std::optional<Staging> gpuc::planStaging(RankedTensorType type,
+std::optional<StoreParts> gpuc::cutStore(RankedTensorType type,
                                          unsigned contiguousDim) {
-  std::optional<Staging> best;
+  std::optional<StoreParts> best;
   for (auto [dim, whole] : llvm::enumerate(type.getShape())) {
     for (int64_t extent = whole; extent > 0; --extent) {
       if (whole % extent != 0)
         continue;
-      std::optional<Staging> staging = cut(type, contiguousDim, dim, extent);
+      std::optional<StoreParts> staging = cut(type, contiguousDim, dim, extent);
       if (!staging)
         continue;
       if (!best ||

@@ -12,7 +12,7 @@
 
 namespace gpuc {
 
-struct Staging {
+struct StoreParts {
   struct Part {
     /// Of the part's first element within the tile.
     llvm::SmallVector<int64_t> offset;
@@ -26,7 +26,7 @@ struct Staging {
 
 /// Cuts a tile in registers into equal parts that need no data to change
 /// thread. None if not even the whole tile has a layout that TMA can store.
-std::optional<Staging> planStaging(mlir::RankedTensorType type,
+std::optional<StoreParts> cutStore(mlir::RankedTensorType type,
                                    unsigned contiguousDim);
 
 /// The indices of the part of a tile at `offset`.

@@ -139,12 +139,11 @@ void LaunchConversion::convertAccess(tile::AccessOpInterface access) {
     return access.erase();
   widen(access);
   ImplicitLocOpBuilder b(access.getLoc(), access);
-  bool writes = !isa<tile::LoadOp, tile::GatherOp>(access);
   if (analysis.isInvariant(access))
     access->setAttr(pipe::kInvariantAttr, b.getUnitAttr());
   // Another thread may have made the earlier access.
   else if (analysis.followsWrite(access) ||
-           (writes && analysis.followsRead(access)))
+           (tile::writes(access) && analysis.followsRead(access)))
     pipe::SyncOp::create(b);
 }
 

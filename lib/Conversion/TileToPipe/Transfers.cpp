@@ -247,7 +247,7 @@ void Transfers::convertSharedTiles() {
 // Out of it
 //===----------------------------------------------------------------------===//
 
-void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
+void Transfers::send(tile::AccessOpInterface write, const StoreParts &staging,
                      const std::optional<BoxAccess> &boxes) {
   ImplicitLocOpBuilder b(write.getLoc(), write);
   auto atomic = dyn_cast<tile::AtomicOp>(*write);
@@ -261,7 +261,7 @@ void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
   if (followsRead)
     write->getParentOp()->setAttr(pipe::kInOrderAttr, b.getUnitAttr());
 
-  for (const Staging::Part &part : staging.parts) {
+  for (const StoreParts::Part &part : staging.parts) {
     Value slot = pipe::AcquireOp::create(b, channel);
     Value value = pipe::PickOp::create(
         b, tile::withLayout(staging.ring.getTile(), part.slice.layout), tile,
@@ -300,12 +300,12 @@ void Transfers::send(tile::AccessOpInterface write, const Staging &staging,
 
 LogicalResult Transfers::stream(ArrayRef<tile::AccessOpInterface> writes,
                                 int64_t sharedBytes) {
-  SmallVector<Staging, 1> stagings;
+  SmallVector<StoreParts, 1> stagings;
   SmallPtrSet<Block *, 4> around;
   for (tile::AccessOpInterface write : writes) {
     std::optional<unsigned> axis = tile::getContiguousAxis(write);
-    std::optional<Staging> staging =
-        axis ? planStaging(cast<RankedTensorType>(write.getAccessType()), *axis)
+    std::optional<StoreParts> staging =
+        axis ? cutStore(cast<RankedTensorType>(write.getAccessType()), *axis)
              : std::nullopt;
     if (!staging) {
       if (!launch.getFallback())

@@ -65,7 +65,7 @@ private:
             mlir::Value channel);
   void convert(const Group &group);
   void bind(mlir::Value tile, Buffer buffer);
-  void send(tile::AccessOpInterface write, const Staging &staging,
+  void send(tile::AccessOpInterface write, const StoreParts &staging,
             const std::optional<BoxAccess> &boxes);
 
   /// Declarations go to the top of the launch, in the order they are made.

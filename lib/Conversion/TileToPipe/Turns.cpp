@@ -81,8 +81,7 @@ void gpuc::takeTurns(const LoopGraph &graph, const schedule::Problem &problem,
 }
 
 void gpuc::openTurns(tile::LaunchOp launch, unsigned groups) {
-  if (!launch.walk([](pipe::TakeTurnOp) { return WalkResult::interrupt(); })
-           .wasInterrupted())
+  if (!tile::containsOp<pipe::TakeTurnOp>(launch))
     return;
   auto b =
       ImplicitLocOpBuilder::atBlockBegin(launch.getLoc(), launch.getBody());
@@ -102,25 +101,15 @@ void gpuc::openTurns(tile::LaunchOp launch, unsigned groups) {
 // the rest. A barrier tells only two phases apart, and the turns keep a
 // warpgroup from waiting for a slot before the other has had the one before.
 
-template <typename... Ops>
-static bool contains(Operation *root) {
-  return root
-      ->walk([](Operation *op) {
-        return isa<Ops...>(op) ? WalkResult::interrupt()
-                               : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 static bool takesSlots(Operation *op) {
-  return contains<pipe::AcquireOp, pipe::WaitOp>(op);
+  return tile::containsOp<pipe::AcquireOp, pipe::WaitOp>(op);
 }
 
 /// The last op of `block` that is or holds one of `Ops`, or null.
 template <typename... Ops>
 static Operation *findLast(Block &block) {
   for (Operation &op : llvm::reverse(block))
-    if (contains<Ops...>(&op))
+    if (tile::containsOp<Ops...>(&op))
       return &op;
   return nullptr;
 }
@@ -166,7 +155,8 @@ std::optional<StringRef> gpuc::findInterleavingObstacle(tile::LaunchOp launch) {
 /// Passes turn 0 as soon as `block` has started its last MMA and taken its last
 /// slot, looking no further than `end`.
 static void passAfterLastMma(Block &block, Operation *end) {
-  while (end && !contains<pipe::MmaOp, pipe::AcquireOp, pipe::WaitOp>(end))
+  while (end &&
+         !tile::containsOp<pipe::MmaOp, pipe::AcquireOp, pipe::WaitOp>(end))
     end = end->getPrevNode();
   if (auto branch = dyn_cast_if_present<scf::IfOp>(end);
       branch && branch.elseBlock()) {
@@ -250,7 +240,7 @@ struct InterleavePoints : gpuc::impl::InterleavePointsBase<InterleavePoints> {
     getOperation().walk([](pipe::RoleOp role) {
       scf::ForOp points = findPointLoop(*role.getBody());
       if (role.getInstances() > 1 && points && points.getNumResults() == 0 &&
-          contains<pipe::MmaOp>(points))
+          tile::containsOp<pipe::MmaOp>(points))
         interleave(role, points);
     });
   }

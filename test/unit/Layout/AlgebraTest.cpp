@@ -205,45 +205,6 @@ TEST(Algebra, ProductPlacesDisjointCopies) {
   EXPECT_GT(placed, trials / 6);
 }
 
-void expectLinear(const Layout &layout) {
-  LinearView view = LinearView::of(layout).value();
-  for (uint64_t slot = 0; slot >> view.bits().size() == 0; ++slot) {
-    llvm::SmallVector<std::pair<Input, int64_t>> indices;
-    for (Input input : layout.inputs()) {
-      int64_t &index = indices.emplace_back(input, 0).second;
-      for (auto [i, bit] : llvm::enumerate(view.bits()))
-        index += bit.input == input && (slot >> i & 1) ? bit.weight : 0;
-    }
-    if (std::optional<Coordinates> point = layout.apply(indices))
-      ASSERT_EQ(view.apply(slot), view.pack(*point));
-    uint64_t solved = view.solve(view.apply(slot)).value();
-    ASSERT_EQ(view.apply(solved), view.apply(slot));
-    ASSERT_EQ(solved & ~slot, 0U);
-  }
-}
-
-TEST(LinearView, AgreesWithTheLayout) {
-  Random random;
-  for (int trial = 0; trial < 300; ++trial) {
-    expectLinear(random.distribution(2, true));
-    expectLinear(Layout({{Input::dim(0), random.anyModes()},
-                         {Input::dim(1), random.anyModes()}},
-                        {96}, Swizzle{2, 0, 2}));
-  }
-}
-
-TEST(LinearView, HoldsThePowerOfTwoPart) {
-  // 176 = 16 * 11, and 12 warps = 4 * 3.
-  LinearView view = LinearView::of(Layout({{Input::Register, {{176, 1}}},
-                                           {Input::Warp, {{12, 0}}}},
-                                          {176}))
-                        .value();
-  EXPECT_EQ(view.bits().size(), 6U);
-  EXPECT_EQ(view.solve(13), 13U);
-  EXPECT_FALSE(view.solve(16));
-  EXPECT_FALSE(LinearView::of(Layout({}, Coordinates(3, Layout::maxExtent))));
-}
-
 TEST(BankConflicts, StridedWordsConflictByTheirCommonFactor) {
   for (int64_t stride = 1; stride <= 66; ++stride)
     EXPECT_EQ(countBankConflicts(valuesOf({{32, 4 * stride}}), 4),

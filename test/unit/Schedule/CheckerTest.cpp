@@ -202,9 +202,7 @@ TEST_F(Checker, AHandoffTakesMemoryAndRegistersOnBothSides) {
   EXPECT_THAT(verdict(), HasSubstr("97 registers are live at cycle 1"));
 }
 
-TEST_F(Checker, BudgetsFitTheRegisterFile) {
-  problem.registerFile = 8 * 128;
-  EXPECT_THAT(verdict(), HasSubstr("exceed the register file"));
+TEST_F(Checker, BudgetsHoldTheValuesInWholeGranules) {
   schedule.registers[2] = 128;
   EXPECT_EQ(verdict(), "");
   schedule.registers[2] = 120;

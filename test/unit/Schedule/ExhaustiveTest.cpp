@@ -71,8 +71,7 @@ bool isValid(const Problem &problem, const Schedule &schedule) {
 class BruteForce {
 public:
   BruteForce(const Problem &problem, int64_t interval)
-      : problem(problem), untraded(problem), schedule{interval} {
-    untraded.registerFile.reset();
+      : problem(problem), schedule{interval} {
     schedule.first.resize(problem.roles.size());
     schedule.start.resize(problem.nodes.size());
     schedule.role.resize(problem.nodes.size());
@@ -93,22 +92,9 @@ private:
     });
   }
 
-  /// Whether the least budgets that hold the roles' values fit together.
   bool fits() {
-    unsigned granule = problem.registerGranule;
     schedule = simulateDepths(problem, schedule);
     schedule.registers.assign(problem.roles.size(), 8);
-    if (!isValid(untraded, schedule))
-      return false;
-    for (unsigned &budget : schedule.registers) {
-      while (budget != 0) {
-        budget -= granule;
-        if (!isValid(untraded, schedule)) {
-          budget += granule;
-          break;
-        }
-      }
-    }
     return isValid(problem, schedule);
   }
 
@@ -151,7 +137,6 @@ private:
   }
 
   const Problem &problem;
-  Problem untraded;
   Schedule schedule;
 };
 
@@ -228,7 +213,7 @@ TEST(Exhaustive, WithCopies) {
   });
 }
 
-TEST(Exhaustive, WithBackEdgesHandoffBuffersAndARegisterFile) {
+TEST(Exhaustive, WithBackEdgesAndHandoffBuffers) {
   compare(120, [](std::mt19937 &random, unsigned seed) {
     Problem problem = randomProblem(random, seed % 4 == 0 ? 4 : 3, 3);
     if (seed % 4 == 1)

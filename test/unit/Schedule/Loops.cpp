@@ -206,7 +206,6 @@ void addLimits(std::mt19937 &random, Problem &problem) {
     node.handoffIssue = random() % 2;
   }
   problem.registerGranule = 1 + random() % 2;
-  problem.registerFile = nodes + random() % (2 * nodes);
 }
 
 Solution solved(const Problem &problem, const SolverOptions &options) {

@@ -60,7 +60,7 @@ Problem randomProblem(std::mt19937 &random, unsigned nodes, unsigned cycles);
 /// Gives the roles of `problem` copies, and adds barriers among them.
 void addCopies(std::mt19937 &random, Problem &problem);
 
-/// Adds uncut pairs, costs of hand-offs and a register file.
+/// Adds uncut pairs, costs of hand-offs and a granule of registers.
 void addLimits(std::mt19937 &random, Problem &problem);
 
 /// Solves `problem`, or throws the reason why it cannot.

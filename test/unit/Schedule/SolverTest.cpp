@@ -232,20 +232,6 @@ TEST(Solver, HandoffsTakeIssueOnBothSides) {
   EXPECT_THAT(optimum(problem).role, ElementsAre(0, 0));
 }
 
-TEST(Solver, RolesTradeRegisters) {
-  Problem problem = pair(2, {{0, 1, 100, 0, Kind::Register}});
-  problem.nodes[0].roles = {0};
-  problem.nodes[0].registers = 30;
-  add(problem, {.name = "c", .roles = {1}, .registers = 20});
-  problem.roles[1].warps = 2;
-  problem.registerFile = 96 + 2 * 24;
-  EXPECT_THAT(optimum(problem).registers, ElementsAre(96, 24));
-  --*problem.registerFile;
-  Schedule schedule = optimum(problem);
-  EXPECT_EQ(schedule.interval, 55);
-  EXPECT_THAT(schedule.registers, ElementsAre(64, 24));
-}
-
 TEST(Solver, GivesUpOnAnIntervalThatItCannotBeat) {
   EXPECT_THAT(refusal(gemm(), {.beat = 1024}),
               HasSubstr("unit 'tensor' needs 1024"));

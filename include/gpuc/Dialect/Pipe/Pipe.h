@@ -74,6 +74,14 @@ enum class Stream : uint8_t { Load, Store, Fetch, Flush, Mma };
 std::optional<unsigned> getMark(mlir::Operation *op, llvm::StringRef name);
 void setMark(mlir::Operation *op, llvm::StringRef name, unsigned value);
 
+inline bool isInStream(mlir::Operation *op, Stream stream) {
+  return getMark(op, kStreamAttr) == llvm::to_underlying(stream);
+}
+
+/// Sets one entry of the report of a launch or a dispatch.
+void addToReport(mlir::Operation *op, llvm::StringRef key,
+                 mlir::Attribute value);
+
 /// The scratch memory through which an atomic shares its result with replicas;
 /// 0 for any other op.
 int64_t getAtomicScratchBytes(mlir::Operation *op);

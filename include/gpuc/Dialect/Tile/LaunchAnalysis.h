@@ -21,6 +21,10 @@ void forEachForwardedValue(
 /// The memref that `memref` is a view of, or itself.
 mlir::Value getRootMemRef(mlir::Value memref);
 
+/// Whether two memrefs of a function may have elements in common. They must
+/// not be parameters of a `tile.launch`.
+bool mayAlias(mlir::Value first, mlir::Value second);
+
 /// The axis of the accessed tile along which elements are neighbours in memory.
 std::optional<unsigned> getContiguousAxis(AccessOpInterface access);
 
@@ -74,7 +78,8 @@ private:
   void findComputeOps();
 
   LaunchOp launch;
-  llvm::DenseSet<mlir::Value> mayAlias;
+  /// The parameters that may alias one another.
+  llvm::DenseSet<mlir::Value> marked;
   /// The alias classes that the launch writes.
   llvm::DenseSet<mlir::Value> written;
   llvm::DenseMap<mlir::Operation *, Conflicts> conflicts;

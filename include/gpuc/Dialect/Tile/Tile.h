@@ -68,6 +68,9 @@ bool isValidTile(mlir::Type type);
 /// The extents of a tile; none for a scalar.
 llvm::ArrayRef<int64_t> getShape(mlir::Type scalarOrTile);
 
+/// The bits of an element's value; 64 for `index`.
+unsigned getBitWidth(mlir::Type elementOrTile);
+
 /// The bits that one element takes in a register or in memory: 8, 16, 32 or 64.
 unsigned getStorageBits(mlir::Type elementOrTile);
 
@@ -90,6 +93,38 @@ unsigned countRegisters(mlir::Type type);
 
 /// Whether `op` makes a tile of equal elements, which is free in any layout.
 bool isSplat(mlir::Operation *op);
+
+/// Whether an op with `AccessOpInterface` may read, or may write, its memref.
+inline bool reads(mlir::Operation *access) {
+  return !mlir::isa<StoreOp, ScatterOp>(access);
+}
+inline bool writes(mlir::Operation *access) {
+  return !mlir::isa<LoadOp, GatherOp>(access);
+}
+
+/// Whether `root`, or an op inside it, is an `Op` that passes `test`.
+template <typename Op = mlir::Operation *, typename Test>
+bool containsOp(mlir::Operation *root, Test test) {
+  return root
+      ->walk([&](Op op) {
+        return test(op) ? mlir::WalkResult::interrupt()
+                        : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+template <typename... Ops>
+bool containsOp(mlir::Operation *root) {
+  return containsOp(root, llvm::IsaPred<Ops...>);
+}
+
+/// The same for the ops inside `root` alone.
+template <typename... Ops>
+bool enclosesOp(mlir::Operation *root) {
+  return containsOp(root, [&](mlir::Operation *op) {
+    return op != root && mlir::isa<Ops...>(op);
+  });
+}
 
 } // namespace gpuc::tile
 

@@ -38,6 +38,12 @@ void pipe::setMark(Operation *op, StringRef name, unsigned value) {
   op->setAttr(name, Builder(op).getI64IntegerAttr(value));
 }
 
+void pipe::addToReport(Operation *op, StringRef key, Attribute value) {
+  NamedAttrList report(op->getAttrOfType<DictionaryAttr>(kReportAttr));
+  report.set(key, value);
+  op->setAttr(kReportAttr, report.getDictionary(op->getContext()));
+}
+
 LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
                                RankedTensorType tile) {
   if (!tile::isInSharedMemory(tile) && !tile::isInTensorMemory(tile))

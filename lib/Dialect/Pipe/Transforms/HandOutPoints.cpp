@@ -12,7 +12,6 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Reporting.h"
 #include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
@@ -46,15 +45,6 @@ static scf::ForOp getPointLoop(RoleOp role) {
   return loops.front();
 }
 
-static bool loads(scf::ForOp loop) {
-  return loop
-      .walk([](Operation *op) {
-        return isa<CopyInOp, FetchOp>(op) ? WalkResult::interrupt()
-                                          : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 namespace {
 
 class HandOut {
@@ -85,7 +75,7 @@ HandOut::HandOut(tile::LaunchOp launch, SmallVector<scf::ForOp> pointLoops)
   // One thread asks more cheaply than several.
   leader = *llvm::max_element(loops, [](scf::ForOp a, scf::ForOp b) {
     auto rank = [](scf::ForOp loop) {
-      return loads(loop)
+      return tile::containsOp<CopyInOp, FetchOp>(loop)
                  ? 1 + (loop->getParentOfType<RoleOp>().getThreads() == 1)
                  : 0;
     };
@@ -210,12 +200,8 @@ static StringRef handOut(tile::LaunchOp launch, const Machine &machine) {
   if (loops.size() < 2 || llvm::is_contained(loops, nullptr))
     return {};
   // The size of its clusters is not known, and its points are even.
-  if (launch
-          .walk([](CopyInOp copy) {
-            return copy->hasAttr(kMulticastAttr) ? WalkResult::interrupt()
-                                                 : WalkResult::advance();
-          })
-          .wasInterrupted())
+  if (tile::containsOp<CopyInOp>(
+          launch, [](CopyInOp copy) { return copy->hasAttr(kMulticastAttr); }))
     return {};
   if (Value points = machine.cancelsClusters
                          ? getHostBound(launch, loops.front())

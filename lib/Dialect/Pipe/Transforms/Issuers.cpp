@@ -7,20 +7,16 @@ using namespace gpuc;
 using namespace gpuc::pipe;
 
 bool pipe::touchesTensorMemory(RoleOp role) {
-  return role
-      .walk([](Operation *op) {
-        for (Type type : op->getOperandTypes())
-          if (auto ring = dyn_cast<RingType>(type);
-              ring && ring.isInTensorMemory())
-            return WalkResult::interrupt();
-        return WalkResult::advance();
-      })
-      .wasInterrupted();
+  return tile::containsOp(role, [](Operation *op) {
+    return llvm::any_of(op->getOperandTypes(), [](Type type) {
+      auto ring = dyn_cast<RingType>(type);
+      return ring && ring.isInTensorMemory();
+    });
+  });
 }
 
 bool pipe::issuesMmas(RoleOp role) {
-  return role.walk([](AccumulateOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
+  return tile::containsOp<AccumulateOp>(role);
 }
 
 static bool passesClaims(Value value) {

@@ -12,7 +12,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Boxes.h"
-#include "Reporting.h"
 #include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Pipe/Storage.h"

@@ -8,7 +8,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "Boxes.h"
-#include "Reporting.h"
 #include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
@@ -25,23 +24,20 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::pipe;
 
-static bool isIn(Operation *op, Stream stream) {
-  return getMark(op, kStreamAttr) == llvm::to_underlying(stream);
-}
-
 /// What the MMAs wait for is signalled in the even CTA alone. So no other role
 /// may wait for it, and it must not come from `cp.async`, which cannot signal
 /// another CTA.
 static StringRef findObstacle(ChannelOp channel) {
   auto users = llvm::to_vector(channel->getUsers());
   for (Operation *take : users) {
-    if (!isa<AcquireOp, PeekOp, WaitOp>(take) || !isIn(take, Stream::Mma))
+    if (!isa<AcquireOp, PeekOp, WaitOp>(take) || !isInStream(take, Stream::Mma))
       continue;
     for (Operation *other : users) {
-      if (isIn(other, Stream::Fetch))
+      if (isInStream(other, Stream::Fetch))
         return "threads copy an operand, and not TMA";
       if (isa<AcquireOp, PeekOp, WaitOp>(other) &&
-          isa<WaitOp>(other) == isa<WaitOp>(take) && !isIn(other, Stream::Mma))
+          isa<WaitOp>(other) == isa<WaitOp>(take) &&
+          !isInStream(other, Stream::Mma))
         return "threads read an operand of an MMA too";
     }
   }
@@ -131,13 +127,11 @@ static void copyHalf(CopyInOp first, const Halving &plan, BoxMaps &maps) {
 static StringRef pairMmas(tile::LaunchOp launch) {
   // Every other role takes the slots that these do, whichever path it is on.
   tile::PairDifferences differences(launch);
-  WalkResult walk = launch.walk([&](Operation *op) {
-    return isIn(op, Stream::Mma) && (!differences.runsAlike(op) ||
-                                     differences.get(op->getOperands()))
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  if (walk.wasInterrupted())
+  if (tile::containsOp(launch, [&](Operation *op) {
+        return isInStream(op, Stream::Mma) &&
+               (!differences.runsAlike(op) ||
+                differences.get(op->getOperands()));
+      }))
     return "neighbouring points take different paths";
   for (auto channel : launch.getOps<ChannelOp>())
     if (StringRef obstacle = findObstacle(channel); !obstacle.empty())

@@ -90,9 +90,9 @@ Attribute Tracer::invent(Value value, uint64_t origin) const {
         return loop && loop.getStep() == value;
       }))
     number = 1;
-  return IntegerAttr::get(
-      type, APInt(type.isIndex() ? 64 : type.getIntOrFloatBitWidth(), number,
-                  /*isSigned=*/false, /*implicitTrunc=*/true));
+  return IntegerAttr::get(type,
+                          APInt(tile::getBitWidth(type), number,
+                                /*isSigned=*/false, /*implicitTrunc=*/true));
 }
 
 int64_t Tracer::getInteger(Value value) const {

@@ -44,6 +44,22 @@ Value tile::getRootMemRef(Value memref) {
   return memref;
 }
 
+/// Whether `root` is an argument with `tile.may_alias`.
+static bool isMarked(Value root) {
+  auto argument = dyn_cast<BlockArgument>(root);
+  auto function =
+      argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+               : nullptr;
+  return function &&
+         function.getArgAttr(argument.getArgNumber(), kMayAliasAttr);
+}
+
+bool tile::mayAlias(Value first, Value second) {
+  first = getRootMemRef(first);
+  second = getRootMemRef(second);
+  return first == second || (isMarked(first) && isMarked(second));
+}
+
 std::optional<unsigned> tile::getContiguousAxis(AccessOpInterface access) {
   MemRefType memref = access.getMemref().getType();
   std::optional<unsigned> dim = getContiguousDim(memref);
@@ -60,11 +76,6 @@ std::optional<unsigned> tile::getContiguousAxis(AccessOpInterface access) {
 
 /// Beyond this many pairs, accesses to one memory are all taken to conflict.
 static constexpr int64_t maxPairs = 1 << 17;
-
-static bool reads(Operation *access) {
-  return !isa<StoreOp, ScatterOp>(access);
-}
-static bool writes(Operation *access) { return !isa<LoadOp, GatherOp>(access); }
 
 /// The kind of an atomic that only combines, and orders nothing.
 static std::optional<AtomicKind> getReduction(Operation *access) {
@@ -84,13 +95,10 @@ static bool commute(AccessOpInterface a, AccessOpInterface b) {
 }
 
 LaunchAnalysis::LaunchAnalysis(LaunchOp launch) : launch(launch) {
-  auto function = launch->getParentOfType<func::FuncOp>();
   for (auto [argument, parameter] :
        llvm::zip(launch.getArgs(), launch.getParameters()))
-    if (auto formal = dyn_cast<BlockArgument>(argument);
-        formal && function &&
-        function.getArgAttr(formal.getArgNumber(), kMayAliasAttr))
-      mayAlias.insert(parameter);
+    if (isMarked(argument))
+      marked.insert(parameter);
 
   DenseMap<Value, SmallVector<AccessOpInterface>> memories;
   launch.walk([&](AccessOpInterface access) {
@@ -163,7 +171,7 @@ void LaunchAnalysis::findConflicts(ArrayRef<AccessOpInterface> accesses) {
 
 Value LaunchAnalysis::getAliasClass(Value memref) const {
   Value root = getRootMemRef(memref);
-  return mayAlias.contains(root) ? Value() : root;
+  return marked.contains(root) ? Value() : root;
 }
 
 bool LaunchAnalysis::isInvariant(AccessOpInterface access) const {

@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Tile/Lowering.h"
 
+#include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Layout/Distribution.h"
 
 #include "mlir/IR/Builders.h"
@@ -12,16 +13,26 @@
 using namespace mlir;
 using namespace gpuc;
 
-void tile::recordFallback(Operation *op, const Twine &reason) {
-  auto launch = op->getParentOfType<LaunchOp>();
+/// Adds to the `list` of the launch around `op` an entry with its location.
+static void record(Operation *op, StringRef list, StringRef key,
+                   const Twine &text) {
+  auto launch = op->getParentOfType<tile::LaunchOp>();
   Builder b(op);
   SmallVector<Attribute> entries;
-  if (auto old = launch->getAttrOfType<ArrayAttr>(kFallbacksAttr))
+  if (auto old = launch->getAttrOfType<ArrayAttr>(list))
     llvm::append_range(entries, old);
   entries.push_back(b.getDictionaryAttr(
       {b.getNamedAttr("location", LocationAttr(op->getLoc())),
-       b.getNamedAttr("reason", b.getStringAttr(reason))}));
-  launch->setAttr(kFallbacksAttr, b.getArrayAttr(entries));
+       b.getNamedAttr(key, b.getStringAttr(text))}));
+  launch->setAttr(list, b.getArrayAttr(entries));
+}
+
+void tile::recordFallback(Operation *op, const Twine &reason) {
+  record(op, kFallbacksAttr, "reason", reason);
+}
+
+void tile::recordRewrite(Operation *op, StringRef effect) {
+  record(op, kRewritesAttr, "effect", effect);
 }
 
 /// The types that both wgmma and `mma.sync` take.
@@ -58,15 +69,10 @@ bool tile::hasWarpMmaTypes(MmaOp mma) {
 
 bool tile::isWorthWgmma(LaunchOp launch) {
   constexpr int64_t mostLightRows = 32;
-  return launch
-      .walk([&](MmaOp mma) {
-        return suitsTensorCores(mma) &&
-                       (mma.getType().getDimSize(0) > mostLightRows ||
-                        mma.isScaled())
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsOp<MmaOp>(launch, [&](MmaOp mma) {
+    return suitsTensorCores(mma) &&
+           (mma.getType().getDimSize(0) > mostLightRows || mma.isScaled());
+  });
 }
 
 bool tile::runsOnTensorCores(Operation *op) {

@@ -35,14 +35,10 @@ static constexpr double nominalTrips = 16;
 /// Whether an MMA of `launch` has block scales, and a result of `shape` if that
 /// is given. The MMAs of a chain must all be padded alike.
 static bool hasBlockScales(LaunchOp launch, ArrayRef<int64_t> shape = {}) {
-  return launch
-      .walk([&](MmaOp mma) {
-        return mma.isScaled() &&
-                       (shape.empty() || shape == mma.getType().getShape())
-                   ? WalkResult::interrupt()
-                   : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsOp<MmaOp>(launch, [&](MmaOp mma) {
+    return mma.isScaled() &&
+           (shape.empty() || shape == mma.getType().getShape());
+  });
 }
 
 PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {

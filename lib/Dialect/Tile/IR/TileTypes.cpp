@@ -45,11 +45,13 @@ ArrayRef<int64_t> tile::getShape(Type scalarOrTile) {
   return tile ? tile.getShape() : ArrayRef<int64_t>();
 }
 
-unsigned tile::getStorageBits(Type elementOrTile) {
+unsigned tile::getBitWidth(Type elementOrTile) {
   Type element = getElementTypeOrSelf(elementOrTile);
-  if (element.isIndex())
-    return 64;
-  return llvm::PowerOf2Ceil(std::max(8U, element.getIntOrFloatBitWidth()));
+  return element.isIndex() ? 64 : element.getIntOrFloatBitWidth();
+}
+
+unsigned tile::getStorageBits(Type elementOrTile) {
+  return llvm::PowerOf2Ceil(std::max(8U, getBitWidth(elementOrTile)));
 }
 
 const Layout *tile::getLayout(Type type) {

@@ -8,6 +8,7 @@
 #include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
+#include "gpuc/Target/Move.h"
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -23,9 +24,7 @@ using namespace gpuc::tile;
 /// What a thread should hold of one tile: enough for several loads in flight,
 /// and little enough for several CTAs on an SM.
 static constexpr int64_t preferredThreadBytes = 128;
-/// Shared memory that is kept for the ops that move data between threads.
-static constexpr int64_t scratchBytes = 32 * 1024;
-/// Likewise for barriers and alignment.
+/// Shared memory that is kept for barriers and alignment.
 static constexpr int64_t slackBytes = 2 * 1024;
 
 /// With this many warps each can still have all the registers, and more would
@@ -67,7 +66,7 @@ static bool mayNeedScratch(LaunchOp launch) {
 
 static void assignLayouts(LaunchOp launch, const Machine &machine) {
   int64_t bytes = machine.sharedBytesPerCTA - slackBytes -
-                  (mayNeedScratch(launch) ? scratchBytes : 0);
+                  (mayNeedScratch(launch) ? maxScratchBytes : 0);
   packOperands(launch);
   MmaPlacement mmas =
       isWorthWgmma(launch) ? placeMmas(launch, machine, bytes) : MmaPlacement();

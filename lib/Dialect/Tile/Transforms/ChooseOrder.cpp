@@ -162,7 +162,7 @@ static PointOrder findNeighbours(Operation *grid, unsigned rank, Mask preferred,
                                  const Dependences &dependences) {
   SmallVector<std::pair<Mask, double>> loads;
   grid->walk([&](AccessOpInterface access) {
-    if (!isa<LoadOp, GatherOp>(access) || !isTile(access.getAccessType()))
+    if (writes(access) || !isTile(access.getAccessType()))
       return;
     auto bytes = static_cast<double>(countBytes(access.getAccessType()));
     for (Operation *op = access->getParentOp(); op != grid;

@@ -19,13 +19,7 @@ ColumnBudget::ColumnBudget(const Timeline &timeline, const Machine &machine)
 /// The loop around `op`, if it has no other inside.
 static Operation *getInnermostLoop(Operation *op) {
   auto loop = op->getParentOfType<scf::ForOp>();
-  return loop && !loop.getBody()
-                      ->walk([](LoopLikeOpInterface) {
-                        return WalkResult::interrupt();
-                      })
-                      .wasInterrupted()
-             ? loop
-             : nullptr;
+  return loop && !enclosesOp<LoopLikeOpInterface>(loop) ? loop : nullptr;
 }
 
 /// A tile needs adjacent columns, so enough of them in all may not do.

@@ -99,12 +99,7 @@ static void assumePositive(LaunchOp launch, Value argument) {
 static bool mayAssume(LaunchOp launch) {
   auto next = dyn_cast_if_present<LaunchOp>(launch->getNextNode());
   return next && next.getFallback() &&
-         launch
-             .walk([](MmaOp mma) {
-               return suitsTensorCores(mma) ? WalkResult::interrupt()
-                                            : WalkResult::advance();
-             })
-             .wasInterrupted();
+         containsOp<MmaOp>(launch, suitsTensorCores);
 }
 
 //===----------------------------------------------------------------------===//

@@ -188,9 +188,7 @@ static void orderPoints(LaunchOp launch, const Machine &machine) {
       forall ? forall.getInductionVars()
              : llvm::to_vector_of<Value>(launch.getCoordinates());
   // Without MMAs little is loaded twice, and rows suit the memory best.
-  if (coordinates.empty() ||
-      !launch.walk([](MmaOp) { return WalkResult::interrupt(); })
-           .wasInterrupted())
+  if (coordinates.empty() || !containsOp<MmaOp>(launch))
     return;
 
   PointOrder order =

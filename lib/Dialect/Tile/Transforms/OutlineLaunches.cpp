@@ -46,12 +46,6 @@ static void addSources(SetVector<Value> &values) {
 
 /// A host load moves into `launch`, so nothing up to its end may write there.
 static LogicalResult checkSinkable(LoadOp load, LaunchOp launch) {
-  auto function = launch->getParentOfType<func::FuncOp>();
-  auto mayAlias = [&](Value memref) {
-    auto argument = dyn_cast<BlockArgument>(memref);
-    return argument && argument.getOwner() == &function.front() &&
-           function.getArgAttr(argument.getArgNumber(), kMayAliasAttr);
-  };
   Value read = getRootMemRef(load.getMemref());
   for (Operation *op = load; op != launch->getNextNode();
        op = op->getNextNode()) {
@@ -60,8 +54,7 @@ static LogicalResult checkSinkable(LoadOp load, LaunchOp launch) {
       if (auto earlier = dyn_cast<LaunchOp>(op);
           earlier && earlier.getHostValue(written))
         written = getRootMemRef(earlier.getHostValue(written));
-      if (isa<LoadOp, GatherOp>(access) ||
-          !(written == read || (mayAlias(written) && mayAlias(read))))
+      if (!writes(access) || !mayAlias(written, read))
         return WalkResult::advance();
       InFlightDiagnostic error =
           load.emitError("a load outside an 'scf.forall' is made by the "
@@ -177,9 +170,9 @@ static LogicalResult markAccessedArgument(func::FuncOp function,
         "a memref must be an argument, scratch memory or a view of one; to "
         "choose between arrays, choose between accesses");
   auto unit = UnitAttr::get(function.getContext());
-  if (!isa<StoreOp, ScatterOp>(access))
+  if (reads(access))
     function.setArgAttr(argument.getArgNumber(), kReadAttr, unit);
-  if (!isa<LoadOp, GatherOp>(access))
+  if (writes(access))
     function.setArgAttr(argument.getArgNumber(), kWrittenAttr, unit);
   return success();
 }

@@ -265,11 +265,8 @@ namespace {
 struct PairPoints : gpuc::tile::impl::PairPointsBase<PairPoints> {
   void runOnOperation() override {
     for (auto launch : getOperation().getOps<LaunchOp>()) {
-      WalkResult walk = launch.walk([](MmaOp mma) {
-        return runsOnTensorCores(mma) ? WalkResult::interrupt()
-                                      : WalkResult::advance();
-      });
-      if (launch->hasAttr(kPairingObstacleAttr) || !walk.wasInterrupted())
+      if (launch->hasAttr(kPairingObstacleAttr) ||
+          !containsOp(launch, runsOnTensorCores))
         continue;
       const Machine *machine = getMachine(launch);
       if (!machine)

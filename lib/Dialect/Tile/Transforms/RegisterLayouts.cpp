@@ -82,8 +82,7 @@ static bool needsLayout(Value value) {
 
 /// The tile that `access` loads or stores; a scalar if it moves one.
 static Value getAccessed(AccessOpInterface access) {
-  return isa<LoadOp, GatherOp>(access) ? access->getResult(0)
-                                       : access->getOperand(0);
+  return writes(access) ? access->getOperand(0) : access->getResult(0);
 }
 
 namespace {

@@ -53,18 +53,6 @@ OpOperand *tile::getUnmasked(arith::SelectOp select) {
                                            : nullptr;
 }
 
-void tile::recordRewrite(Operation *op, StringRef effect) {
-  Builder b(op);
-  NamedAttrList entry;
-  entry.set("location", LocationAttr(op->getLoc()));
-  entry.set("effect", b.getStringAttr(effect));
-  auto launch = op->getParentOfType<LaunchOp>();
-  auto known = launch->getAttrOfType<ArrayAttr>(kRewritesAttr);
-  SmallVector<Attribute> all(known ? known.getValue() : ArrayRef<Attribute>());
-  all.push_back(entry.getDictionary(b.getContext()));
-  launch->setAttr(kRewritesAttr, b.getArrayAttr(all));
-}
-
 SmallVector<tile::LaunchOp>
 tile::getUnscheduledLaunches(func::FuncOp function) {
   auto isPipeOp = [](Operation &op) {

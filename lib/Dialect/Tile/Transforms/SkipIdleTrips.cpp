@@ -41,12 +41,7 @@ struct Guard {
 } // namespace
 
 static bool holdsMma(Operation &op) {
-  return op
-      .walk([](MmaOp mma) {
-        return suitsTensorCores(mma) ? WalkResult::interrupt()
-                                     : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsOp<MmaOp>(&op, suitsTensorCores);
 }
 
 static bool onlyReads(Operation &op) {
@@ -84,10 +79,9 @@ static LogicalResult findTest(scf::ForOp loop, const LaunchAnalysis &analysis,
                       [&](Value value) { return inputs.contains(value); }))
       continue;
     if (llvm::any_of(op->getResultTypes(), isTile) ||
-        op->walk([&](Operation *nested) {
-            return analysis.needsComputeRole(nested) ? WalkResult::interrupt()
-                                                     : WalkResult::advance();
-          }).wasInterrupted())
+        containsOp(op, [&](Operation *nested) {
+          return analysis.needsComputeRole(nested);
+        }))
       return failure();
     inputs.insert_range(op->getOperands());
     getUsedValuesDefinedAbove(op->getRegions(), inputs);

@@ -242,24 +242,15 @@ static void branch(scf::ForOp loop, Unmasking &unmasking,
   }
 }
 
-static bool hasOp(Region &region, function_ref<bool(Operation *)> predicate) {
-  return region
-      .walk([&](Operation *op) {
-        return predicate(op) ? WalkResult::interrupt() : WalkResult::advance();
-      })
-      .wasInterrupted();
-}
-
 static void splitIfMasked(LaunchOp launch, scf::ForOp loop,
                           const Machine &machine) {
   if (loop->hasAttr(kIndependentAttr) || loop->hasAttr(kWasSplitAttr) ||
-      loop.getUnsignedCmp() ||
-      hasOp(loop.getRegion(), llvm::IsaPred<LoopLikeOpInterface>))
+      loop.getUnsignedCmp() || enclosesOp<LoopLikeOpInterface>(loop))
     return;
   // Where another role issues the MMAs, a second loop would drain their
   // pipeline, and a branch does not keep them from running beside the masks.
-  bool branches = machine.tensorMemoryColumns > 0 &&
-                  hasOp(loop.getRegion(), runsOnTensorCores);
+  bool branches =
+      machine.tensorMemoryColumns > 0 && containsOp(loop, runsOnTensorCores);
   SmallVector<std::tuple<Operation *, Value, bool>> masks;
   loop.walk([&](Operation *op) {
     auto add = [&](Value mask, bool wanted) {
@@ -276,11 +267,9 @@ static void splitIfMasked(LaunchOp launch, scf::ForOp loop,
 
   // A store is made behind the MMAs only if no other writes the same memory.
   LaunchAnalysis analysis(launch);
-  if (!branches && hasOp(launch.getRegion(), runsOnTensorCores) &&
-      hasOp(loop.getRegion(), [&](Operation *op) {
-        return isa<StoreOp>(op) &&
-               analysis.canStream(cast<AccessOpInterface>(op));
-      }))
+  if (!branches && containsOp(launch, runsOnTensorCores) &&
+      containsOp<StoreOp>(
+          loop, [&](StoreOp store) { return analysis.canStream(store); }))
     return;
 
   Unmasking unmasking(loop, analysis);

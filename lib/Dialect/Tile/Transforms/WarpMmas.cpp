@@ -20,12 +20,7 @@ static constexpr int64_t affordableElements = 64;
 static constexpr unsigned maxHoistedRegisters = 32;
 
 bool tile::mayUseWarpMmas(LaunchOp launch) {
-  return launch
-      .walk([](MmaOp mma) {
-        return hasWarpMmaTypes(mma) ? WalkResult::interrupt()
-                                    : WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsOp<MmaOp>(launch, hasWarpMmaTypes);
 }
 
 llvm::MapVector<Value, Layout> tile::placeWarpMmas(LaunchOp launch,
