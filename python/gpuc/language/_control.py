@@ -92,6 +92,11 @@ def _join_all(a: object, b: object, always: bool) -> list[_Kind | None] | None:
     return kinds
 
 
+def may_differ(a: object, b: object) -> bool:
+    kinds = _join_all(a, b, always=False)
+    return kinds is None or any(kinds)
+
+
 def _filled(tree: object, kinds: list[_Kind | None], tiles: Iterator[Tile]) -> object:
     leaves = zip(_trees.leaves(tree), kinds, strict=True)
     return _trees.rebuild(
@@ -99,7 +104,7 @@ def _filled(tree: object, kinds: list[_Kind | None], tiles: Iterator[Tile]) -> o
     )
 
 
-def _placeholder(tree: object) -> object:
+def placeholder(tree: object) -> object:
     """A value of the same type, for a path on which it is never read."""
     leaves = [
         _values.constant(1, x.dtype, x.shape) if isinstance(x, Tile) else x
@@ -195,7 +200,7 @@ def _either(name: str, sides: list[Variables], line: int) -> tuple[object, objec
     lacking = int(name in sides[0])
     value = sides[1 - lacking][name]
     if name == RESULT or sides[lacking].get(SKIPPING) is True:
-        return (value, _placeholder(value)) if lacking else (_placeholder(value), value)
+        return (value, placeholder(value)) if lacking else (placeholder(value), value)
     missing = Undefined(f"is assigned on only one side of the run-time branch at line {line}")
     return missing, missing
 

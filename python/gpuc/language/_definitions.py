@@ -100,6 +100,17 @@ def subscripted(nodes: Iterable[ast.AST]) -> list[str]:
     return list(dict.fromkeys(name for node in nodes for name in _assigned(node, True)))
 
 
+def is_endless(loop: ast.While) -> bool:
+    """Whether only `return` can leave the loop."""
+
+    def breaks(node: ast.AST) -> bool:
+        inner = () if isinstance(node, ast.For | ast.While) else ast.iter_child_nodes(node)
+        return isinstance(node, ast.Break) or any(map(breaks, inner))
+
+    always = isinstance(loop.test, ast.Constant) and bool(loop.test.value)
+    return always and not any(map(breaks, loop.body))
+
+
 def is_read_after(name: str, update: ast.expr, body: Sequence[ast.stmt]) -> bool:
     """Whether a function may read a variable after the statement that has the target `update`."""
     nodes = [node for statement in body for node in ast.walk(statement)]

@@ -26,6 +26,10 @@ class _Breaks(Exception):
     """The body of a counted loop may leave it early."""
 
 
+class _Returns(Exception):
+    """The body of a run-time loop may end the function. Holds the result."""
+
+
 class Statements(Expressions, ABC):
     body: Sequence[ast.stmt] = ()
 
@@ -205,14 +209,9 @@ class Statements(Expressions, ABC):
     def _leave_loop(self) -> None:
         self.variables[SKIPPING] = self.variables[STOPPING] = self.variables[RETURNING]
 
-    def _check_stays(self) -> None:
-        if self.variables[RETURNING] is not False:
-            raise Mistake("a run-time loop cannot `return`; assign the result and `break`")
-
     def _count(self, names: list[str], steps: Steps, body: Callable[[Tile], None]) -> None:
         def whole_trip(index: Tile) -> None:
             body(index)
-            self._check_stays()
             if self.variables[STOPPING] is not False:
                 raise _Breaks
 
@@ -244,9 +243,10 @@ class Statements(Expressions, ABC):
             self.run(node.body)
             going = self._goes_on(lambda: self.test(node.test))
         if isinstance(going, Tile):
-            self._check_stays()
             names = self._changed_by(node)
             self._repeat(names, going, lambda: self.run(node.body), lambda: self.test(node.test))
+            if _definitions.is_endless(node) and self.variables[RETURNING] is not False:
+                self._jump(SKIPPING, STOPPING, RETURNING)
 
     def _goes_on(self, test: Callable[[], object]) -> bool | Tile:
         """After a trip, whether there is another."""
@@ -258,13 +258,24 @@ class Statements(Expressions, ABC):
         self, names: list[str], going: Tile, body: Callable[[], None], test: Callable[[], object]
     ) -> None:
         def trip() -> None:
+            self.variables |= NO_JUMP
             body()
-            self._check_stays()
+            if self.variables[RETURNING] is not False and RETURNING not in names:
+                raise _Returns(self.variables[RESULT])
             going = self._goes_on(test)
             self.variables[GOING] = going
 
-        self.variables[GOING] = going
-        _control.while_loop(self, names, trip)
+        before = self.variables = self.variables | {GOING: going}
+        try:
+            _control.while_loop(self, names, trip)
+        except _Returns as returns:
+            (result,) = returns.args
+            self.variables = {RESULT: _control.placeholder(result)} | before
+            # A number that is not carried can still take the type of another result.
+            varies = _control.may_differ(self.variables[RESULT], result)
+            names = [*names, RETURNING, *[RESULT] * varies]
+            _control.while_loop(self, names, trip)
+        self._leave_loop()
 
 
 def _check_unrolled(trip: int) -> None:

@@ -71,7 +71,6 @@ MISTAKES = {
     "not assigned before the run-time loop": "for k in range(n):\n    u = t\nu #!",
     "whose iterations share nothing": "n += 1 #!",
     "'us' is changed in place": "us = []\nfor k in range(n): #!\n    us.append(t)",
-    "a run-time loop cannot `return`": "for k in range(n): #!\n    if k:\n        return",
     "a grid cannot be inside another": "for j in gl.grid(2): #!\n    pass",
     "can only be what a `for` statement": "[k for k in range(n)] #!",
     "scratch memory is made outside": "gl.scratch(4, gl.int32) #!",
@@ -95,6 +94,7 @@ ON_HOST = {
     "only inside a loop over gl.grid": "x[0, 0] = 1 #!",
     "inside a run-time loop": "for k in range(n):\n    for i in gl.grid(1): #!\n        pass",
     "use `continue`": "for i in gl.grid(1): #!\n    if n:\n        break",
+    "or `return`": "for i in gl.grid(1): #!\n    for k in range(n):\n        return",
     "has not ended after": "while True: #!\n    pass",
     "cannot be written until they end": "m = x[0, 0] #!\nfor i in gl.grid(1):\n    x[1, 1] = m",
 }

@@ -167,6 +167,33 @@ def while_loops(a, b):
     return steps * 1000 + b * 10 + a
 
 
+@case
+def run_time_loops_return(a, b):
+    if a == 9:
+        return -1
+    for i in range(a, b):
+        for j in range(3):
+            if i * j == 4:
+                return 10 * i + j
+        if i == -2:
+            return 77
+    while True:
+        if a > b:
+            return a
+        a += 5
+
+
+@case
+def a_number_that_a_loop_returns_takes_the_type_of_other_results(a, b):
+    def half_unless_between(x):
+        for i in range(a, b):
+            if i == x:
+                return 0
+        return x / 2
+
+    return int(8 * half_unless_between(a + 3))
+
+
 class Pair(NamedTuple):
     low: int
     high: int
@@ -226,7 +253,7 @@ def test_lambdas_on_one_line_are_told_apart():
 
 
 def random_block(rng, depth, loop):
-    """Lines that change a, b and c. `loop` says what kind of loop they are in, if any."""
+    """Lines that change a, b and c. `loop` says whether they are in one."""
 
     def value():
         x, y = rng.choices(["a", "b", "c", "1", "3"], k=2)
@@ -242,22 +269,22 @@ def random_block(rng, depth, loop):
     lines = []
     for _ in range(rng.randint(1, 3)):
         kind = rng.randrange(7) if depth else rng.choice([0, 0, 6])
-        jumps = ["break", "continue"] * bool(loop) + [f"return {value()}"] * (loop != "run")
+        jumps = ["break", "continue"] * loop + [f"return {value()}"]
         if kind == 1:
             lines += [f"if {test()}:", *nested(loop), "else:", *nested(loop)]
         elif kind == 2:
             lines += [f"if {test()}:", *nested(loop), f"    {rng.choice(jumps)}"]
         elif kind == 3:
-            lines += [f"for i in range({value()} % 4):", "    c += i", *nested("run")]
+            lines += [f"for i in range({value()} % 4):", "    c += i", *nested(True)]
         elif kind == 4:
-            lines += ["for i in (1, 2):", "    c += i", *nested(loop or "unrolled")]
+            lines += ["for i in (1, 2):", "    c += i", *nested(True)]
         elif kind == 5:
             count = f"n{depth}"
             lines += [
                 f"{count} = a % 3",
                 f"while {count} > 0:",
                 f"    {count} -= 1",
-                *nested("run"),
+                *nested(True),
             ]
         elif kind == 6:
             lines += [f"if {test()}:", f"    {rng.choice(jumps)}"]
@@ -268,7 +295,7 @@ def random_block(rng, depth, loop):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_control_flow(seed, tmp_path):
-    lines = ["c = 2", *random_block(random.Random(seed), 3, None), "return a + 30 * b + 900 * c"]
+    lines = ["c = 2", *random_block(random.Random(seed), 3, False), "return a + 30 * b + 900 * c"]
     script = tmp_path / "random_function.py"
     script.write_text("def function(a, b):\n" + "".join(f"    {line}\n" for line in lines))
     check(runpy.run_path(str(script))["function"], emulate=seed % 6 == 0)
