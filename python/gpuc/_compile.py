@@ -65,7 +65,7 @@ def build(request: Request, cache: bool = True) -> tuple[Module, str]:
     return Module(manifest, cubin, request), remarks
 
 
-def compile_for_emulator(source: str, target: str = TARGETS[0]) -> Module:
+def compile_for_emulator(source: Source, target: str = TARGETS[0]) -> Module:
     """Internal: like `compile`, but stops at PTX and drops the warnings."""
     request, ptxas = Request(*read_source(source), target), os.fsencode(_toolchain.find_ptxas())
     manifest, *_ = _toolchain.load_compiler().compile(*request, ptxas, "ptx")
