@@ -15,6 +15,7 @@ gpuc_add_library(GpucEmulator
   Cluster.cpp
   Context.cpp
   Cta.cpp
+  DeclarationParser.cpp
   Decoder.cpp
   Device.cpp
   Handoff.cpp
@@ -66,6 +67,7 @@ gpuc_add_library(GpucEmulator
   Profile/Recording.cpp
   Profile/Region.cpp
   Profile/Replay.cpp
+  Profile/ReplayInstructions.cpp
   Profile/Sm.cpp
   Program.cpp
   Report.cpp

@@ -127,12 +127,10 @@ uint32_t WarpOrder::getLatest(LaneMask lanes, Actors actors) const {
 /// Adds what each of the lanes alone knows.
 void WarpOrder::addOwn(LaneMask lanes, Clock &into, Conveys conveys) const {
   into.advance({block, lanes}, time, conveys);
-  for (LaneMask rest = ownBlock != 0 ? lanes : 0; rest != 0;) {
-    uint32_t until = ownTimes[firstLane(rest)];
-    LaneMask alike = findLanes(ownTimes, until) & rest;
-    into.advance({ownBlock, alike}, until, conveys);
-    rest &= ~alike;
-  }
+  if (ownBlock != 0)
+    forEachValue(ownTimes, lanes, [&](uint32_t until, LaneMask alike) {
+      into.advance({ownBlock, alike}, until, conveys);
+    });
 }
 
 void WarpOrder::release(LaneMask lanes, Clock &into, Conveys conveys) {

@@ -17,6 +17,13 @@ void Context::fail(ErrorKind kind, const llvm::Twine &message) {
     warp.device.fail(kind, getSite(*this), message);
 }
 
+bool Context::checkWholeWarp() {
+  if (active != kAllLanes)
+    fail(ErrorKind::Access,
+         "this instruction needs all 32 threads of the warp");
+  return active == kAllLanes;
+}
+
 bool Context::failed() const {
   return warp.isFrozen || warp.device.hasFailed();
 }

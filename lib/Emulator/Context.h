@@ -153,6 +153,9 @@ public:
   uint64_t readUniform(const Operand &operand, const char *use);
   Lanes<uint64_t> readAddress(const Operand &operand);
 
+  /// Reports, and returns false, unless all 32 lanes are active.
+  bool checkWholeWarp();
+
   /// Stops the launch after this instruction. The report starts with the
   /// instruction's location and the warp. Only the first one counts.
   void fail(ErrorKind kind, const llvm::Twine &message);

@@ -394,6 +394,13 @@ bool Decoder::hasChipFeatures() const {
   return llvm::isAlpha(linker.getModule().target.back());
 }
 
+void Decoder::requireArchitecture(unsigned architecture,
+                                  const llvm::Twine &what) {
+  if (getArchitecture() < architecture)
+    unsupported(what + " needs the target sm_" + llvm::Twine(architecture) +
+                " or later");
+}
+
 void Decoder::unsupported(const llvm::Twine &message) {
   linker.fail(ErrorKind::Unsupported, statement.position,
               llvm::join(statement.words, ".") + ": " + message);

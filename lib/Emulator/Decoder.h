@@ -179,10 +179,13 @@ public:
   unsigned getArchitecture() const;
   /// Whether the target ends in `a` or `f`, so has its chip's own features.
   bool hasChipFeatures() const;
+  /// Rejects `what` on targets before sm_`architecture`.
+  void requireArchitecture(unsigned architecture,
+                           const llvm::Twine &what = "this");
 
-  /// Rejects a qualifier, or a combination of them.
+  /// Rejects a qualifier, a combination of them, or what the target lacks.
   void unsupported(const llvm::Twine &message);
-  /// Rejects an operand, or an instruction that the target lacks.
+  /// Rejects an operand.
   void malformed(const llvm::Twine &message);
   bool failed() const;
 

@@ -54,6 +54,18 @@ LaneMask findLanes(const Lanes<T> &values, T value) {
   return lanes;
 }
 
+/// Calls `visit(value, alike)` for each distinct value among `lanes`, with
+/// those of them that hold it.
+template <typename T, typename Visit>
+void forEachValue(const Lanes<T> &values, LaneMask lanes, Visit visit) {
+  while (lanes != 0) {
+    T value = values[firstLane(lanes)];
+    LaneMask alike = findLanes(values, value) & lanes;
+    visit(value, alike);
+    lanes &= ~alike;
+  }
+}
+
 struct Operand {
   enum class Kind : uint8_t {
     /// `_`, or an optional operand that is absent. Writes to it are dropped.

@@ -57,6 +57,7 @@ void addMoveInstructions(InstructionSet &set);
 void addTensorCopyInstructions(InstructionSet &set);
 void addVideoInstructions(InstructionSet &set);
 void addWarpgroupMmaInstructions(InstructionSet &set);
+void addWmmaInstructions(InstructionSet &set);
 
 // The same for Blackwell/.
 void addByteMatrixMoveInstructions(InstructionSet &set);
@@ -66,7 +67,6 @@ void addTensorLoadStoreInstructions(InstructionSet &set);
 void addTensorMmaInstructions(InstructionSet &set);
 void addTensorMoveInstructions(InstructionSet &set);
 void addTensorSynchronizationInstructions(InstructionSet &set);
-void addWmmaInstructions(InstructionSet &set);
 
 } // namespace gpuc::emulator
 

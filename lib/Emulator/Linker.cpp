@@ -130,7 +130,6 @@ void Linker::layOutShared() {
       return;
     }
   }
-  entry.staticSharedBytes = end;
   kernel.dynamicSharedOffset = llvm::alignTo(end, dynamicAlignment);
   for (const Symbol *symbol : shared)
     if (symbol->external)

@@ -25,7 +25,7 @@ void MBarrier::fail(const Site &site, const llvm::Twine &message) const {
 
 void MBarrier::initialize(const Site &site, Place place, uint32_t count) {
   Warp &warp = *site.warp;
-  MBarrier &barrier = warp.cta.mbarriers[place.offset];
+  MBarrier &barrier = warp.cta.mbarriers[place.getAddress()];
   barrier.place = place;
   if (count == 0 || count > kMaxCount)
     return barrier.fail(site, "cannot expect " + countOf(count, "arrival"));
@@ -57,7 +57,7 @@ MBarrier *MBarrier::find(const Site &site, Place place) {
                                       Access::Barrier);
 
   auto &barriers = place.region->cta->mbarriers;
-  auto found = barriers.find(place.offset);
+  auto found = barriers.find(place.getAddress());
   if (found == barriers.end() || !found->second.isValid ||
       !holdsMarker(place)) {
     const char *state = "has not been initialised";

@@ -93,7 +93,7 @@ struct Cta {
   Region shared;
   /// Shared memory for CUDA's own libraries; empty until they ask where it is.
   Region reserved;
-  /// By offset in `shared`.
+  /// By address.
   std::map<uint64_t, MBarrier> mbarriers;
   std::array<NamedBarrier, 16> barriers;
   /// Registers per lane that `setmaxnreg.dec` has returned, summed over warps.

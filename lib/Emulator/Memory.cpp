@@ -209,6 +209,11 @@ Place mapToRank(const Site &site, Place place, unsigned rank) {
   if (rank >= ctas.size())
     return reject(site, "there is no CTA of rank " + llvm::Twine(rank) +
                             " in a cluster of " + llvm::Twine(ctas.size()));
+  const Cta &owner = *place.region->cta;
+  if (rank == owner.rank)
+    return place;
+  if (place.region != &owner.shared)
+    return reject(site, "reserved shared memory cannot be multicast to");
   return {&ctas[rank]->shared, place.offset};
 }
 

@@ -34,8 +34,6 @@ const Entry *Module::findEntry(llvm::StringRef name) const {
   return nullptr;
 }
 
-llvm::StringRef Module::getTarget() const { return program->target; }
-
 static uint64_t getVolume(const Dim3 &extents) {
   return llvm::SaturatingMultiply(uint64_t{extents[0]} * extents[1],
                                   uint64_t{extents[2]});
@@ -93,9 +91,7 @@ static std::string findLaunchProblem(const Entry &entry, const Kernel &kernel,
   // `.maxnreg` is only a bound, unless `setmaxnreg` makes ptxas use all of it.
   if (llvm::alignTo(threads, kWarpSize) * kernel.maxRegisters >
           kMostRegisters &&
-      llvm::any_of(kernel.forms, [](llvm::StringRef form) {
-        return form.starts_with("setmaxnreg");
-      }))
+      kernel.dividesRegisters())
     return countOf(threads, "thread") + " of " +
            countOf(kernel.maxRegisters, "register") +
            " oversubscribe the register file";

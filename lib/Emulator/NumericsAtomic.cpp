@@ -17,8 +17,6 @@ static AtomicFunction integerFunction(AtomicOp op) {
     return [](uint64_t old, uint64_t operand) { return old | operand; };
   case AtomicOp::Xor:
     return [](uint64_t old, uint64_t operand) { return old ^ operand; };
-  case AtomicOp::Exch:
-    return [](uint64_t, uint64_t operand) { return operand; };
   case AtomicOp::Add:
     return [](uint64_t old, uint64_t operand) -> uint64_t {
       return static_cast<Unsigned>(old + operand);
@@ -76,20 +74,6 @@ static uint64_t addF32(uint64_t old, uint64_t operand) {
 
 static uint64_t addF32Ftz(uint64_t old, uint64_t operand) {
   return flushF32(addF32(flushF32(old), flushF32(operand)));
-}
-
-unsigned byteSize(AtomicType type) {
-  switch (type) {
-  case AtomicType::F16:
-  case AtomicType::BF16:
-    return 2;
-  case AtomicType::U64:
-  case AtomicType::S64:
-  case AtomicType::F64:
-    return 8;
-  default:
-    return 4;
-  }
 }
 
 AtomicFunction atomicFunction(AtomicOp op, AtomicType type) {

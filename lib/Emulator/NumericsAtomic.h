@@ -12,7 +12,7 @@
 
 namespace gpuc::emulator {
 
-enum class AtomicOp : uint8_t { And, Or, Xor, Exch, Add, Inc, Dec, Min, Max };
+enum class AtomicOp : uint8_t { And, Or, Xor, Add, Inc, Dec, Min, Max };
 
 /// `.b32` and `.b64` are U32 and U64. F32Ftz flushes subnormal inputs and
 /// results, as `.f32` does in global memory but not in shared memory.
@@ -29,8 +29,6 @@ enum class AtomicType : uint8_t {
   F32Ftz,
   F64,
 };
-
-unsigned byteSize(AtomicType type);
 
 /// Maps the value in memory and the operand to the value to store. The
 /// arguments are zero-extended from the type's size, and so is the result.

@@ -1,30 +1,14 @@
-//===- Parser.cpp - Directives, declarations and statements ---------------===//
+//===- Parser.cpp - Modules, functions and statements ---------------------===//
 
+#include "DeclarationParser.h"
 #include "OperandParser.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/MathExtras.h"
 
 #include <map>
 
 namespace gpuc::emulator::syntax {
 namespace {
-
-constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 30;
-constexpr uint64_t kMaxAlignment = 1 << 16;
-
-/// Space::Generic stands for `.reg`.
-std::optional<Space> getDeclaredSpace(llvm::StringRef directive) {
-  return llvm::StringSwitch<std::optional<Space>>(directive)
-      .Case(".reg", Space::Generic)
-      .Case(".global", Space::Global)
-      .Cases({".shared", ".shared::cta"}, Space::Shared)
-      .Case(".local", Space::Local)
-      .Case(".param", Space::Param)
-      .Case(".const", Space::Const)
-      .Default(std::nullopt);
-}
 
 class Parser {
 public:
@@ -37,15 +21,9 @@ private:
   void parseHeader();
   void parseTopLevel();
   bool parseAnnotation();
-  void skipParenthesised(llvm::StringRef open, llvm::StringRef close);
-  uint32_t parseCount(const char *what);
   Dim3 parseExtents();
 
-  Symbol parseSymbolType();
-  const Symbol *parseDeclarator(Symbol symbol);
   void parseDeclaration(bool external);
-  void parseInitializer(Symbol &symbol, llvm::ArrayRef<uint64_t> strides,
-                        uint64_t &offset);
   Symbol *declare(Symbol symbol);
 
   void parseFunction();
@@ -65,33 +43,14 @@ private:
   std::map<std::array<uint32_t, 3>, SourceLine> callers;
 };
 
-uint32_t Parser::parseCount(const char *what) {
-  Token token = lexer.expect(Token::Kind::Integer, what);
-  if (!llvm::isUInt<32>(token.value))
-    lexer.failAt(token.text.begin(), "number is too large");
-  return token.value;
-}
-
 Dim3 Parser::parseExtents() {
   Dim3 extents = {1, 1, 1};
   for (uint32_t &extent : extents) {
-    extent = parseCount("an extent");
+    extent = parseCount(lexer, "an extent");
     if (&extent == &extents.back() || !lexer.consume(","))
       break;
   }
   return extents;
-}
-
-void Parser::skipParenthesised(llvm::StringRef open, llvm::StringRef close) {
-  lexer.expect(open);
-  for (size_t depth = 1; depth != 0; lexer.take()) {
-    if (lexer.atEnd()) {
-      lexer.expect(close);
-      return;
-    }
-    depth += lexer.is(open);
-    depth -= lexer.is(close);
-  }
 }
 
 void Parser::enterScope() {
@@ -120,7 +79,7 @@ void Parser::parseHeader() {
     lexer.expect(Token::Kind::Identifier, "a target option");
   lexer.expect(".address_size");
   const char *position = lexer.getPosition();
-  if (parseCount("an address size") != 64)
+  if (parseCount(lexer, "an address size") != 64)
     lexer.failAt(position, "only 64-bit addresses are supported",
                  ErrorKind::Unsupported);
 }
@@ -128,7 +87,7 @@ void Parser::parseHeader() {
 /// Parses a directive that may stand anywhere and changes no result.
 bool Parser::parseAnnotation() {
   if (lexer.consume(".file")) {
-    uint32_t index = parseCount("a file number");
+    uint32_t index = parseCount(lexer, "a file number");
     module.files[index] =
         lexer.expect(Token::Kind::String, "a file name").text.trim('"');
     if (lexer.is(Token::Kind::String))
@@ -137,9 +96,9 @@ bool Parser::parseAnnotation() {
       lexer.expect(Token::Kind::Integer, "a number");
   } else if (lexer.consume(".loc")) {
     auto parsePosition = [&] {
-      return std::array<uint32_t, 3>{parseCount("a file number"),
-                                     parseCount("a line"),
-                                     parseCount("a column")};
+      return std::array<uint32_t, 3>{parseCount(lexer, "a file number"),
+                                     parseCount(lexer, "a line"),
+                                     parseCount(lexer, "a column")};
     };
     std::array<uint32_t, 3> own = parsePosition();
     sourceLine = {own[0], own[1], own[2]};
@@ -170,7 +129,7 @@ void Parser::parseTopLevel() {
     return;
   if (lexer.consume(".section")) {
     lexer.expect(Token::Kind::Dotted, "a section name");
-    skipParenthesised("{", "}");
+    skipParenthesised(lexer, "{", "}");
     return;
   }
   if (lexer.consume(".alias")) {
@@ -213,137 +172,11 @@ Symbol *Parser::declare(Symbol symbol) {
   return slot;
 }
 
-/// Parses everything before the first name.
-Symbol Parser::parseSymbolType() {
-  Symbol symbol;
-  std::optional<Space> space = getDeclaredSpace(lexer.peek().text);
-  if (!space)
-    lexer.failExpected("a state space");
-  lexer.take();
-  symbol.space = space.value_or(Space::Generic);
-  if (symbol.space == Space::Generic)
-    symbol.kind = Symbol::Kind::Register;
-
-  std::optional<Type> type;
-  // After `.ptr`, a state space and an alignment describe the pointee.
-  bool pointee = false;
-  while (lexer.is(Token::Kind::Dotted)) {
-    Token word = lexer.take();
-    if (word.text == ".align") {
-      uint32_t alignment = parseCount("an alignment");
-      if (!llvm::isPowerOf2_32(alignment) || alignment > kMaxAlignment)
-        lexer.failAt(word.text.begin(), "invalid alignment");
-      else if (!pointee)
-        symbol.alignment = alignment;
-    } else if (word.text == ".ptr") {
-      pointee = true;
-    } else if (word.text == ".attribute") {
-      skipParenthesised("(", ")");
-    } else if (word.text == ".v2" || word.text == ".v4") {
-      symbol.vectorSize = word.text.back() - '0';
-    } else if (!type && parseType(word.text.drop_front())) {
-      type = parseType(word.text.drop_front());
-    } else if (!pointee || !getDeclaredSpace(word.text)) {
-      lexer.failAt(word.text.begin(), "unknown type '" + word.text + "'");
-    }
-  }
-  if (!type)
-    lexer.failExpected("a type");
-  symbol.type = type.value_or(Type::B8);
-  bool isPredicateRegister =
-      symbol.type == Type::Pred && symbol.kind == Symbol::Kind::Register;
-  if (getBits(symbol.type) < 8 && !isPredicateRegister) {
-    lexer.failAt(lexer.getPosition(), "a variable cannot have this type");
-    symbol.type = Type::B8;
-  }
-  symbol.bytes = uint64_t{symbol.vectorSize} * getBits(symbol.type) / 8;
-  symbol.alignment = std::max(symbol.alignment, symbol.bytes);
-  return symbol;
-}
-
-/// `strides` are the byte sizes of an element of each remaining dimension.
-void Parser::parseInitializer(Symbol &symbol, llvm::ArrayRef<uint64_t> strides,
-                              uint64_t &offset) {
-  if (!strides.empty() && lexer.consume("{")) {
-    do {
-      uint64_t start = offset;
-      bool nested = lexer.is("{");
-      parseInitializer(symbol, strides.drop_front(), offset);
-      if (nested)
-        offset = start + strides.front();
-    } while (lexer.consume(","));
-    lexer.expect("}");
-    return;
-  }
-
-  Initializer scalar{.offset = offset, .value = parseScalar(lexer)};
-  bool masked =
-      scalar.value.kind == Operand::Kind::Integer && lexer.consume("(");
-  if (masked) {
-    scalar.mask = scalar.value.value;
-    scalar.value = parseScalar(lexer);
-  }
-  if (scalar.value.name == "generic" && lexer.consume("(")) {
-    scalar.generic = true;
-    scalar.value = parseScalar(lexer);
-    lexer.expect(")");
-    if (lexer.is("+"))
-      scalar.value.value += parseScalar(lexer).value;
-  }
-  if (masked)
-    lexer.expect(")");
-  symbol.initializers.push_back(std::move(scalar));
-  offset += getBits(symbol.type) / 8;
-}
-
-const Symbol *Parser::parseDeclarator(Symbol symbol) {
-  symbol.position = lexer.getPosition();
-  symbol.name = lexer.expect(Token::Kind::Identifier, "a name").text;
-  if (symbol.kind == Symbol::Kind::Register) {
-    if (lexer.consume("<")) {
-      symbol.count = parseCount("a count");
-      lexer.expect(">");
-    }
-    return declare(std::move(symbol));
-  }
-
-  llvm::SmallVector<uint64_t> extents;
-  while (extents.size() < kMaxNesting && lexer.consume("[")) {
-    extents.push_back(
-        extents.empty() && lexer.is("]") ? 0 : parseCount("an extent"));
-    lexer.expect("]");
-  }
-  llvm::SmallVector<uint64_t> strides;
-  if (symbol.vectorSize > 1)
-    strides.push_back(getBits(symbol.type) / 8);
-  for (uint64_t extent : llvm::reverse(extents)) {
-    strides.insert(strides.begin(), symbol.bytes);
-    symbol.bytes = std::min(symbol.bytes * extent, kMaxVariableBytes + 1);
-  }
-
-  if (lexer.consume("=")) {
-    if (symbol.space != Space::Global && symbol.space != Space::Const)
-      lexer.failAt(symbol.position, "only .global and .const are initialised");
-    uint64_t end = 0;
-    parseInitializer(symbol, strides, end);
-    for (const Initializer &scalar : symbol.initializers)
-      end = std::max(end, scalar.offset + getBits(symbol.type) / 8);
-    if (symbol.bytes == 0)
-      symbol.bytes = end;
-    if (end > symbol.bytes)
-      lexer.failAt(symbol.position, "too many initial values");
-  }
-  if (symbol.bytes > kMaxVariableBytes)
-    lexer.failAt(symbol.position, "variable is larger than 1 GiB",
-                 ErrorKind::Unsupported);
-  return declare(std::move(symbol));
-}
-
 void Parser::parseDeclaration(bool external) {
-  Symbol symbol = parseSymbolType();
+  Symbol symbol = parseSymbolType(lexer);
   symbol.external = external;
   do
-    parseDeclarator(symbol);
+    declare(parseDeclarator(lexer, symbol));
   while (lexer.consume(","));
   lexer.expect(";");
 }
@@ -359,7 +192,8 @@ std::vector<const Symbol *> Parser::parseParameters() {
   do {
     if (!lexer.is(".param") && !lexer.is(".reg"))
       lexer.failExpected("'.param'");
-    parameters.push_back(parseDeclarator(parseSymbolType()));
+    parameters.push_back(
+        declare(parseDeclarator(lexer, parseSymbolType(lexer))));
   } while (lexer.consume(","));
   lexer.expect(")");
   return parameters;
@@ -377,13 +211,13 @@ void Parser::parseTuning(Function &function) {
     else if (word.text == ".reqnctapercluster")
       function.requiredCluster = parseExtents();
     else if (word.text == ".maxnreg")
-      function.maxRegisters = parseCount("a register count");
+      function.maxRegisters = parseCount(lexer, "a register count");
     else if (word.text == ".minnctapersm" || word.text == ".maxnctapersm")
-      function.minCtasPerSm = parseCount("a CTA count");
+      function.minCtasPerSm = parseCount(lexer, "a CTA count");
     else if (word.text == ".maxclusterrank")
-      function.maxClusterRank = parseCount("a CTA count");
+      function.maxClusterRank = parseCount(lexer, "a CTA count");
     else if (word.text.starts_with(".abi_preserve"))
-      parseCount("a register count");
+      parseCount(lexer, "a register count");
     else if (word.text != ".noreturn" && word.text != ".explicitcluster")
       lexer.failAt(word.text.begin(), "unknown directive '" + word.text + "'",
                    ErrorKind::Unsupported);
@@ -394,7 +228,7 @@ void Parser::parseFunction() {
   Function function;
   function.isEntry = lexer.take().text == ".entry";
   if (lexer.consume(".attribute"))
-    skipParenthesised("(", ")");
+    skipParenthesised(lexer, "(", ")");
   enterScope();
   sourceLine = {};
   if (!function.isEntry)

@@ -6,6 +6,8 @@
 
 #include "llvm/Support/MathExtras.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace gpuc::emulator {
 
 using syntax::Symbol;
@@ -52,6 +54,12 @@ static std::optional<uint64_t> evaluate(const syntax::Module &module,
   if (bits && initializer.mask != 0)
     bits = (*bits & initializer.mask) >> std::countr_zero(initializer.mask);
   return bits;
+}
+
+bool Kernel::dividesRegisters() const {
+  return llvm::any_of(forms, [](llvm::StringRef form) {
+    return form.starts_with("setmaxnreg");
+  });
 }
 
 llvm::Error buildProgram(Program &program) {

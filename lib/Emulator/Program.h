@@ -50,6 +50,10 @@ inline constexpr unsigned kPcBits = 22;
 
 /// An entry and every function that it can reach, as one array of instructions.
 struct Kernel {
+  /// Whether it has `setmaxnreg`, for which ptxas takes all that its bounds
+  /// allow.
+  bool dividesRegisters() const;
+
   /// Set if the kernel holds something that the emulator cannot run.
   FirstError error;
   std::vector<Instruction> instructions;

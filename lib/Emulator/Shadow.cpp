@@ -113,9 +113,8 @@ static bool areCompatible(const Access &earlier, const Accessor &later) {
 
 Hazard Shadow::check(const Cell &cell, const Access &earlier,
                      const Accessor &later) const {
-  bool needsProxyFence = later.access.is(Access::AsyncProxy) &&
-                         !earlier.is(Access::AsyncProxy) &&
-                         space != Space::Tensor;
+  bool needsProxyFence =
+      later.access.is(Access::AsyncProxy) && !earlier.is(Access::AsyncProxy);
   // Working kernels omit the fence after `cp.async`, and before overwriting
   // what threads have already read.
   if (needsProxyFence && !later.warp->device.options.strict)
@@ -243,42 +242,25 @@ Conflict Shadow::write(Cell &cell, const Accessor &accessor) const {
 // Pages
 //===----------------------------------------------------------------------===//
 
-template <typename Visit>
-void Shadow::forEachCell(uint64_t address, uint64_t size, Visit visit) {
+Conflict Shadow::access(const Accessor &accessor, uint64_t address,
+                        uint64_t size) {
+  bool isWrite = accessor.access.is(Access::Write);
   for (uint64_t end = address + size; address < end;) {
     uint64_t pageEnd = std::min(end, (address | (kPageSize - 1)) + 1);
     Page &page =
         getPage(address, std::countr_zero(address | pageEnd | kPageSize));
     Cell *cell = &page.cells[(address & (kPageSize - 1)) >> page.cellShift];
-    for (; address < pageEnd; address += uint64_t{1} << page.cellShift)
-      if (!visit(*cell++, address))
-        return;
+    for (; address < pageEnd; address += uint64_t{1} << page.cellShift, ++cell)
+      if (Conflict conflict =
+              isWrite ? write(*cell, accessor) : read(*cell, accessor))
+        return {conflict.hazard, conflict.earlier, address};
   }
-}
-
-Conflict Shadow::access(const Accessor &accessor, uint64_t address,
-                        uint64_t size) {
-  Conflict result;
-  bool isWrite = accessor.access.is(Access::Write);
-  forEachCell(address, size, [&](Cell &cell, uint64_t cellAddress) {
-    Conflict conflict = isWrite ? write(cell, accessor) : read(cell, accessor);
-    if (conflict)
-      result = {conflict.hazard, conflict.earlier, cellAddress};
-    return !conflict;
-  });
-  return result;
+  return {};
 }
 
 Access Shadow::getLastWrite(uint64_t address) {
   const Page &page = getPage(address, kPageShift);
   return page.cells[address % kPageSize >> page.cellShift].write;
-}
-
-void Shadow::forget(uint64_t address, uint64_t size) {
-  forEachCell(address, size, [](Cell &cell, uint64_t) {
-    cell = {};
-    return true;
-  });
 }
 
 } // namespace gpuc::emulator

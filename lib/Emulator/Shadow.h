@@ -111,8 +111,6 @@ public:
   Conflict access(const Accessor &accessor, uint64_t address, uint64_t size);
   /// The last ordinary write to the byte; false if there was none.
   Access getLastWrite(uint64_t address);
-  /// Forgets all accesses to a range, as when it is allocated afresh.
-  void forget(uint64_t address, uint64_t size);
 
 private:
   static constexpr unsigned kPageShift = 10;
@@ -140,10 +138,6 @@ private:
   /// The page, with cells of at most 2^`cellShift` bytes. It may pack others.
   Page &getPage(uint64_t address, unsigned cellShift);
 
-  /// Calls `visit(cell, address)` on cells that tile the range, while it
-  /// returns true.
-  template <typename Visit>
-  void forEachCell(uint64_t address, uint64_t size, Visit visit);
   Hazard check(const Cell &cell, const Access &earlier,
                const Accessor &later) const;
   Conflict read(Cell &cell, const Accessor &accessor) const;

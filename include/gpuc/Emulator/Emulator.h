@@ -77,7 +77,6 @@ struct Entry {
   std::string name;
   std::vector<Parameter> parameters;
   uint32_t parameterBytes = 0;
-  uint32_t staticSharedBytes = 0;
   /// From `.reqntid`.
   std::optional<Dim3> requiredBlock;
   /// From `.reqnctapercluster`.
@@ -152,8 +151,6 @@ public:
   llvm::ArrayRef<Entry> getEntries() const;
   /// Returns null if there is no such entry.
   const Entry *findEntry(llvm::StringRef name) const;
-  /// The first operand of `.target`, such as "sm_90a".
-  llvm::StringRef getTarget() const;
 
   /// Runs one kernel to its end, or to the first fault.
   llvm::Expected<Statistics> launch(const Launch &launch,

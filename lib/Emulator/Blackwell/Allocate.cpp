@@ -36,7 +36,7 @@ using Purpose = PairMeeting::Purpose;
 static std::shared_ptr<PairMeeting> join(Context &c, unsigned groupSize,
                                          Purpose purpose, unsigned columns = 0,
                                          unsigned column = 0) {
-  if (!checkWholeWarp(c) || c.failed())
+  if (!c.checkWholeWarp() || c.failed())
     return nullptr;
   TensorMemory::Group group = TensorMemory::getGroup(getSite(c), groupSize);
   if (group.empty())

@@ -1,6 +1,7 @@
 //===- ByteMatrixMove.cpp - ldmatrix and stmatrix of bytes ----------------===//
 
 #include "InstructionSet.h"
+#include "Instructions/MatrixMove.h"
 #include "Instructions/Qualifiers.h"
 #include "Padding.h"
 #include "TensorMemory.h"
@@ -10,15 +11,13 @@ namespace {
 
 enum class ByteShape : uint8_t { M8N16, M16N16, M16N8 };
 
-/// Lane i gives the address of row i, counting through all the matrices. That
-/// makes eight rows of 16 elements for each register.
 struct ByteMatrixMove {
-  static constexpr unsigned kRowsPerRegister = 8;
-
   /// The row, and the element in it, of byte `j` of a lane's register `r`.
   std::pair<unsigned, unsigned> getElement(unsigned r, unsigned lane,
                                            unsigned j) const;
-  llvm::SmallVector<Place, kWarpSize> locateRows(Context &c) const;
+  MatrixRows locateRows(Context &c) const {
+    return locateMatrixRows(c, space, address, registers.size());
+  }
   void load(Context &c) const;
   void store(Context &c) const;
 
@@ -40,25 +39,6 @@ ByteMatrixMove::getElement(unsigned r, unsigned lane, unsigned j) const {
   if (shape == ByteShape::M16N16)
     return {16 * (r / 2) + 4 * q + j, g + 8 * (r % 2)};
   return {8 * r + 2 * q + j % 2, g + 8 * (j / 2)};
-}
-
-/// Returns none after a failure.
-llvm::SmallVector<Place, kWarpSize>
-ByteMatrixMove::locateRows(Context &c) const {
-  checkWholeWarp(c);
-  LaneMask giving =
-      kAllLanes >> (kWarpSize - kRowsPerRegister * registers.size());
-  Lanes<uint64_t> addresses =
-      Context(c.warp, c.registers, c.instruction, c.pc, giving)
-          .readAddress(address);
-  llvm::SmallVector<Place, kWarpSize> rows;
-  for (unsigned lane : lanesOf(giving))
-    if (!c.failed())
-      rows.push_back(locateShared(getSite(c, lane), space, addresses[lane],
-                                  kChunkBytes, kChunkBytes, false));
-  if (c.failed())
-    rows.clear();
-  return rows;
 }
 
 void ByteMatrixMove::load(Context &c) const {
@@ -110,7 +90,7 @@ void ByteMatrixMove::store(Context &c) const {
 }
 
 static Action decodeByteMatrixMove(Decoder &d) {
-  requireArchitecture(d, 100);
+  d.requireArchitecture(100);
   d.requireSyncAligned();
   ByteMatrixMove move;
   bool loads = d.getName() == "ldmatrix";

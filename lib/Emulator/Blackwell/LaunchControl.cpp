@@ -39,7 +39,7 @@ static void respond(const Site &site, const Clock &issued,
 }
 
 static Action decodeTryCancel(Decoder &d) {
-  requireArchitecture(d, 100);
+  d.requireArchitecture(100);
   d.require("async");
   d.require("mbarrier::complete_tx::bytes");
   Space space = takeSharedSpace(d, /*mayBeRemote=*/false);
@@ -96,7 +96,7 @@ static std::array<Lanes<uint32_t>, 4> readResponse(Context &c,
 }
 
 static Action decodeIsCanceled(Decoder &d) {
-  requireArchitecture(d, 100);
+  d.requireArchitecture(100);
   Operand result = d.destination(d.takeType({Type::Pred}));
   Operand response = d.source(d.takeType({Type::B128}));
   return [=](Context &c) {
@@ -108,7 +108,7 @@ static Action decodeIsCanceled(Decoder &d) {
 }
 
 static Action decodeFirstCta(Decoder &d) {
-  requireArchitecture(d, 100);
+  d.requireArchitecture(100);
   std::optional<unsigned> axis =
       d.takeOneOf<unsigned>({{"get_first_ctaid::x", 0},
                              {"get_first_ctaid::y", 1},

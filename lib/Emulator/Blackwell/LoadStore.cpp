@@ -101,7 +101,7 @@ void Pattern::tabulate() {
 
 Place Pattern::access(Context &c, const Operand &operand, TensorUse use) const {
   TensorMemoryAddress address(readUniformAddress(c, operand));
-  if (!checkWholeWarp(c) || c.failed())
+  if (!c.checkWholeWarp() || c.failed())
     return {};
   Warp &warp = c.warp;
   unsigned first = warp.index % kWarpsPerWarpgroup * kWarpSize;

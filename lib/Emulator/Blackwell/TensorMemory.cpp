@@ -152,13 +152,6 @@ unsigned takeGroupSize(Decoder &d) {
   return d.requireOneOf<unsigned>({{"cta_group::1", 1}, {"cta_group::2", 2}});
 }
 
-bool checkWholeWarp(Context &context) {
-  if (context.active != kAllLanes)
-    context.fail(ErrorKind::Access,
-                 "this instruction needs all 32 threads of the warp");
-  return context.active == kAllLanes;
-}
-
 uint64_t readUniformAddress(Context &context, const Operand &operand) {
   Lanes<uint64_t> addresses = context.readAddress(operand);
   uint64_t address = addresses[firstLane(context.active)];

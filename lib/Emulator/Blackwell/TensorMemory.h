@@ -140,8 +140,6 @@ void requireTensorMemory(Decoder &d);
 /// The same, and takes `.cta_group`.
 unsigned takeGroupSize(Decoder &d);
 
-/// Reports, and returns false, unless all 32 lanes are active.
-bool checkWholeWarp(Context &context);
 /// Reads an address that all active lanes must agree on.
 uint64_t readUniformAddress(Context &context, const Operand &operand);
 

@@ -113,13 +113,11 @@ static void wait(Context &c, uint64_t pending) {
   Lanes<uint32_t> times;
   for (unsigned lane = 0; lane < kWarpSize; ++lane)
     times[lane] = copies.commits[lane].getCompleted(pending);
-  for (LaneMask rest = c.active & ~findLanes(times, 0U); rest != 0;) {
-    uint32_t until = times[firstLane(rest)];
-    LaneMask lanes = findLanes(times, until) & rest;
-    copies.flush(lanes, until);
-    c.warp.order.learnOwn({copies.block, lanes}, until);
-    rest &= ~lanes;
-  }
+  forEachValue(times, c.active & ~findLanes(times, 0U),
+               [&](uint32_t until, LaneMask lanes) {
+                 copies.flush(lanes, until);
+                 c.warp.order.learnOwn({copies.block, lanes}, until);
+               });
 }
 
 void addAsyncCopyInstructions(InstructionSet &set) {

@@ -151,7 +151,7 @@ static Action decodeBarrier(Decoder &d) {
 //===----------------------------------------------------------------------===//
 
 static Action decodeClusterArrive(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   bool releases = d.take("release") || !d.take("relaxed");
   if (d.take("aligned"))
     d.setConvergence(Convergence::Warp);
@@ -171,7 +171,7 @@ static Action decodeClusterArrive(Decoder &d) {
 }
 
 static Action decodeClusterWait(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.take("acquire");
   if (d.take("aligned"))
     d.setConvergence(Convergence::Warp);
@@ -237,7 +237,7 @@ static Action decodeProxyFence(Decoder &d) {
   // No two addresses alias in the emulator.
   if (d.take("alias"))
     return [](Context &) {};
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   Space space = Space::Shared;
   if (d.take("async::generic")) {
     d.require(d.take("acquire") ? "sync_restrict::shared::cluster"

@@ -90,7 +90,7 @@ void issueToBulkGroup(const Site &site, Send send) {
 /// Empty groups before a thread's first copy can hold nothing back, so they
 /// need no record.
 static Action decodeCommit(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   return [](Context &c) {
     for (unsigned lane : lanesOf(c.active))
       if (BulkGroups *groups = findBulkGroups(c.warp, lane))
@@ -99,7 +99,7 @@ static Action decodeCommit(Decoder &d) {
 }
 
 static Action decodeWait(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   bool onlyReads = d.take("read");
   uint64_t pending = d.immediate();
   return [=](Context &c) {
@@ -212,7 +212,7 @@ void BulkCopy::operator()(Context &c) const {
 } // namespace
 
 static Action decodeBulkCopy(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   BulkCopy copy;
   copy.toSpace = takeSpace(d);
   copy.fromSpace = takeSpace(d);
@@ -253,7 +253,7 @@ static Action decodeBulkCopy(Decoder &d) {
 }
 
 static Action decodeBulkPrefetch(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.require("L2");
   d.require("global");
   bool hasCacheHint = d.take("L2::cache_hint");
@@ -268,7 +268,7 @@ static Action decodeBulkPrefetch(Decoder &d) {
 //===----------------------------------------------------------------------===//
 
 static Action decodeAsyncStore(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   bool reduces = d.getName() == "red.async";
   d.take(reduces ? "relaxed" : "weak");
   d.take("cluster");

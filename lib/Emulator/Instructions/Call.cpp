@@ -164,12 +164,9 @@ void Caller::callSystem(const CallSite &site, const SystemCall &callee) {
 } // namespace
 
 static void jumpEach(Context &c, const Lanes<uint32_t> &targets) {
-  for (LaneMask rest = c.active; rest != 0;) {
-    uint32_t target = targets[firstLane(rest)];
-    LaneMask lanes = findLanes(targets, target) & rest;
+  forEachValue(targets, c.active, [&](uint32_t target, LaneMask lanes) {
     c.warp.jump(lanes, target);
-    rest &= ~lanes;
-  }
+  });
 }
 
 static void executeCall(Context &c, const CallSite &site) {

@@ -153,7 +153,7 @@ static Action decodeReduce(Decoder &d) {
   std::function<uint64_t(uint64_t, uint64_t)> combine;
   uint32_t mask = ~0U;
   if (type == Type::F32 && (op == AtomicOp::Min || op == AtomicOp::Max)) {
-    requireArchitecture(d, 100);
+    d.requireArchitecture(100);
     mask >>= d.take("abs") ? 1 : 0;
     combine = [op, propagates = d.take("NaN")](uint64_t a, uint64_t b) {
       return (op == AtomicOp::Min ? minFloat : maxFloat)(FloatFormat::F32, a, b,
@@ -186,7 +186,7 @@ static Action decodeReduce(Decoder &d) {
 
 static Action decodeElect(Decoder &d) {
   enum : uint8_t { Leader, IsLeader, Members };
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.destination(Type::B32);
   if (!d.pairedPredicate())
     d.malformed("expected 'd|p'");

@@ -26,16 +26,13 @@ static Action decodeIndexedBranch(Decoder &d) {
   return [=](Context &c) {
     llvm::ArrayRef<uint32_t> targets = c.warp.device.kernel.branchTargets[list];
     Lanes<uint32_t> indices = c.readDefined<uint32_t>(index, "a branch index");
-    for (LaneMask rest = c.active; rest != 0 && !c.failed();) {
-      uint32_t chosen = indices[firstLane(rest)];
+    forEachValue(indices, c.active, [&](uint32_t chosen, LaneMask lanes) {
       if (chosen >= targets.size())
-        return c.fail(ErrorKind::Access, "branch to target " +
-                                             llvm::Twine(chosen) + " of " +
-                                             llvm::Twine(targets.size()));
-      LaneMask lanes = findLanes(indices, chosen) & rest;
-      c.warp.jump(lanes, targets[chosen]);
-      rest &= ~lanes;
-    }
+        c.fail(ErrorKind::Access, "branch to target " + llvm::Twine(chosen) +
+                                      " of " + llvm::Twine(targets.size()));
+      if (!c.failed())
+        c.warp.jump(lanes, targets[chosen]);
+    });
   };
 }
 
@@ -51,7 +48,7 @@ static Action decodeSleep(Decoder &d) {
 
 /// Launches run one after another, so the earlier grid has always finished.
 static Action decodeGridDependency(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   if (!d.take("wait"))
     d.require("launch_dependents");
   return [](Context &) {};
@@ -92,7 +89,7 @@ static void checkWarpgroupAgrees(Context &c) {
 }
 
 static Action decodeSetMaxRegisters(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   if (!d.hasChipFeatures())
     d.unsupported("needs a target such as sm_90a");
   bool increases = d.requireOneOf<bool>({{"inc", true}, {"dec", false}});

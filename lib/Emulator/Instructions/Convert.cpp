@@ -218,7 +218,7 @@ Action decodeToTF32(Decoder &d) {
     conversion.rounding = requireNearestOrZero(d);
     conversion.rectifies = d.take("relu");
     if (conversion.keepsFinite)
-      requireArchitecture(d, 100, ".satfinite with this rounding mode");
+      d.requireArchitecture(100, ".satfinite with this rounding mode");
   }
   return convertEach(d, Type::TF32, Type::F32, conversion);
 }
@@ -229,7 +229,7 @@ Action decodeToTF32(Decoder &d) {
 
 void requireBlackwellFeatures(Decoder &d, const llvm::Twine &what) {
   if (d.getArchitecture() < 100 || !d.hasChipFeatures())
-    d.malformed(what + " needs a target such as sm_100a");
+    d.unsupported(what + " needs a target such as sm_100a");
 }
 
 void checkTarget(Decoder &d, Type packed) {

@@ -102,7 +102,7 @@ uint64_t compute(Operation operation, const Mode &mode, const LaneSources &x) {
 /// `.f32.f16` and `.f32.bf16`: all sources but the last are halves.
 Action decodeMixedPrecision(Decoder &d, Operation operation, const Mode &mode) {
   Type half = d.takeType({Type::F16, Type::BF16});
-  requireArchitecture(d, 100, "mixed-precision arithmetic");
+  d.requireArchitecture(100, "mixed-precision arithmetic");
   if (mode.flushes)
     d.unsupported("mixed-precision arithmetic has no .ftz");
   unsigned halves = operation == Operation::Fma ? 2 : 1;
@@ -151,7 +151,7 @@ Action decodeArithmetic(Decoder &d, Operation operation) {
   bool zeroesPadding = fuses && isHalf && !mode.flushes && d.take("oob");
 
   if (mode.type == Type::F32x2)
-    requireArchitecture(d, 100, ".f32x2");
+    d.requireArchitecture(100, ".f32x2");
   if (mode.type == Type::F32 && d.peekType() && !isMad &&
       operation != Operation::Mul)
     return decodeMixedPrecision(d, operation, mode);
@@ -231,7 +231,7 @@ Action decodeExtremum(Decoder &d, bool wantLess) {
   bool hasOptions = mode.type != Type::F64;
   unsigned arity = mode.type == Type::F32 && d.getNumOperands() == 4 ? 3 : 2;
   if (arity == 3)
-    requireArchitecture(d, 100, "a third source");
+    d.requireArchitecture(100, "a third source");
   bool propagatesNaN = hasOptions && d.take("NaN");
   bool absolute = hasOptions && d.take("abs");
   bool xorsSign = absolute && arity == 2;

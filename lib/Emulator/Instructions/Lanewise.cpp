@@ -128,10 +128,4 @@ bool requireClampOrWrap(Decoder &d) {
   return d.requireOneOf<bool>({{"clamp", true}, {"wrap", false}});
 }
 
-void requireArchitecture(Decoder &d, unsigned architecture,
-                         const llvm::Twine &what) {
-  if (d.getArchitecture() < architecture)
-    d.malformed(what + " needs sm_" + llvm::Twine(architecture) + " or later");
-}
-
 } // namespace gpuc::emulator

@@ -142,10 +142,6 @@ Rounding requireRounding(Decoder &d);
 /// Takes `.clamp` (true) or `.wrap` (false).
 bool requireClampOrWrap(Decoder &d);
 
-/// Rejects `what` in a module whose target is older than sm_<architecture>.
-void requireArchitecture(Decoder &d, unsigned architecture,
-                         const llvm::Twine &what);
-
 } // namespace gpuc::emulator
 
 #endif // GPUC_LIB_EMULATOR_INSTRUCTIONS_LANEWISE_H

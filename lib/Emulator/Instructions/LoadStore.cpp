@@ -128,7 +128,7 @@ static Action decodeStore(Decoder &d) {
 }
 
 static Action decodeBulkStore(Decoder &d) {
-  requireArchitecture(d, 100);
+  d.requireArchitecture(100);
   d.take("weak");
   Space space = takeSharedSpace(d, /*mayBeRemote=*/false);
   Operand address = d.address();

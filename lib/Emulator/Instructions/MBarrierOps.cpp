@@ -13,15 +13,15 @@ static constexpr unsigned kPhaseShift = 32;
 template <typename Visit>
 static void forEachBarrier(Context &c, Space space, const Operand &address,
                            bool mayBeRemote, Visit visit) {
-  Lanes<uint64_t> addresses = c.readAddress(address);
-  for (LaneMask rest = c.active; rest != 0 && !c.failed();) {
-    unsigned lane = firstLane(rest);
-    Site site{&c.warp, c.pc, findLanes(addresses, addresses[lane]) & rest};
-    Place place = locateShared(site, space, addresses[lane], 8, 8, mayBeRemote);
-    if (MBarrier *barrier = MBarrier::find(site, place))
-      visit(site, *barrier);
-    rest &= ~site.lanes;
-  }
+  forEachValue(c.readAddress(address), c.active,
+               [&](uint64_t at, LaneMask lanes) {
+                 if (c.failed())
+                   return;
+                 Site site{&c.warp, c.pc, lanes};
+                 Place place = locateShared(site, space, at, 8, 8, mayBeRemote);
+                 if (MBarrier *barrier = MBarrier::find(site, place))
+                   visit(site, *barrier);
+               });
 }
 
 static Action decodeInit(Decoder &d) {
@@ -54,7 +54,7 @@ static Action decodeInvalidate(Decoder &d) {
 }
 
 static Action decodeTransactions(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   int64_t sign = d.getName() == "mbarrier.expect_tx" ? 1 : -1;
   d.take("relaxed");
   Ordering ordering{.isStrong = true,

@@ -6,6 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Instructions/MatrixMove.h"
+
 #include "InstructionSet.h"
 #include "Instructions/Qualifiers.h"
 #include "Machine.h"
@@ -23,7 +25,6 @@ struct MatrixMove {
     unsigned other = lane % 4 * 2 + half;
     return transposes ? std::pair(other, g) : std::pair(g, other);
   }
-  bool locateRows(Context &c, Lanes<Place> &rows) const;
   void load(Context &c) const;
   void store(Context &c) const;
 
@@ -33,23 +34,9 @@ struct MatrixMove {
   Operands registers;
 };
 
-bool MatrixMove::locateRows(Context &c, Lanes<Place> &rows) const {
-  if (c.active != kAllLanes)
-    c.fail(ErrorKind::Access, "the instruction needs all 32 lanes of the warp");
-  LaneMask giving = kAllLanes >> (kWarpSize - kRows * registers.size());
-  Lanes<uint64_t> addresses =
-      Context(c.warp, c.registers, c.instruction, c.pc, giving)
-          .readAddress(address);
-  for (unsigned lane : lanesOf(giving))
-    if (!c.failed())
-      rows[lane] = locateShared(getSite(c, lane), space, addresses[lane],
-                                kRowBytes, kRowBytes, /*mayBeRemote=*/false);
-  return !c.failed();
-}
-
 void MatrixMove::load(Context &c) const {
-  Lanes<Place> rows;
-  if (!locateRows(c, rows))
+  MatrixRows rows = locateMatrixRows(c, space, address, registers.size());
+  if (rows.empty())
     return;
   Clock scratch;
   Accessor reader =
@@ -80,8 +67,8 @@ void MatrixMove::load(Context &c) const {
 }
 
 void MatrixMove::store(Context &c) const {
-  Lanes<Place> rows;
-  if (!locateRows(c, rows))
+  MatrixRows rows = locateMatrixRows(c, space, address, registers.size());
+  if (rows.empty())
     return;
   Clock scratch;
   Accessor writer = Accessor::forWarp(
@@ -110,6 +97,23 @@ void MatrixMove::store(Context &c) const {
 
 } // namespace
 
+MatrixRows locateMatrixRows(Context &c, Space space, const Operand &address,
+                            unsigned numRegisters) {
+  c.checkWholeWarp();
+  LaneMask giving = kAllLanes >> (kWarpSize - kRows * numRegisters);
+  Lanes<uint64_t> addresses =
+      Context(c.warp, c.registers, c.instruction, c.pc, giving)
+          .readAddress(address);
+  MatrixRows rows;
+  for (unsigned lane : lanesOf(giving))
+    if (!c.failed())
+      rows.push_back(locateShared(getSite(c, lane), space, addresses[lane],
+                                  kRowBytes, kRowBytes, /*mayBeRemote=*/false));
+  if (c.failed())
+    rows.clear();
+  return rows;
+}
+
 static Action decodeMatrixMove(Decoder &d) {
   MatrixMove move;
   d.requireSyncAligned();
@@ -124,7 +128,7 @@ static Action decodeMatrixMove(Decoder &d) {
     move.address = d.address();
     return [move](Context &c) { move.load(c); };
   }
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   move.address = d.address();
   move.registers = d.sources(Type::B32, count);
   return [move](Context &c) { move.store(c); };

@@ -86,7 +86,7 @@ Action decodeMma(Decoder &d) {
   Type b = takePartnerType(d, a);
   ProductMode mode(d, a);
   if (isFloat(a) && shape.k == 32 && d.take("kind::f8f6f4"))
-    requireArchitecture(d, 100, ".kind::f8f6f4");
+    d.requireArchitecture(100, ".kind::f8f6f4");
   if (!hasShape(a, shape))
     d.unsupported("this shape does not take ." + getSpelling(a));
   checkAccumulates(d, a, result);

@@ -156,7 +156,7 @@ static Action decodeIsSpace(Decoder &d) {
 }
 
 static Action decodeMapAddress(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.take("shared::cluster");
   Type type = d.takeType({Type::U32, Type::U64});
   Operand result = d.destination(type);
@@ -175,7 +175,7 @@ static Action decodeMapAddress(Decoder &d) {
 }
 
 static Action decodeGetRank(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.take("shared::cluster");
   Type type = d.takeType({Type::U32, Type::U64});
   Operand result = d.destination(Type::U32);

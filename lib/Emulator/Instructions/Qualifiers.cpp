@@ -110,10 +110,4 @@ AtomicFunction getAtomicFunction(Decoder &d, AtomicOp op, Type type,
   return function;
 }
 
-void requireArchitecture(Decoder &d, unsigned architecture) {
-  if (d.getArchitecture() < architecture)
-    d.unsupported("needs the target sm_" + llvm::Twine(architecture) +
-                  " or later");
-}
-
 } // namespace gpuc::emulator

@@ -31,9 +31,6 @@ AtomicOp takeAtomicOp(Decoder &d);
 AtomicFunction getAtomicFunction(Decoder &d, AtomicOp op, Type type,
                                  bool flushesSubnormals);
 
-/// Rejects the instruction on targets before sm_`architecture`.
-void requireArchitecture(Decoder &d, unsigned architecture);
-
 } // namespace gpuc::emulator
 
 #endif // GPUC_LIB_EMULATOR_INSTRUCTIONS_QUALIFIERS_H

@@ -190,9 +190,9 @@ void TensorCopy::operator()(Context &c) const {
 /// Returns the number of coordinates. The mode `fourRows` has one for the
 /// column and one for each row.
 static unsigned takeRank(Decoder &d, llvm::StringRef fourRows) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   if (d.take(fourRows)) {
-    requireArchitecture(d, 100);
+    d.requireArchitecture(100);
     d.require("2d");
     return 5;
   }
@@ -224,7 +224,7 @@ static Action decodeTensorCopy(Decoder &d) {
     copy.delivery.takeQualifiers(d, to);
     copy.delivery.signalsPair = d.take("cta_group::2");
     if (copy.delivery.signalsPair || d.take("cta_group::1"))
-      requireArchitecture(d, 100);
+      d.requireArchitecture(100);
     copy.shared = d.address();
     copy.tensor = d.tensorAddress(rank);
     copy.delivery.takeBarrier(d);
@@ -296,7 +296,7 @@ static Field takeField(Decoder &d) {
 }
 
 static Action decodeReplace(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   d.require("tile");
   d.require("b1024");
   Field field = takeField(d);
@@ -339,7 +339,7 @@ static void requireScope(Decoder &d) {
 }
 
 static Action decodePublish(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   for (const char *word :
        {"global", "shared::cta", "tensormap::generic", "release"})
     d.require(word);
@@ -369,7 +369,7 @@ static Action decodePublish(Decoder &d) {
 }
 
 static Action decodeMapFence(Decoder &d) {
-  requireArchitecture(d, 90);
+  d.requireArchitecture(90);
   requireScope(d);
   if (d.take("release"))
     return [](Context &c) {

@@ -91,8 +91,7 @@ struct Operation {
   bool mayAliasShared = false;
   bool mayAliasGlobal = false;
   /// Whether an MMA runs on both SMs of a pair, or a copy for this SM may
-  /// signal
-  /// the other.
+  /// signal the other.
   bool isPaired = false;
 };
 

@@ -213,3 +213,13 @@ def test_matrix_moves(count, load, store):
     result = run(body, out=out).view(np.uint16).reshape(-1, 8, 8)
     np.testing.assert_array_equal(result[16], matrices[-1].T if load else matrices[-1])
     np.testing.assert_array_equal(result[:count], matrices if load == store else matrices.mT)
+
+
+def test_an_asynchronous_store_reaches_reserved_shared_memory():
+    """Its barrier lies as far into reserved memory as another does into the CTA's own."""
+    body = f"""mov.u32 %y, %reserved_smem_offset_1; add.u32 %z, %y, 16;
+        mbarrier.init.shared.b64 [%y], 1; mbarrier.init.shared.b64 [%smem], 2;
+        mbarrier.arrive.expect_tx.shared.b64 _, [%y], 4;
+        st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%z], 7, [%y];
+        {wait(barrier="%y")} ld.shared.u32 %x, [%z]; st.global.u32 [%result], %x;"""
+    assert run(body, block=1)[0] == 7
