@@ -3,7 +3,7 @@
 #
 #   cmake -S python -B out -DPython_EXECUTABLE=python3.12 -DGPUC_LIBRARY_DIR=build/lib
 #
-# It needs only this folder, the gpuc-c headers and nanobind.
+# It needs only this folder, the C API's headers and nanobind.
 
 cmake_minimum_required(VERSION 3.25)
 

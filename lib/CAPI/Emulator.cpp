@@ -2,7 +2,7 @@
 
 #include "gpuc-c/Emulator.h"
 
-#include "Profiles.h"
+#include "Emulation.h"
 #include "Wrap.h"
 
 #include "gpuc/Emulator/Emulator.h"
@@ -50,23 +50,6 @@ GpucError *gpucPtxGetParameters(const GpucPtx *ptx, GpucString entry,
   return nullptr;
 }
 
-static emulator::Options getOptions(const GpucPtxLaunch &given) {
-  emulator::Options options{.checkRaces = !given.skipRaceChecks,
-                            .strict = given.strict,
-                            .seed = given.seed};
-  if (given.maxSteps != 0)
-    options.maxSteps = given.maxSteps;
-  if (given.smCount != 0)
-    options.smCount = given.smCount;
-  if (given.interrupted)
-    options.interrupted = [&] { return given.interrupted(given.context); };
-  if (given.print)
-    options.print = [&](llvm::StringRef text) {
-      given.print(given.context, wrap(text));
-    };
-  return options;
-}
-
 GpucError *gpucPtxLaunch(const GpucPtx *ptx, const GpucPtxLaunch *launch,
                          uint64_t *steps) {
   GpucPtxLaunch given;
@@ -85,20 +68,24 @@ GpucError *gpucPtxLaunch(const GpucPtx *ptx, const GpucPtxLaunch *launch,
        llvm::ArrayRef(given.memory, given.memoryCount))
     converted.memory.push_back({range.data, range.size, range.writable});
 
-  Profiles profiles(given.noteProfile, given.context);
-  emulator::Options options = getOptions(given);
-  options.profiles = profiles.getList();
-  llvm::Expected<emulator::Statistics> statistics =
-      ptx->module.launch(converted, options);
-  if (!statistics)
-    return wrap(statistics.takeError(), GPUC_ERROR_LAUNCH);
-  if (steps)
-    *steps = statistics->steps;
-  if (given.noteForm)
-    for (const std::string &form : statistics->forms)
-      given.noteForm(given.context, wrap(form));
-  profiles.deliver();
-  return nullptr;
+  auto run = [&](emulator::Options &options) -> llvm::Error {
+    options.strict = given.strict;
+    if (given.print)
+      options.print = [&](llvm::StringRef text) {
+        given.print(given.context, wrap(text));
+      };
+    llvm::Expected<emulator::Statistics> statistics =
+        ptx->module.launch(converted, options);
+    if (!statistics)
+      return statistics.takeError();
+    if (steps)
+      *steps = statistics->steps;
+    if (given.noteForm)
+      for (const std::string &form : statistics->forms)
+        given.noteForm(given.context, wrap(form));
+    return llvm::Error::success();
+  };
+  return wrap(runEmulation(given, run), GPUC_ERROR_LAUNCH);
 }
 
 GpucError *gpucPtxEncodeTensorMap(

@@ -3,9 +3,10 @@
 #include "gpuc-c/Runtime.h"
 
 #include "Arguments.h"
-#include "Profiles.h"
+#include "Emulation.h"
 #include "Wrap.h"
 
+#include "gpuc/CAPI/Internal.h"
 #include "gpuc/Runtime/Cuda.h"
 #include "gpuc/Runtime/Emulation.h"
 #include "gpuc/Runtime/Measure.h"
@@ -45,15 +46,19 @@ private:
   std::optional<emulator::Module> ptx;
 };
 
+static GpucError *give(llvm::Expected<Module> loaded, GpucModule **module) {
+  *module = loaded ? new GpucModule(std::move(*loaded)) : nullptr;
+  return wrap(loaded.takeError(), GPUC_ERROR_LOAD);
+}
+
 GpucError *gpucModuleCreate(GpucString manifest, GpucString cubin,
                             GpucModule **module) {
-  *module = nullptr;
-  llvm::Expected<Module> loaded =
-      Module::create(unwrap(manifest), unwrap(cubin).str());
-  if (!loaded)
-    return wrap(loaded.takeError(), GPUC_ERROR_LOAD);
-  *module = new GpucModule(std::move(*loaded));
-  return nullptr;
+  return give(Module::create(unwrap(manifest), unwrap(cubin).str()), module);
+}
+
+GpucError *gpucInternalModuleAdopt(GpucString manifest, GpucString cubin,
+                                   GpucModule **module) {
+  return give(Module::adopt(unwrap(manifest), unwrap(cubin).str()), module);
 }
 
 void gpucModuleDestroy(GpucModule *module) { delete module; }
@@ -70,29 +75,40 @@ GpucError *gpucModuleGetFunction(const GpucModule *module, GpucString name,
   return nullptr;
 }
 
+/// Reads the arguments and the options of a call, and hands them to `body`.
+template <typename Options, typename Body>
+static GpucError *withCall(const GpucFunction *function,
+                           llvm::ArrayRef<GpucArgument> arguments,
+                           const Options *options, Body body) {
+  llvm::SmallVector<Argument, 8> converted;
+  if (llvm::Error error =
+          convertArguments(*function->function, arguments, converted))
+    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
+  Options given;
+  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
+    return error;
+  return wrap(body(converted, given), GPUC_ERROR_LAUNCH);
+}
+
 GpucError *gpucFunctionLaunch(const GpucFunction *function,
                               const GpucArgument *arguments,
                               size_t argumentCount,
                               const GpucLaunchOptions *options) {
-  llvm::SmallVector<Argument, 8> converted;
-  if (llvm::Error error = convertArguments(
-          *function->function, {arguments, argumentCount}, converted))
-    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  GpucLaunchOptions given;
-  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
-    return error;
-  auto allocate = [&](uint64_t bytes) {
-    return given.allocate(given.context, bytes);
+  auto body = [&](llvm::ArrayRef<Argument> converted,
+                  const GpucLaunchOptions &given) {
+    auto allocate = [&](uint64_t bytes) {
+      return given.allocate(given.context, bytes);
+    };
+    LaunchOptions chosen{.stream = given.stream,
+                         .smLimit = given.smLimit,
+                         .workspace = given.workspace,
+                         .workspaceBytes = given.workspaceBytes};
+    if (given.allocate)
+      chosen.allocate = allocate;
+    return launch(function->owner->module, *function->function, converted,
+                  chosen);
   };
-  LaunchOptions chosen{.stream = given.stream,
-                       .smLimit = given.smLimit,
-                       .workspace = given.workspace,
-                       .workspaceBytes = given.workspaceBytes};
-  if (given.allocate)
-    chosen.allocate = allocate;
-  return wrap(
-      launch(function->owner->module, *function->function, converted, chosen),
-      GPUC_ERROR_LAUNCH);
+  return withCall(function, {arguments, argumentCount}, options, body);
 }
 
 GpucError *gpucFunctionMeasure(const GpucFunction *function,
@@ -102,14 +118,6 @@ GpucError *gpucFunctionMeasure(const GpucFunction *function,
                                const GpucMeasureOptions *options,
                                double *seconds) {
   *seconds = 0;
-  llvm::SmallVector<Argument, 8> converted;
-  if (llvm::Error error = convertArguments(
-          *function->function, {arguments, argumentCount}, converted))
-    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  GpucLaunchOptions launching;
-  if (GpucError *error =
-          readOptions(launchOptions, launching, GPUC_ERROR_LAUNCH))
-    return error;
   GpucMeasureOptions given;
   if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
     return error;
@@ -119,15 +127,18 @@ GpucError *gpucFunctionMeasure(const GpucFunction *function,
     result.device = GPUC_DEVICE_HOST;
     given.noteResult(given.context, index, &result);
   };
-  MeasureOptions chosen{.stream = launching.stream,
-                        .smLimit = launching.smLimit,
-                        .runs = given.runs};
-  if (given.noteResult)
-    chosen.noteResult = noteResult;
-  return wrap(
-      measure(function->owner->module, *function->function, converted, chosen)
-          .moveInto(*seconds),
-      GPUC_ERROR_LAUNCH);
+  auto body = [&](llvm::ArrayRef<Argument> converted,
+                  const GpucLaunchOptions &launching) {
+    MeasureOptions chosen{.stream = launching.stream,
+                          .smLimit = launching.smLimit,
+                          .runs = given.runs};
+    if (given.noteResult)
+      chosen.noteResult = noteResult;
+    return measure(function->owner->module, *function->function, converted,
+                   chosen)
+        .moveInto(*seconds);
+  };
+  return withCall(function, {arguments, argumentCount}, launchOptions, body);
 }
 
 GpucError *gpucFunctionGetWorkspaceSize(const GpucFunction *function,
@@ -136,47 +147,29 @@ GpucError *gpucFunctionGetWorkspaceSize(const GpucFunction *function,
                                         const GpucLaunchOptions *options,
                                         size_t *bytes) {
   *bytes = 0;
-  llvm::SmallVector<Argument, 8> converted;
-  if (llvm::Error error = convertArguments(
-          *function->function, {arguments, argumentCount}, converted))
-    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  GpucLaunchOptions given;
-  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
-    return error;
-  return wrap(getWorkspaceBytes(function->owner->module, *function->function,
-                                converted, {.smLimit = given.smLimit})
-                  .moveInto(*bytes),
-              GPUC_ERROR_LAUNCH);
+  auto body = [&](llvm::ArrayRef<Argument> converted,
+                  const GpucLaunchOptions &given) {
+    return getWorkspaceBytes(function->owner->module, *function->function,
+                             converted, {.smLimit = given.smLimit})
+        .moveInto(*bytes);
+  };
+  return withCall(function, {arguments, argumentCount}, options, body);
 }
 
 GpucError *gpucFunctionEmulate(const GpucFunction *function,
                                const GpucArgument *arguments,
                                size_t argumentCount,
                                const GpucEmulateOptions *options) {
-  llvm::SmallVector<Argument, 8> converted;
-  if (llvm::Error error = convertArguments(
-          *function->function, {arguments, argumentCount}, converted))
-    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  llvm::Expected<const emulator::Module &> ptx = function->owner->getPtx();
-  if (!ptx)
-    return wrap(ptx.takeError(), GPUC_ERROR_LAUNCH);
-
-  GpucEmulateOptions given;
-  if (GpucError *error = readOptions(options, given, GPUC_ERROR_LAUNCH))
-    return error;
-  emulator::Options chosen{
-      .checkRaces = !given.skipRaceChecks, .strict = true, .seed = given.seed};
-  if (given.maxSteps != 0)
-    chosen.maxSteps = given.maxSteps;
-  if (given.smCount != 0)
-    chosen.smCount = given.smCount;
-  if (given.interrupted)
-    chosen.interrupted = [&] { return given.interrupted(given.context); };
-  Profiles profiles(given.noteProfile, given.context);
-  chosen.profiles = profiles.getList();
-  if (llvm::Error error =
-          emulate(*ptx, *function->function, converted, chosen, given.smLimit))
-    return wrap(std::move(error), GPUC_ERROR_LAUNCH);
-  profiles.deliver();
-  return nullptr;
+  auto body = [&](llvm::ArrayRef<Argument> converted,
+                  const GpucEmulateOptions &given) -> llvm::Error {
+    llvm::Expected<const emulator::Module &> ptx = function->owner->getPtx();
+    if (!ptx)
+      return ptx.takeError();
+    return runEmulation(given, [&](emulator::Options &chosen) {
+      chosen.strict = true;
+      return emulate(*ptx, *function->function, converted, chosen,
+                     given.smLimit);
+    });
+  };
+  return withCall(function, {arguments, argumentCount}, options, body);
 }

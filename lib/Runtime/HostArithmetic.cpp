@@ -2,6 +2,8 @@
 
 #include "gpuc/Runtime/HostArithmetic.h"
 
+#include "HostOps.h"
+
 #include "gpuc/Runtime/Failure.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -42,19 +44,11 @@ uint64_t divide(HostOp op, uint64_t a, uint64_t b) {
   }
 }
 
-unsigned countOperands(HostOp op) {
-  if (op < HostOp::ExtS)
-    return 0;
-  if (op == HostOp::Select)
-    return 3;
-  return op <= HostOp::ExtU ? 1 : 2;
-}
-
 /// What a value has besides its op and operands.
 std::array<uint32_t, 3> getImmediates(const HostValue &value) {
   if (value.op == HostOp::Scratch)
     return {value.buffer};
-  if (countOperands(value.op) == 0)
+  if (getOperandCount(value.op) == 0)
     return {value.argument, value.dimension};
   return {0, value.bits};
 }
@@ -79,7 +73,7 @@ std::vector<Node> findNodes(llvm::ArrayRef<HostValue> values,
   for (const HostValue &value : values) {
     Node node{value.op, getImmediates(value),
               static_cast<uint64_t>(value.constant),
-              value.op == HostOp::Scratch, countOperands(value.op)};
+              value.op == HostOp::Scratch, getOperandCount(value.op)};
     for (auto [operand, id] : llvm::zip(node.operands, value.operands)) {
       operand = indices[id];
       node.needsScratch |= nodes[operand].needsScratch;
@@ -137,7 +131,7 @@ HostProgram::HostProgram(const Function &function) {
       constants.push_back(node.constant);
       continue;
     }
-    for (unsigned i = 0; i < countOperands(node.op); ++i)
+    for (unsigned i = 0; i < getOperandCount(node.op); ++i)
       node.operands[i] = places[node.operands[i]];
     steps.push_back(node.operands);
     if (batches.empty() || batches.back().op != node.op)
@@ -231,7 +225,7 @@ void HostResults::findUndefined() {
   undefined.assign(program.constants.size(), false);
   const HostProgram::Step *step = program.steps.data();
   for (auto [op, size] : program.batches) {
-    unsigned count = countOperands(op);
+    unsigned count = getOperandCount(op);
     for (uint32_t i = 0; i < size && undefined.size() < bits.size(); ++i) {
       auto [first, second, third] = *step++;
       if (op == HostOp::Select && bits[first] == 0)

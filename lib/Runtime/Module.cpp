@@ -10,11 +10,18 @@ namespace gpuc::runtime {
 
 llvm::Expected<Module> Module::create(llvm::StringRef manifestJson,
                                       std::string cubin) {
+  llvm::Expected<Module> module = adopt(manifestJson, std::move(cubin));
+  if (module)
+    if (llvm::Error error = verifyCubin(module->manifest, module->cubin))
+      return error;
+  return module;
+}
+
+llvm::Expected<Module> Module::adopt(llvm::StringRef manifestJson,
+                                     std::string cubin) {
   llvm::Expected<Manifest> manifest = parseManifest(manifestJson);
   if (!manifest)
     return manifest.takeError();
-  if (llvm::Error error = verifyCubin(*manifest, cubin))
-    return error;
   return Module(std::move(*manifest), std::move(cubin));
 }
 

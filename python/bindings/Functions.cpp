@@ -4,6 +4,8 @@
 
 #include "RuntimeModule.h"
 
+#include "gpuc/CAPI/Internal.h"
+
 #include <nanobind/stl/vector.h>
 
 namespace gpuc::python {
@@ -22,10 +24,11 @@ Function::Function(const Module &module, const nb::str &name,
 namespace {
 
 void createModule(Module *self, const nb::bytes &manifest,
-                  const nb::bytes &cubin) {
+                  const nb::bytes &cubin, bool hashesCubin) {
   GpucModule *created = nullptr;
-  check(gpucModuleCreate({manifest.c_str(), manifest.size()},
-                         {cubin.c_str(), cubin.size()}, &created));
+  auto *create = hashesCubin ? gpucModuleCreate : gpucInternalModuleAdopt;
+  check(create({manifest.c_str(), manifest.size()},
+               {cubin.c_str(), cubin.size()}, &created));
   new (self) Module{{created, gpucModuleDestroy}};
 }
 
@@ -133,7 +136,9 @@ void bindFunctions(nb::module_ &module) {
       .def_ro("type", &ArrayView::type)
       .def_ro("shape", &ArrayView::shape)
       .def_ro("strides", &ArrayView::strides);
-  nb::class_<Module>(module, "Module").def("__init__", createModule);
+  nb::class_<Module>(module, "Module")
+      .def("__init__", createModule, nb::arg(), nb::arg(),
+           nb::arg("hashes_cubin") = true);
   static const auto slots = std::to_array<PyType_Slot>(
       {{Py_tp_call, reinterpret_cast<void *>(launch)}, {0, nullptr}});
   nb::class_<Function>(module, "Function", nb::type_slots(slots.data()))

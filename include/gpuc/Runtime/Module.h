@@ -13,6 +13,9 @@ public:
   /// Verifies both. `cubin` is empty if the manifest describes only PTX.
   static llvm::Expected<Module> create(llvm::StringRef manifestJson,
                                        std::string cubin);
+  /// Verifies only the manifest, and takes `cubin` to be the one it describes.
+  static llvm::Expected<Module> adopt(llvm::StringRef manifestJson,
+                                      std::string cubin);
 
   const Manifest &getManifest() const { return manifest; }
   const std::string &getCubin() const { return cubin; }
