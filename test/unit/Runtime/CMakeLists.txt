@@ -24,7 +24,7 @@ if(NOT GPUC_CUDA_INCLUDE_DIR)
   return()
 endif()
 
-add_library(gpuc-mock-cuda SHARED MockArrays.cpp MockCuda.cpp)
+add_library(gpuc-mock-cuda SHARED MockArrays.cpp MockCuda.cpp MockStreams.cpp)
 target_link_libraries(gpuc-mock-cuda PRIVATE GpucEmulation)
 target_link_options(gpuc-mock-cuda PRIVATE LINKER:--exclude-libs,ALL)
 target_include_directories(gpuc-mock-cuda SYSTEM PUBLIC ${GPUC_CUDA_INCLUDE_DIR})

@@ -2,6 +2,8 @@
 
 #include "MockCuda.h"
 
+#include "MockDriver.h"
+
 #include "gpuc/Emulator/Emulator.h"
 #include "gpuc/Runtime/Manifest.h"
 
@@ -9,40 +11,21 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 
-#pragma GCC visibility push(default)
-#include <cuda.h>
-#pragma GCC visibility pop
-
 #include <cstdlib>
 #include <cstring>
 #include <deque>
-#include <functional>
 #include <map>
-#include <mutex>
 
 using namespace gpuc;
+using namespace gpuc::mock;
 
 // NOLINTBEGIN(readability-identifier-naming): cuda.h chose these names.
-
-struct CUctx_st {
-  CUdevice device;
-  unsigned long long id;
-};
 
 struct CUfunc_st {
   CUmodule module;
   const emulator::Entry *entry;
   unsigned maxSharedBytes = 48 * 1024;
   bool largeClusters = false;
-};
-
-struct CUevent_st {
-  uint64_t clock = 0;
-};
-
-/// Also serves as its own executable.
-struct CUgraph_st {
-  std::vector<std::function<void()>> work;
 };
 
 struct CUmod_st {
@@ -55,68 +38,10 @@ namespace {
 
 constexpr int kDevices = 2;
 
-std::mutex mutex;
-std::string callLog;
-bool isInitialized = false;
 unsigned long long nextContextId = kDevices;
 std::array<CUctx_st, kDevices> primaryContexts = {{{0, 0}, {1, 1}}};
 std::deque<CUmod_st> modules;
-struct Allocation {
-  size_t size;
-  CUdevice device;
-};
-std::map<CUdeviceptr, Allocation> allocations;
-/// The streams that are capturing.
-std::map<CUstream, CUgraph> captures;
-thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-/// The warp instructions executed so far.
-uint64_t deviceClock = 0;
 bool isIdle = false;
-/// A kernel's fault, which the next synchronisation reports.
-CUresult pendingFault = CUDA_SUCCESS;
-thread_local std::vector<CUcontext> contextStack;
-
-llvm::StringRef getSetting(const char *name) { return std::getenv(name); }
-
-/// Each includes those before it.
-enum class Needs : uint8_t { Nothing, Init, Context, NoCapture };
-
-/// Records a call, and runs `body` unless the call has to fail.
-CUresult call(llvm::StringRef name, Needs needs,
-              llvm::function_ref<CUresult()> body,
-              const std::string &details = "") {
-  std::scoped_lock lock(mutex);
-  name.consume_back("_v2");
-  callLog += name.str() + (details.empty() ? "" : " ") + details + "\n";
-  auto [failing, codeText] = getSetting("GPUC_MOCK_CUDA_FAIL").split(':');
-  if (int code = 0; failing == name && !codeText.getAsInteger(10, code))
-    return static_cast<CUresult>(code);
-  if (needs != Needs::Nothing && !isInitialized)
-    return CUDA_ERROR_NOT_INITIALIZED;
-  if (needs >= Needs::Context && contextStack.empty())
-    return CUDA_ERROR_INVALID_CONTEXT;
-  if (needs == Needs::NoCapture && !captures.empty() &&
-      captureMode != CU_STREAM_CAPTURE_MODE_RELAXED)
-    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return body();
-}
-
-/// Does `work` at once, unless the stream is capturing.
-CUresult enqueue(CUstream stream, std::function<void()> work) {
-  if (auto capture = captures.find(stream); capture != captures.end())
-    capture->second->work.push_back(std::move(work));
-  else if (!stream && !captures.empty())
-    return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-  else
-    work();
-  return CUDA_SUCCESS;
-}
-
-template <typename T, typename U>
-CUresult give(T *result, U value) {
-  *result = value;
-  return CUDA_SUCCESS;
-}
 
 /// Prints what the real driver would keep to itself.
 CUresult report(llvm::Error error, CUresult result) {
@@ -144,36 +69,6 @@ std::string findPtx(const char *image) {
       return llvm::cantFail(runtime::parseManifest((*json)->getBuffer())).ptx;
   }
   return "";
-}
-
-CUresult allocate(CUdeviceptr *address, size_t size) {
-  if (size == 0)
-    return CUDA_ERROR_INVALID_VALUE;
-  void *data = std::aligned_alloc(256, llvm::alignTo(size, 256));
-  if (!data)
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  std::memset(data, 0xff, size);
-  allocations[reinterpret_cast<CUdeviceptr>(data)] = {
-      size, contextStack.back()->device};
-  return give(address, reinterpret_cast<CUdeviceptr>(data));
-}
-
-CUresult release(CUdeviceptr address) {
-  if (allocations.erase(address) == 0)
-    return CUDA_ERROR_INVALID_VALUE;
-  std::free(reinterpret_cast<void *>(address));
-  return CUDA_SUCCESS;
-}
-
-std::string describe(CUstream stream) {
-  return "stream=" + std::to_string(reinterpret_cast<uintptr_t>(stream));
-}
-
-bool isAllocated(CUdeviceptr address, size_t size) {
-  return llvm::any_of(allocations, [&](auto allocation) {
-    return address >= allocation.first &&
-           address + size <= allocation.first + allocation.second.size;
-  });
 }
 
 emulator::Dim3 getCluster(const CUlaunchConfig &config) {
@@ -444,153 +339,6 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function,
                     print(launch.cluster), launch.dynamicSharedBytes,
                     reinterpret_cast<uintptr_t>(config->hStream),
                     isDependent(*config) ? " dependent" : ""));
-}
-
-CUresult cuStreamSynchronize(CUstream) {
-  return call(__func__, Needs::NoCapture,
-              [] { return std::exchange(pendingFault, CUDA_SUCCESS); });
-}
-
-CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
-  return call(__func__, Needs::NoCapture,
-              [&] { return allocate(address, size); });
-}
-
-CUresult cuMemFree(CUdeviceptr address) {
-  return call(__func__, Needs::NoCapture, [&] { return release(address); });
-}
-
-CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-  return call(
-      __func__, Needs::Context, [&] { return allocate(address, size); },
-      describe(stream) + " bytes=" + std::to_string(size));
-}
-
-// A graph keeps the addresses that were allocated while it was captured.
-CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-  return call(
-      __func__, Needs::Context,
-      [&] {
-        return captures.contains(stream) ? CUDA_SUCCESS : release(address);
-      },
-      describe(stream));
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t size,
-                         CUstream stream) {
-  return call(
-      __func__, Needs::Context,
-      [&] {
-        if (!isAllocated(to, size))
-          return CUDA_ERROR_INVALID_VALUE;
-        return enqueue(stream, [=] {
-          std::memset(reinterpret_cast<void *>(to), byte, size);
-        });
-      },
-      describe(stream) + " bytes=" + std::to_string(size));
-}
-
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
-  return call(__func__, Needs::Context, [&] {
-    if (!isAllocated(to, size))
-      return CUDA_ERROR_INVALID_VALUE;
-    std::memcpy(reinterpret_cast<void *>(to), from, size);
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
-  return call(__func__, Needs::Context, [&] {
-    if (!isAllocated(from, size))
-      return CUDA_ERROR_INVALID_VALUE;
-    std::memcpy(to, reinterpret_cast<void *>(from), size);
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size,
-                           CUstream stream) {
-  return call(__func__, Needs::Context, [&] {
-    if (!isAllocated(to, size) || !isAllocated(from, size))
-      return CUDA_ERROR_INVALID_VALUE;
-    return enqueue(stream, [=] {
-      std::memcpy(reinterpret_cast<void *>(to), reinterpret_cast<void *>(from),
-                  size);
-    });
-  });
-}
-
-CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute,
-                               CUdeviceptr address) {
-  return call(__func__, Needs::Init, [&] {
-    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ||
-        !isAllocated(address, 1))
-      return CUDA_ERROR_INVALID_VALUE;
-    return give(static_cast<int *>(value),
-                std::prev(allocations.upper_bound(address))->second.device);
-  });
-}
-
-CUresult cuEventCreate(CUevent *event, unsigned) {
-  return call(__func__, Needs::Context,
-              [&] { return give(event, new CUevent_st); });
-}
-
-CUresult cuEventDestroy(CUevent event) {
-  return call(__func__, Needs::Context, [&] {
-    delete event;
-    return CUDA_SUCCESS;
-  });
-}
-
-CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return call(
-      __func__, Needs::Context,
-      [&] { return give(&event->clock, deviceClock); }, describe(stream));
-}
-
-CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
-  return call(__func__, Needs::NoCapture, [&] {
-    return give(milliseconds, static_cast<float>(end->clock - start->clock));
-  });
-}
-
-CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
-  return call(
-      __func__, Needs::Context, [] { return CUDA_SUCCESS; }, describe(stream));
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  std::swap(*mode, captureMode);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-  return call(__func__, Needs::Context, [&] {
-    return give(status, captures.contains(stream)
-                            ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                            : CU_STREAM_CAPTURE_STATUS_NONE);
-  });
-}
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
-  return call(__func__, Needs::Init, [&] {
-    static std::deque<CUgraph_st> graphs;
-    return give(&captures[stream], &graphs.emplace_back());
-  });
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-  return call(__func__, Needs::Init,
-              [&] { return give(graph, captures.extract(stream).mapped()); });
-}
-
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
-  return call(__func__, Needs::Init, [&] {
-    for (const auto &work : reinterpret_cast<CUgraph>(graph)->work)
-      work();
-    return CUDA_SUCCESS;
-  });
 }
 
 // NOLINTEND(readability-identifier-naming)
