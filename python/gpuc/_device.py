@@ -6,8 +6,10 @@ from gpuc import _runtime
 from gpuc._arguments import CURRENT_DEVICE
 from gpuc._errors import CompileError, LaunchError
 
+# The SMs that each target is planned for: those of an H100 SXM and of a B200.
+SM_COUNTS = {"sm_90a": 132, "sm_100a": 148}
 # The first serves where there is no GPU.
-TARGETS = ("sm_90a", "sm_100a")
+TARGETS = tuple(SM_COUNTS)
 
 
 class Device(NamedTuple):

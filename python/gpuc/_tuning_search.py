@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from gpuc import _arguments, _compile, _runtime, _toolchain
+from gpuc._device import SM_COUNTS
 from gpuc._errors import CompileError, Error, LaunchError
 from gpuc._tuning_result import Candidate, describe
 
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 Array: TypeAlias = np.ndarray[Any, Any]
 Check: TypeAlias = Callable[[Array, Array], object]
 
-# The SMs that the model plans for without a GPU: those of an H100 SXM and of a B200.
-_SM_COUNTS = {"sm_90a": 132, "sm_100a": 148}
 # Tile sizes change the order of sums, and where 16-bit intermediate values are rounded.
 _TOLERANCE = 0.02
 
@@ -87,7 +86,7 @@ class Search:
     def rank(self) -> list[Trial]:
         """The candidates that can serve the call, from the best in the model."""
         site, compiler = self._site, _toolchain.load_compiler()
-        sm_count = site.device.sm_count if site.device else _SM_COUNTS.get(site.target, 1)
+        sm_count = site.device.sm_count if site.device else SM_COUNTS.get(site.target, 1)
         values = [_arguments.for_description(value, self._name)[0] for value in site.values]
         for trial in self.trials:
             if trial.module is not None:

@@ -1,6 +1,7 @@
 """What the kernels assume of the GPU when they divide their work."""
 
 import gpuc.language as gl
+from gpuc._device import SM_COUNTS
 
 
 def is_blackwell() -> bool:
@@ -9,4 +10,4 @@ def is_blackwell() -> bool:
 
 def sm_count() -> int:
     """That of an H100 or a B200 and not the device's, so that all devices give the same bits."""
-    return 148 if is_blackwell() else 132
+    return SM_COUNTS[gl.target()]
