@@ -27,6 +27,8 @@ endif()
 add_library(gpuc-mock-cuda SHARED MockArrays.cpp MockCuda.cpp MockStreams.cpp)
 target_link_libraries(gpuc-mock-cuda PRIVATE GpucEmulation)
 target_link_options(gpuc-mock-cuda PRIVATE LINKER:--exclude-libs,ALL)
+# UBSan cannot tell that the runtime's own names for the types of cuda.h have the same ABI.
+target_compile_options(gpuc-mock-cuda PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 target_include_directories(gpuc-mock-cuda SYSTEM PUBLIC ${GPUC_CUDA_INCLUDE_DIR})
 set_target_properties(gpuc-mock-cuda PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock-cuda)
