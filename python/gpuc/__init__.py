@@ -7,7 +7,6 @@ from gpuc._autotune import TunedKernel, autotune
 from gpuc._compile import compile
 from gpuc._errors import CompileError, Error, LaunchError
 from gpuc._function import Function
-from gpuc._interpreter import interpret as _interpret  # noqa: F401
 from gpuc._ir import IR, parse
 from gpuc._kernel import Kernel, kernel
 from gpuc._module import Module, load

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from gpuc import _arguments
-from gpuc._errors import Error, LaunchError
+from gpuc._errors import LaunchError
+from gpuc._toolchain import load_compiler
 
 
 def convert(name: str, parameters: Sequence[str], arguments: Sequence[object]) -> list[object]:
@@ -25,21 +26,11 @@ def run(
 ) -> None:
     """Interprets a function on values from `_arguments.for_emulator`."""
     limit = _arguments.integer_option("max_steps", max_steps, 1, 64)
-    try:
-        # Imported late: it holds MLIR and LLVM, which loading and launching do not need.
-        import gpuc._compiler as compiler
-    except ImportError as error:
-        raise Error(f"this installation of gpuc has no interpreter: {error}") from error
     text = source.encode(errors="replace")
-    compiler.interpret(text, source_name.encode(), name.encode(), values, limit)
+    load_compiler().interpret(text, source_name.encode(), name.encode(), values, limit)
 
 
 def interpret(source: str, name: str, *arguments: object, max_steps: int | None = None) -> None:
     """Internal: like `Function.interpret`, for MLIR text that need not compile."""
-    values = []
-    for position, argument in enumerate(arguments):
-        try:
-            values.append(_arguments.for_emulator(argument))
-        except _arguments.Refusal as refusal:
-            raise LaunchError(f"{name}: argument {position} {refusal}") from None
-    run(source, "", name, values, max_steps)
+    positions = [str(position) for position in range(len(arguments))]
+    run(source, "", name, convert(name, positions, arguments), max_steps)

@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 
 import gpuc
@@ -58,12 +58,11 @@ def _lacks_memory(message: str) -> bool:
 def _build(program: Program, case: Case) -> gpuc.Module:
     """Unlike other pins, one of a role is an error if it cannot be met. Then it is left out."""
     try:
-        return build(program, case.assemble, case.target)
+        return build(program.source, case.assemble, case.target)
     except gpuc.CompileError as error:
         if ROLE_PIN not in program.source or not re.search("error: .*role 1", str(error)):
             raise
-    unpinned = replace(program, source=program.source.replace(ROLE_PIN, ""))
-    return build(unpinned, case.assemble, case.target)
+    return build(program.source.replace(ROLE_PIN, ""), case.assemble, case.target)
 
 
 def check(case: Case) -> Result:

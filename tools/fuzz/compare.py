@@ -46,12 +46,12 @@ def _check_equal(program: Program, expected: Memory, actual: Memory, kernel: str
             )
 
 
-def build(program: Program, assemble: bool, target: str = "sm_90a") -> gpuc.Module:
+def build(source: str, assemble: bool, target: str = "sm_90a") -> gpuc.Module:
     if not assemble:
-        return compile_for_emulator(program.source, target)
+        return compile_for_emulator(source, target)
     # Random programs may well spill.
     with warnings.catch_warnings(action="ignore"):
-        return gpuc.compile(program.source, target=target, cache=False)
+        return gpuc.compile(source, target=target, cache=False)
 
 
 def compare(program: Program, module: gpuc.Module) -> set[str]:

@@ -132,7 +132,6 @@ def inline_ptx(
     text: str, constraints: str, *args: Value, dtype: DType | Sequence[DType], pack: int = 1
 ) -> Tile | tuple[Tile, ...]:
     """Applies pure PTX to each element, or to `pack` at once. `dtype` types the results."""
-    several = isinstance(dtype, tuple | list)
     dtypes = [*map(_types.as_dtype, dtype if isinstance(dtype, tuple | list) else [dtype])]
     shape, held, operands = _values.align(*map(_values.as_tile, args)) if args else ((), [], [])
     (pack,) = _values.integers("pack", pack)
@@ -142,4 +141,4 @@ def inline_ptx(
     op = builder.spell(head, f"({types_of(operands)}) -> ({results})")
     names = builder.add(op, len(dtypes), "pure")
     tiles = tuple(_values.result(n, t, shape, held) for n, t in zip(names, dtypes, strict=True))
-    return tiles if several else tiles[0]
+    return tiles if isinstance(dtype, tuple | list) else tiles[0]

@@ -84,15 +84,15 @@ def scan(
     return tuple(results) if isinstance(x, tuple | list) else results[0]
 
 
-def locate(symbol: str, x: Tile, axis: int | None, keepdims: bool) -> Tile:
-    """The place of the first element that no other beats under the comparison `symbol`."""
+def locate(kind: Kind, x: Tile, axis: int | None, keepdims: bool) -> Tile:
+    """The place of the first largest ("max") or smallest ("min") element."""
     if axis is None:
         places = _shapes.arange(math.prod(x.shape), _types.int32).reshape(x.shape)
     else:
         axis = _values.axis_of(x, axis)
         places = _shapes.arange(x.shape[axis], _types.int32)
         places = places.reshape(-1, *[1] * (x.ndim - 1 - axis))
-    best = reduce("max" if symbol == ">" else "min", x, axis, keepdims=True)
+    best = reduce(kind, x, axis, keepdims=True)
     # Only NaN differs from itself, and the best is NaN only if all are.
     hits = (x == best) | (best != best)
     return reduce("min", _arithmetic.where(hits, places, _types.int32.max), axis, keepdims=keepdims)

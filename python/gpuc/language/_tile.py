@@ -112,11 +112,11 @@ class Tile:
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Tile:
         """Where the first of the largest elements is, as int32. NaN is ignored."""
-        return _reductions.locate(">", self, axis, keepdims)
+        return _reductions.locate("max", self, axis, keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Tile:
         """Where the first of the smallest elements is, as int32. NaN is ignored."""
-        return _reductions.locate("<", self, axis, keepdims)
+        return _reductions.locate("min", self, axis, keepdims)
 
     def cumsum(self, axis: int = -1, *, reverse: bool = False) -> Tile:
         """Inclusive running sums, widened like those of `sum`."""

@@ -9,7 +9,7 @@ import pytest
 from tools.fuzz import campaign
 from tools.fuzz.campaign import Case
 from tools.fuzz.compare import MismatchError, build, compare, interpret
-from tools.fuzz.program import Program, generate
+from tools.fuzz.program import generate
 
 
 def test_programs_are_valid_and_repeatable():
@@ -22,7 +22,7 @@ def test_programs_are_valid_and_repeatable():
 def test_a_wrong_kernel_is_noticed():
     program = generate(4, most_statements=0)
     forgetful = re.sub(r"  tile\.(store|atomic) .*", "", program.source)
-    wrong = build(Program(4, forgetful, program.arrays, program.scalars), assemble=False)
+    wrong = build(forgetful, assemble=False)
     with pytest.raises(MismatchError):
         compare(program, wrong)
 

@@ -34,7 +34,6 @@ from snippets import run, wait
 
 from gpuc.emulator import AccessError, DeadlockError, RaceError
 
-
 RACES = {
     "read after write": Fault(
         RaceError, "race on shared memory", f"{WRITE_MINE} <<{SYNC}|>> {READ_OTHER}"

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-import gpuc
+from gpuc._interpreter import interpret
 from tools.fuzz.arrays import DTYPES
 
 NAMES = {np.dtype(dtype).name: name for name, dtype in DTYPES.items()}
@@ -39,7 +39,7 @@ def run(body, *, max_steps=None, functions="", **arguments):
           return
         }}
         {functions}"""
-    gpuc._interpret(source, "f", *arguments.values(), max_steps=max_steps)
+    interpret(source, "f", *arguments.values(), max_steps=max_steps)
 
 
 def evaluate(body, result, *inputs, **options):

@@ -6,6 +6,7 @@ from interpreting import assert_same, run
 
 import gpuc
 from gpuc._errors import AccessError
+from gpuc._interpreter import interpret
 
 M = np.arange(1, 31, dtype=np.float32).reshape(5, 6)
 PAD = "%pad = arith.constant -1.0 : f32\n"
@@ -168,7 +169,7 @@ func.func @f(%out: !view, %n: index) {
 @pytest.mark.parametrize(("mark", "n"), [("", 3), ("{tile.zeroed}", 4)])
 def test_scratch_passes_between_launches(mark, n):
     out = np.full(10, 9, np.int32)
-    gpuc._interpret(SCRATCH.replace("ZEROED", mark), "f", out[::2], n)
+    interpret(SCRATCH.replace("ZEROED", mark), "f", out[::2], n)
     assert out.tolist() == [0, 9, 1, 9, 2, 9, 0, 9, 0, 9]
 
 
@@ -182,4 +183,4 @@ def test_scratch_passes_between_launches(mark, n):
 )
 def test_scratch_faults(n, error, message):
     with pytest.raises(error, match=message):
-        gpuc._interpret(SCRATCH.replace("ZEROED", ""), "f", np.zeros(5, np.int32), n)
+        interpret(SCRATCH.replace("ZEROED", ""), "f", np.zeros(5, np.int32), n)

@@ -9,6 +9,7 @@ from interpreting import FIRST_LINE, check, run
 
 import gpuc
 from gpuc._errors import AccessError, StepLimitError, TrapError, UnsupportedError
+from gpuc._interpreter import interpret
 
 
 @pytest.mark.parametrize(
@@ -90,7 +91,7 @@ func.func @f(%rows: memref<i32>, %out: memref<?x?xf32>, %x: f32) {
 @pytest.mark.parametrize("rows", [0, 3])
 def test_a_grid_from_memory(rows):
     out, expected = np.zeros((2, 4, 6), np.float32)
-    gpuc._interpret(GRID, "f", np.array(rows, np.int32), out, 0.5)
+    interpret(GRID, "f", np.array(rows, np.int32), out, 0.5)
     expected[1:rows, ::2] = 0.5
     np.testing.assert_array_equal(out, expected)
 
@@ -105,14 +106,14 @@ def test_calls_are_checked():
         ((rows, out.T, 1), "argument 'out'"),
         ((rows, out.astype(np.float16), 1), "argument 'out'"),
         ((rows, frozen, 1), "argument 'out'.*read-only"),
-        ((rows, out, "1"), "argument 2 is a str"),
+        ((rows, out, "1"), "argument '2' is a str"),
     ]:
         with pytest.raises(gpuc.LaunchError, match=message):
-            gpuc._interpret(GRID, "f", *arguments)
+            interpret(GRID, "f", *arguments)
     with pytest.raises(gpuc.Error, match="no function 'mark'"):
-        gpuc._interpret(GRID, "mark")
+        interpret(GRID, "mark")
     with pytest.raises(gpuc.CompileError, match="<source>:1:1: error"):
-        gpuc._interpret("nonsense", "f")
+        interpret("nonsense", "f")
 
 
 VALUES = """%n = tile.iota : tensor<4xi8> %min = arith.constant -128 : i8

@@ -1,6 +1,5 @@
 """Compiles a graph, and compares its emulated PTX with NumPy."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import numpy as np
 
 import gpuc
-from gpuc._compile import compile_for_emulator
 from tools.fuzz.arrays import DTYPES, GUARD_BYTES
 from tools.fuzz.campaign import Case, Result
-from tools.fuzz.compare import MismatchError
+from tools.fuzz.compare import MismatchError, build
 from tools.fuzz.graphs.generate import Program, generate
 from tools.fuzz.graphs.values import Array, Value
 
@@ -47,12 +45,7 @@ def compare(program: Program, run: Callable[..., Any]) -> None:
 def check(case: Case) -> Result:
     program = generate(case.seed, case.statements)
     try:
-        if case.assemble:
-            # Random graphs may well spill.
-            with warnings.catch_warnings(action="ignore"):
-                module = gpuc.compile(program.source, case.target, cache=False)
-        else:
-            module = compile_for_emulator(program.source, case.target)
+        module = build(program.source, case.assemble, case.target)
         compare(program, partial(module["f"].emulate, seed=case.seed, sm_count=1 + case.seed % 3))
     except (gpuc.Error, MismatchError) as error:
         return Result(case, type(error).__name__, str(error))

@@ -1,9 +1,8 @@
 """Grows a graph from a seed, one random step at a time."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,39 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tools.fuzz.graphs.builder import (
     Axes,
     Extent,
-    Graph,
     Scalar,
     Tensor,
     compute,
     listed,
-    literal,
     operands,
     spell,
 )
-from tools.fuzz.graphs.values import Array, Value, is_float, join, summed
+from tools.fuzz.graphs.moves import Moves
+from tools.fuzz.graphs.picker import LARGEST, MAX_ELEMENTS, UnfitError, need
+from tools.fuzz.graphs.values import Array, Value, is_float, summed
 
-_T = TypeVar("_T")
-
-SIZES = [1, 2, 3, 4, 5, 8, 12, 16, 17, 24, 31, 32, 40, 64, 70, 96, 128, 130, 200, 257]
-MAX_ELEMENTS = 40_000
-LARGEST = {"i8": 127, "f16": 2.0**14}
 # A value whose bound on errors exceeds this share of its largest element would check too little.
 MAX_ERROR = 0.05
-
-
-class _UnfitError(Exception):
-    """The step does not apply to the tensor that it was given."""
-
-
-def _need(condition: object) -> None:
-    if not condition:
-        raise _UnfitError
-
-
-def _nested(values: Any, element: str) -> str:
-    if isinstance(values, list):
-        return f"[{listed(_nested(part, element) for part in values)}]"
-    return literal(values, element)
 
 
 @dataclass(frozen=True)
@@ -53,60 +32,8 @@ class Program:
     results: list[Value]
 
 
-class _Generator(Graph):
-    def __init__(self, seed: int) -> None:
-        super().__init__(np.random.default_rng(seed))
-        self.tensors: list[Tensor] = []
-        self.dynamic_share = self.pick([0, 0, 0.5, 1])
-
-    def pick(self, options: Sequence[_T]) -> _T:
-        return options[int(self.rng.integers(len(options)))]
-
-    def chance(self, share: float) -> bool:
-        return bool(self.rng.random() < share)
-
-    def size(self, beside: int) -> int:
-        """An extent for a tensor whose other extents multiply to `beside`."""
-        return self.pick([n for n in SIZES if n * beside <= MAX_ELEMENTS] or [1])
-
-    def axis(self, x: Tensor) -> int:
-        _need(x.rank)
-        return x.rank - 1 if self.chance(0.4) else self.pick(range(x.rank))
-
-    def new(self, shape: Sequence[int], element: str, low: int = -3, high: int = 3) -> Tensor:
-        _need(math.prod(shape) <= 2 * MAX_ELEMENTS)
-        values = self.rng.integers(low, high + 1, shape)
-        return self.argument(values, element, [self.chance(self.dynamic_share) for _ in shape])
-
-    def like(self, shape: Sequence[int], element: str) -> Tensor:
-        """An earlier tensor, a constant or a new argument."""
-        known = [t for t in self.tensors if (t.shape, t.element) == ((*shape,), element)]
-        if known and self.chance(0.7):
-            return self.pick(known)
-        if math.prod(shape) > 64 or self.chance(0.85):
-            return self.new(shape, element)
-        values = self.rng.integers(-3, 4, shape if self.chance(0.7) else ())
-        text = _nested(values.tolist(), element)
-        extents = [Extent(size) for size in shape]
-        return self.define(f"arith.constant dense<{text}> : $T", extents, Value.of(values, element))
-
-    def small(self, element: str) -> Scalar:
-        return self.constant(self.pick([-1, 1, 2, 3, *[0.5, 0.25] * is_float(element)]), element)
-
-    def scaled(self, x: Tensor, factor: float) -> Tensor:
-        return self.map(lambda e: self.op("mul", e, self.constant(factor, x.element)), x)
-
-    def convert(self, tensor: Tensor, element: str) -> Tensor:
-        """Also inside a step, nothing may overflow."""
-        _need(abs(tensor.value.exact).max() <= LARGEST.get(element, math.inf))
-        return super().convert(tensor, element)
-
-    def tamed(self, x: Tensor) -> Tensor:
-        """In f32, and small enough for an exponential."""
-        x, peak = self.convert(x, "f32"), abs(x.value.exact).max()
-        return self.scaled(x, 2.0 ** -math.ceil(math.log2(peak / 8))) if peak > 8 else x
-
-    # Steps. Each makes a tensor from one that exists.
+class _Generator(Moves):
+    """Each step makes a tensor from one that exists."""
 
     def expression(self, x: Tensor) -> Tensor:
         inputs: list[tuple[Tensor, Axes]] = [(x, range(x.rank))]
@@ -174,7 +101,7 @@ class _Generator(Graph):
 
     def argmax(self, x: Tensor) -> Tensor:
         """The first largest element or its place, as torch-mlir spells them."""
-        _need(x.value.is_exact and is_float(x.element))
+        need(x.value.is_exact and is_float(x.element))
         axis = self.axis(x)
         kept = [a for a in range(x.rank) if a != axis]
         extents = [x.extents[a] for a in kept]
@@ -195,7 +122,7 @@ class _Generator(Graph):
         return Tensor(f"{name}#1", (*extents,), Value.of(x.value.exact.argmax(axis), "i64"))
 
     def matmul(self, x: Tensor) -> Tensor:
-        _need(1 <= x.rank <= 3)
+        need(1 <= x.rank <= 3)
         if x.element == "f32" and self.chance(0.6):
             x = self.convert(x, self.pick(["f16", "bf16"]))
         named = {
@@ -248,7 +175,7 @@ class _Generator(Graph):
         return self.map("mul", centred, scales)
 
     def attention(self, q: Tensor) -> Tensor:
-        _need(q.rank in (2, 3) and is_float(q.element) and q.shape[-1] > 1)
+        need(q.rank in (2, 3) and is_float(q.element) and q.shape[-1] > 1)
         q = self.convert(q, self.pick(["f16", "bf16", "bf16", "f32"]))
         batch, rows = "b" * (q.rank - 2), math.prod(q.shape[:-1])
         keys = self.size(rows)
@@ -278,7 +205,7 @@ class _Generator(Graph):
 
     def window_op(self, x: Tensor) -> Tensor:
         """A convolution or a pooling."""
-        _need(x.rank == 3 and x.element == "f32" and x.shape[2] >= 8)
+        need(x.rank == 3 and x.element == "f32" and x.shape[2] >= 8)
         taps, stride, gap = self.pick([1, 2, 3]), self.pick([1, 2]), self.pick([1, 2])
         reach = (taps - 1) * gap + 1
         width = Extent((x.shape[2] - reach) // stride + 1)
@@ -309,114 +236,6 @@ class _Generator(Graph):
             value = x.value.moved(lambda a: windows(a).max(3))
         text = f"linalg.{op} {{{attributes}}} ins{operands([x, other])} outs({start}) -> $T"
         return self.define(text, start.extents, value)
-
-    def transposition(self, x: Tensor) -> Tensor:
-        _need(x.rank > 1)
-        return self.transpose(x, self.rng.permutation(x.rank).tolist())
-
-    def repetition(self, x: Tensor) -> Tensor:
-        extent = Extent(self.size(math.prod(x.shape)))
-        return self.broadcast(x, self.pick(range(x.rank + 1)), extent)
-
-    def reshape(self, x: Tensor) -> Tensor:
-        axis = self.axis(x)
-        if axis + 1 < x.rank and self.chance(0.5):
-            return self.merge(x, axis)
-        size = x.shape[axis]
-        factor = Extent(self.pick([n for n in range(1, size + 1) if size % n == 0]))
-        parts = [self.combine("divui", x.extents[axis], factor), factor][:: self.pick([1, -1])]
-        if self.chance(0.7):
-            return self.split(x, axis, *parts)
-        extents = [*x.extents[:axis], *parts, *x.extents[axis + 1 :]]
-        extents = extents[::-1] if self.chance(0.5) else extents
-        kind = f"tensor<{len(extents)}xindex>"
-        shape = self.emit(f"tensor.from_elements {listed(map(self.index, extents))} : {kind}")
-        value = x.value.moved(lambda a: a.reshape([extent.size for extent in extents]))
-        return self.define(
-            f"tensor.reshape {x.name}({shape}) : ({x.type}, {kind}) -> $T", extents, value
-        )
-
-    def retype(self, x: Tensor) -> Tensor:
-        extents = [Extent(n, self.index(n) if self.chance(0.5) else None) for n in x.shape]
-        return self.remeasure(self.define(f"tensor.cast {x} to $T", extents, x.value))
-
-    def cut(self, x: Tensor) -> tuple[int, int, Extent, int]:
-        """The axis, start, size and step of a slice."""
-        axis, step = self.axis(x), self.pick([1, 1, 1, 2, 3])
-        start = self.pick(range(x.shape[axis])) if self.chance(0.6) else 0
-        most = (x.shape[axis] - start - 1) // step + 1
-        size = most if self.chance(0.5) else self.pick(range(most)) + 1
-        return (
-            axis,
-            start,
-            self.combine("subi", x.extents[axis], Extent(x.shape[axis] - size)),
-            step,
-        )
-
-    def extraction(self, x: Tensor) -> Tensor:
-        axis, start, size, step = self.cut(x)
-        # Which of several unit extents is dropped would be ambiguous.
-        drops = 1 not in x.shape and self.chance(0.2)
-        return self.slice(x, axis, start, None if drops else size, step)
-
-    def insertion(self, x: Tensor) -> Tensor:
-        axis, start, size, step = self.cut(x)
-        part = self.like([*x.shape[:axis], size.size, *x.shape[axis + 1 :]], x.element)
-
-        def insert(whole: Array, values: Array) -> Array:
-            whole = whole.copy()
-            whole.swapaxes(0, axis)[start::step][: size.size] = values.swapaxes(0, axis)
-            return whole
-
-        where = self.window(part.extents, axis, start, step)
-        text = f"tensor.insert_slice {part.name} into {x.name}{where} : {part.type} into $T"
-        return self.define(text, x.extents, join(insert, x.value, part.value))
-
-    def padding(self, x: Tensor) -> Tensor:
-        _need(x.rank)
-        pads = [(self.pick([0, 0, 1, 5]), self.pick([0, 0, 2, 8])) for _ in x.shape]
-        extents = [
-            self.combine("addi", e, Extent(sum(p))) for e, p in zip(x.extents, pads, strict=True)
-        ]
-        filler = self.small(x.element)
-        lows, highs = (listed(side) for side in zip(*pads, strict=True))
-        text = (
-            f"tensor.pad {x.name} low[{lows}] high[{highs}] {{\n"
-            f"  ^bb0({listed(f'%p{axis}: index' for axis in range(x.rank))}):\n"
-            f"    tensor.yield {filler.name} : {x.element}\n  }} : {x.type} to $T"
-        )
-        value = join(lambda a, f: np.pad(a, pads, constant_values=f), x.value, filler.value)
-        return self.define(text, extents, value)
-
-    def concatenation(self, x: Tensor) -> Tensor:
-        axis, parts = self.axis(x), [x]
-        for _ in range(self.pick([1, 1, 2])):
-            size = x.shape[axis] if self.chance(0.6) else self.pick(SIZES[:10])
-            parts.append(self.like([*x.shape[:axis], size, *x.shape[axis + 1 :]], x.element))
-        return self.concat(axis, *parts[:: self.pick([1, -1])])
-
-    def gather(self, x: Tensor) -> Tensor:
-        """Along an axis: by an array of indices, or in reverse."""
-        axis, flips = self.axis(x), self.chance(0.3)
-        size = x.shape[axis]
-        count = size if flips else self.size(math.prod(x.shape) // size)
-        places = self.new([count], self.pick(["i32", "i64"]), 0, size - 1)
-        extents = [*x.extents[:axis], places.extents[0], *x.extents[axis + 1 :]]
-
-        def write(place: Scalar) -> Scalar:
-            at = [self.emit(f"linalg.index {loop} : index") for loop in range(x.rank)]
-            if flips:
-                reverse = (
-                    f"affine_map<(i)[n] -> (n - 1 - i)>({at[axis]})[{self.index(x.extents[axis])}]"
-                )
-                at[axis] = self.emit(f"affine.apply {reverse}")
-            else:
-                at[axis] = self.emit(f"arith.index_cast {place.name} : {places.element} to index")
-            order = np.arange(size)[::-1] if flips else places.value.exact.astype(int)
-            name = self.emit(f"tensor.extract {x.name}[{listed(at)}] : {x.type}")
-            return Scalar(name, x.value.moved(lambda a: a.take(order, axis)))
-
-        return self.pointwise(extents, [(places, [axis])], write)
 
     def pick_one(self, x: Tensor) -> Tensor:
         """Adds an element that is extracted outside any generic."""
@@ -482,9 +301,9 @@ def generate(seed: int, most_steps: int | None = None) -> Program:
             sizes = len(graph.lines), len(graph.arguments), len(graph.tensors)
             try:
                 result = graph.pick(steps)(graph, x)
-                _need(result is not x and _is_fit(result))
+                need(result is not x and _is_fit(result))
                 break
-            except _UnfitError:
+            except UnfitError:
                 del graph.lines[sizes[0] :], graph.arguments[sizes[1] :], graph.tensors[sizes[2] :]
         graph.tensors.append(graph.remeasure(result) if graph.chance(0.3) else result)
         if graph.chance(0.9):
