@@ -2,6 +2,7 @@
 
 #include "gpuc/Target/SharedLayouts.h"
 
+#include "gpuc/Layout/Algebra.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 #include "llvm/Support/MathExtras.h"
@@ -70,6 +71,36 @@ std::optional<Layout> swizzledLayout(ArrayRef<int64_t> shape,
   inputs.push_back({Input::dim(contiguousDim), {{width, 1}, {blocks, pitch}}});
   return expectedToOptional(
       Layout::create(inputs, {(blocks - 1) * pitch + blockSize}, swizzle));
+}
+
+int64_t sharedByteOffset(const Layout &layout, ArrayRef<int64_t> origin,
+                         unsigned elementBits) {
+  int64_t offset = 0;
+  for (auto [dim, coordinate] : enumerate(origin))
+    offset += evaluate(layout.modes(Input::dim(dim)), coordinate);
+  return offset * elementBits / 8;
+}
+
+std::optional<Layout> sliceShared(const Layout &layout,
+                                  ArrayRef<int64_t> origin,
+                                  ArrayRef<int64_t> sizes,
+                                  unsigned elementBits) {
+  if (sharedByteOffset(layout, origin, elementBits) %
+          sharedAlignment(layout, elementBits) !=
+      0)
+    return std::nullopt;
+  SmallVector<Layout::InputModes> inputs;
+  for (auto [dim, first, size] : enumerate(origin, sizes)) {
+    ArrayRef<Mode> whole = layout.modes(Input::dim(dim));
+    SmallVector<Coordinates> points;
+    for (int64_t index : seq(first, first + size))
+      points.push_back({evaluate(whole, index) - evaluate(whole, first)});
+    std::optional<Modes> modes = inferModes(points);
+    if (!modes)
+      return std::nullopt;
+    inputs.emplace_back(Input::dim(dim), *modes);
+  }
+  return Layout(inputs, layout.shape(), layout.swizzle());
 }
 
 int64_t sharedBytes(const Layout &layout, unsigned elementBits) {

@@ -41,7 +41,7 @@ static int64_t getBlockRows(const Layout &tensor) {
 }
 
 /// Whether each warp's lanes start with a quarter of each block's rows, and
-/// those are dense from the start of a cell.
+/// those are dense from the start of a cell, or are folded.
 static bool hasRowsInLanes(const Layout &tensor, unsigned elementBits) {
   Coordinates sizes = tensor.inputSizes();
   int64_t block = getBlockRows(tensor), quarter = block / warpsPerGroup;
@@ -53,7 +53,10 @@ static bool hasRowsInLanes(const Layout &tensor, unsigned elementBits) {
            start * elementBits % cellBits == 0;
   };
   return sizes[0] % block == 0 && all_of(seq(sizes[0]), isInPlace) &&
-         tensor.modes(Input::dim(1)) == ArrayRef(Mode{sizes[1], 1, placeAxis});
+         (tensor.modes(Input::dim(1)) ==
+              ArrayRef(Mode{sizes[1], 1, placeAxis}) ||
+          (elementBits == cellBits &&
+           tensor == tensorAccumulatorLayout(sizes[0], sizes[1])));
 }
 
 /// All of dimension `dim`, in windows of `extent`.
@@ -105,7 +108,9 @@ planWithWidth(int64_t width, const Layout &acc, const Layout &a,
     for (int64_t column : n.local)
       for (int64_t step : bK.local)
         plan.instructions.push_back(
-            {row, column, step, locate(acc, row, column, placeAxis),
+            {row, column, step,
+             locate(acc, row, column, laneAxis) * tensorLaneStride +
+                 locate(acc, row, column, placeAxis),
              getOffset(a, row, step), getOffset(b, step, column)});
   return plan;
 }
@@ -126,10 +131,14 @@ std::optional<Tcgen05Plan> planTcgen05(const Layout &acc, const Layout &a,
       !hasRowsInLanes(acc, cellBits) ||
       (a.isTensorMemory() && !hasRowsInLanes(a, elementBits)))
     return std::nullopt;
+  // An instruction stays in its lanes.
+  int64_t run = acc.modes(Input::dim(1)).front().extent;
+  if (run < columns && a.isTensorMemory())
+    return std::nullopt;
 
   // The halves of a pair are those of each instruction, so one must span all.
   for (int64_t n = maxInstructionN; n > 0; n -= unitN)
-    if (ctas == 1 ? columns % n == 0 : columns == n)
+    if (ctas == 1 ? run % n == 0 : columns == n)
       if (std::optional<Tcgen05Plan> plan =
               planWithWidth(n, acc, a, b, elementBits, ctas))
         return plan;
@@ -153,9 +162,9 @@ static std::optional<Coordinates> locateSlot(const Layout &registers,
   return tensor.apply({getIndex(0), getIndex(1)});
 }
 
-/// Cuts the registers at each place into instructions. Fails unless they fill
-/// whole cells.
-static bool addInstructions(TensorAccess &access,
+/// Cuts the registers at each place of `lane` into instructions. Fails unless
+/// they fill whole cells.
+static bool addInstructions(TensorAccess &access, int64_t lane,
                             const std::map<int64_t, unsigned> &places,
                             int64_t perCell) {
   for (auto next = places.begin(); next != places.end();) {
@@ -165,6 +174,7 @@ static bool addInstructions(TensorAccess &access,
     if (start % perCell != 0 || length < perCell)
       return false;
     TensorAccess::Instruction &instruction = access.instructions.emplace_back();
+    instruction.lane = lane;
     instruction.column = start / perCell;
     while (instruction.registers.size() < bit_floor<uint64_t>(length))
       instruction.registers.push_back(next++->second);
@@ -191,7 +201,8 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
       registers.isReplicated(Input::Lane) || halfPlaces % perCell != 0)
     return std::nullopt;
 
-  std::map<int64_t, unsigned> places;
+  // The registers of the first thread, by lane and by place.
+  std::map<int64_t, std::map<int64_t, unsigned>> lanes;
   SmallVector<Coordinates> columns;
   for (int64_t warp : seq(warps)) {
     std::optional<Coordinates> origin =
@@ -203,8 +214,9 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
       std::optional<Coordinates> expected =
           locateSlot(registers, tensor, reg, 0, 0);
       if (expected) {
-        places[(*expected)[placeAxis]] = reg;
-        expected = {warp % warpsPerGroup * threadsPerWarp,
+        lanes[(*expected)[laneAxis]][(*expected)[placeAxis]] = reg;
+        expected = {(*expected)[laneAxis] +
+                        warp % warpsPerGroup * threadsPerWarp,
                     (*expected)[placeAxis] + (*origin)[placeAxis]};
       }
       if (locateSlot(registers, tensor, reg, 0, warp) != expected ||
@@ -216,8 +228,11 @@ std::optional<TensorAccess> planTensorAccess(const Layout &registers,
 
   std::optional<Modes> warpColumns = inferModes(columns);
   TensorAccess access;
-  if (!warpColumns || !addInstructions(access, places, perCell))
+  if (!warpColumns)
     return std::nullopt;
+  for (const auto &[lane, places] : lanes)
+    if (!addInstructions(access, lane, places, perCell))
+      return std::nullopt;
   access.warpColumns = *warpColumns;
   if (warpRows < threadsPerWarp)
     access.halfOffset = halfPlaces / perCell;

@@ -22,6 +22,15 @@ Layout gpuc::tensorMemoryLayout(int64_t rows, int64_t columns) {
           {tensorLanes, blocks * columns}};
 }
 
+Layout gpuc::tensorAccumulatorLayout(int64_t rows, int64_t columns) {
+  if (!isFolded(rows, columns))
+    return tensorMemoryLayout(rows, columns);
+  Layout half = tensorMemoryLayout(rows, columns / 2);
+  return {{{Input::dim(0), Modes(half.modes(Input::dim(0)))},
+           {Input::dim(1), {{columns / 2, 1, 1}, {2, halfWarp, 0}}}},
+          half.shape()};
+}
+
 int64_t gpuc::tensorBytes(const Layout &layout, unsigned elementBits) {
   return llvm::divideCeilSigned(layout.shape()[1] * elementBits, 32) *
          tensorColumnBytes;

@@ -36,6 +36,18 @@ std::optional<Layout> swizzledLayout(llvm::ArrayRef<int64_t> shape,
                                      unsigned elementBits,
                                      unsigned maxSwizzleBytes = 128);
 
+/// What lies before the element at `origin`, but for the swizzle.
+int64_t sharedByteOffset(const Layout &layout, llvm::ArrayRef<int64_t> origin,
+                         unsigned elementBits);
+
+/// The layout of the part of a tile that has `sizes` and starts at `origin`,
+/// from its `sharedByteOffset` on. It spans as much as the tile, so that the
+/// two step alike from slot to slot. None unless it starts on the alignment.
+std::optional<Layout> sliceShared(const Layout &layout,
+                                  llvm::ArrayRef<int64_t> origin,
+                                  llvm::ArrayRef<int64_t> sizes,
+                                  unsigned elementBits);
+
 /// The bytes that a tile spans.
 int64_t sharedBytes(const Layout &layout, unsigned elementBits);
 

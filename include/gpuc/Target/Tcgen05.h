@@ -25,8 +25,8 @@ struct Tcgen05Plan {
   struct Instruction {
     /// Where its part of the product starts along m, n and k.
     int64_t row = 0, column = 0, step = 0;
-    /// From the start of each tile: in columns of tensor memory, or in bytes of
-    /// shared memory.
+    /// From the start of each tile: as an address in tensor memory, or in bytes
+    /// of shared memory.
     int64_t accOffset = 0, aOffset = 0, bOffset = 0;
   };
 
@@ -52,14 +52,15 @@ std::optional<Tcgen05Plan> planTcgen05(const Layout &acc, const Layout &a,
 
 struct TensorAccess {
   struct Instruction {
-    int64_t column = 0;
+    /// The lane counts from the first that the warp reaches.
+    int64_t lane = 0, column = 0;
     /// The elements of a power of two of cells, in order.
     llvm::SmallVector<unsigned> registers;
   };
 
   /// From a warp's number in its role to what it adds to every column.
   Modes warpColumns;
-  /// If set, both halves of a warp reach its first 16 lanes, and the second
+  /// If set, both halves of a warp reach the same 16 lanes, and the second
   /// half is this many columns further.
   std::optional<int64_t> halfOffset;
   /// Registers that lie beyond the tile's padding in all threads are in none.

@@ -17,6 +17,8 @@ namespace gpuc {
 inline constexpr int64_t tensorLanes = 128;
 /// One cell of every lane.
 inline constexpr int64_t tensorColumnBytes = tensorLanes * 4;
+/// An address has a lane in its high half and a column in its low half.
+inline constexpr int64_t tensorLaneStride = 1 << 16;
 /// Tiles start on multiples of 16 columns, as those of other compilers do.
 inline constexpr int64_t tensorAlignment = 16 * tensorColumnBytes;
 
@@ -27,6 +29,17 @@ inline constexpr int64_t shortRows = 64;
 /// A matrix whose blocks of 128 rows lie one after another along the lanes.
 /// `rows` is a multiple of 128, or `shortRows`.
 Layout tensorMemoryLayout(int64_t rows, int64_t columns);
+
+/// A wide accumulator of `shortRows` is *folded*: the second half of its
+/// columns takes the lanes that the first leaves idle. Its left operand must
+/// then be in shared memory, since one in tensor memory has the lanes of its
+/// accumulator.
+inline bool isFolded(int64_t rows, int64_t columns) {
+  return rows == shortRows && columns > 256;
+}
+
+/// As `tensorMemoryLayout`, and folded if it is such.
+Layout tensorAccumulatorLayout(int64_t rows, int64_t columns);
 
 /// The bytes of the columns that a tile spans. Narrow elements share a cell.
 int64_t tensorBytes(const Layout &layout, unsigned elementBits);

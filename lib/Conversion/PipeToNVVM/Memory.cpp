@@ -37,7 +37,10 @@ struct LowerView : KernelPattern<pipe::ViewOp> {
   LogicalResult
   matchAndRewrite(pipe::ViewOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
-    rewriter.replaceOp(op, adaptor.getSource());
+    Value address = adaptor.getSource();
+    if (op.getOffset() != 0)
+      address = Emitter(op.getLoc(), rewriter).advance(address, op.getOffset());
+    rewriter.replaceOp(op, address);
     return success();
   }
 };

@@ -1,8 +1,4 @@
 //===- TensorMemory.cpp - Rings in tensor memory --------------------------===//
-//
-// An address has a lane in its high half and a column in its low half.
-//
-//===----------------------------------------------------------------------===//
 
 #include "TensorMemory.h"
 
@@ -17,7 +13,6 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
 
-static constexpr int64_t laneStride = 1 << 16;
 static constexpr unsigned maxTensorColumns = 512;
 
 static Value toPointer(Emitter &b, Value address) {
@@ -188,7 +183,8 @@ private:
     return plan.halfOffset ? b.i64(*plan.halfOffset) : Value();
   }
   Value getAddress(const Instruction &instruction) {
-    return toPointer(b, b.add(start, instruction.column));
+    return toPointer(b, b.add(start, instruction.lane * tensorLaneStride +
+                                         instruction.column));
   }
 
   Emitter &b;
@@ -210,7 +206,7 @@ CellAccess::CellAccess(Emitter &b, const Role &role, TensorAccess access,
     }
   };
   Value quarter = arith::RemUIOp::create(b, role.warp, b.i32(warpsPerGroup));
-  Value own = b.mul(quarter, threadsPerWarp * laneStride);
+  Value own = b.mul(quarter, threadsPerWarp * tensorLaneStride);
   forEachDigit(plan.warpColumns, [&](Mode mode, Value digit) {
     own = b.add(own, b.mul(digit, mode.stride));
   });

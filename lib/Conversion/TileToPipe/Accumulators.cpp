@@ -90,8 +90,9 @@ ChainConversion::ChainConversion(const tile::Chain &chain, Transfers &transfers)
   });
   const Layout &rows = *tile::getLayout(type);
   ring = transfers.declareRing(
-      b.getLoc(), b.getType<pipe::RingType>(tile::withLayout(
-                      type, tensorMemoryLayout(rows.span(0), rows.span(1)))));
+      b.getLoc(),
+      b.getType<pipe::RingType>(tile::withLayout(
+          type, tensorAccumulatorLayout(rows.span(0), rows.span(1)))));
   SmallVector<Value, 2> rings = {ring};
   if (scaleColumns > 0)
     rings.push_back(

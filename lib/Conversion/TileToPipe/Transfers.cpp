@@ -2,6 +2,7 @@
 
 #include "Transfers.h"
 #include "Rings.h"
+#include "gpuc/Dialect/Tile/Pieces.h"
 #include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedLayouts.h"
@@ -78,9 +79,9 @@ Value Transfers::declareChannel(Location loc, Block *block, ValueRange rings) {
 // Into shared memory
 //===----------------------------------------------------------------------===//
 
-/// Whether `user`, of a tile in a slot, sees the same bytes as another tile.
+/// Whether `user`, of a tile in a slot, sees its bytes as another tile.
 static bool isView(Operation *user) {
-  return isa<tile::ReshapeOp, tile::TransposeOp>(user);
+  return isa<tile::ReshapeOp, tile::SliceOp, tile::TransposeOp>(user);
 }
 
 static void collectUsers(Value tile, SetVector<Operation *> &users) {
@@ -101,31 +102,53 @@ static bool hasAlignedRows(MemRefType type) {
              0;
 }
 
+static int64_t getByteOffset(Value tile, ArrayRef<int64_t> origin) {
+  return sharedByteOffset(*tile::getLayout(tile.getType()), origin,
+                          tile::getStorageBits(tile.getType()));
+}
+
+void Transfers::findPieces(Value tile, int64_t offset, Member &member) {
+  Operation *op = tile.getDefiningOp();
+  if (auto load = dyn_cast<tile::LoadOp>(op))
+    member.pieces.push_back({load, offset});
+  else if (isView(op))
+    findPieces(op->getOperand(0), offset, member);
+  else if (isa<tile::ConcatenateOp>(op))
+    for (OpOperand &piece : op->getOpOperands())
+      findPieces(piece.get(),
+                 offset + getByteOffset(tile, tile::getPieceOrigin(piece)),
+                 member);
+}
+
 SmallVector<Transfers::Group, 0> Transfers::findGroups() {
   SmallVector<Group, 0> groups;
   // The groups that more loads may join, by one of their users.
   DenseMap<Operation *, SmallVector<size_t, 2>> open;
   launch.walk([&](Operation *op) {
-    if (!isa<tile::LoadOp, tile::ConvertOp>(op) ||
+    if (!isa<tile::LoadOp, tile::ConcatenateOp, tile::ConvertOp>(op) ||
         !tile::isInSlot(op->getResultTypes()[0]))
       return;
     Group group{{{op}}};
     collectUsers(op->getResult(0), group.users);
+    group.users.remove_if(llvm::IsaPred<tile::ConcatenateOp>);
     if (group.users.empty())
       return;
-    auto load = dyn_cast<tile::LoadOp>(op);
-    if (load) {
+    Member &member = group.members.front();
+    findPieces(op->getResult(0), 0, member);
+    bool isInvariant = !member.pieces.empty();
+    for (auto &[load, offset, boxes] : member.pieces) {
       // A small side input must not cost a launch its TMA by being unaligned.
       bool isSideInput =
           tile::countBytes(load.getType()) < tile::kMinStreamedBytes &&
           llvm::all_of(group.users, llvm::IsaPred<tile::ConvertOp>) &&
           !hasAlignedRows(load.getMemref().getType());
-      std::optional<BoxAccess> &boxes = group.members.front().boxes;
       boxes = maps.plan(load, getRingType(load),
                         isSideInput ? Doubts::Avoid : Doubts::RequireOrGuard);
-      group.stream = isAllBoxes(boxes) ? Stream::Load : Stream::Fetch;
+      if (group.stream != Stream::Fetch)
+        group.stream = isAllBoxes(boxes) ? Stream::Load : Stream::Fetch;
+      isInvariant &= analysis.isInvariant(load);
     }
-    if (load && analysis.isInvariant(load)) {
+    if (isInvariant) {
       for (size_t index : open[group.users.front()]) {
         Group &peers = groups[index];
         if (peers.stream == group.stream &&
@@ -142,40 +165,41 @@ SmallVector<Transfers::Group, 0> Transfers::findGroups() {
   return groups;
 }
 
-void Transfers::fill(ImplicitLocOpBuilder &b, const Member &member,
+void Transfers::fill(ImplicitLocOpBuilder &b, const Piece &piece, Stream stream,
                      Buffer buffer, Value channel) {
-  auto load = dyn_cast<tile::LoadOp>(member.op);
-  if (!load) {
-    pipe::WriteOp::create(b, member.op->getOperand(0), buffer.ring,
-                          buffer.slot);
-    return;
-  }
-  Stream stream = isAllBoxes(member.boxes) ? Stream::Load : Stream::Fetch;
+  tile::LoadOp load = piece.load;
+  pipe::RingType type = getRingType(load);
+  b.setLoc(load.getLoc());
   auto byEngine = [&] {
-    const BoxAccess &boxes = *member.boxes;
-    int64_t bytes = llvm::product_of(boxes.copy.box) *
-                    getRingType(load).getElementBits() / 8;
-    for (const TensorCopy::Piece &piece : boxes.copy.pieces)
+    const BoxAccess &boxes = *piece.boxes;
+    int64_t bytes =
+        llvm::product_of(boxes.copy.box) * type.getElementBits() / 8;
+    for (const TensorCopy::Piece &box : boxes.copy.pieces)
       inStream(stream,
                pipe::CopyInOp::create(
-                   b, boxes.map, boxes.getCoordinates(b, piece), buffer.ring,
-                   buffer.slot, piece.byteOffset, bytes, channel));
+                   b, boxes.map, boxes.getCoordinates(b, box), buffer.ring,
+                   buffer.slot, piece.offset + box.byteOffset, bytes, channel));
   };
-  emitCopy(b, stream, member.boxes, byEngine, [&] {
-    inStream(stream, pipe::FetchOp::create(b, load.getMemref(),
-                                           load.getIndices(), load.getPadding(),
-                                           buffer.ring, buffer.slot));
+  emitCopy(b, stream, piece.boxes, byEngine, [&] {
+    Value ring = buffer.ring;
+    if (ring.getType() != type)
+      ring = declare<pipe::ViewOp>(b.getLoc(), type, ring, piece.offset);
+    inStream(stream,
+             pipe::FetchOp::create(b, load.getMemref(), load.getIndices(),
+                                   load.getPadding(), ring, buffer.slot));
   });
 }
 
 void Transfers::bind(Value tile, Buffer buffer) {
   buffers[tile] = buffer;
-  for (Operation *user : tile.getUsers())
-    if (isView(user))
-      bind(user->getResult(0),
-           {declare<pipe::ViewOp>(user->getLoc(),
-                                  getRingType(user->getResult(0)), buffer.ring),
-            buffer.slot});
+  for (Operation *user : llvm::make_filter_range(tile.getUsers(), isView)) {
+    auto slice = dyn_cast<tile::SliceOp>(user);
+    bind(user->getResult(0),
+         {declare<pipe::ViewOp>(
+              user->getLoc(), getRingType(user->getResult(0)), buffer.ring,
+              slice ? getByteOffset(tile, slice.getStaticOffsets()) : 0),
+          buffer.slot});
+  }
 }
 
 /// Of several pins on one channel, the deepest counts.
@@ -194,13 +218,17 @@ void Transfers::convert(const Group &group) {
   });
   Value channel = declareChannel(last->getLoc(), last->getBlock(), rings);
   for (const Member &member : group.members)
-    applyDepthPin(member.op, channel.getDefiningOp<pipe::ChannelOp>());
+    for (const Piece &piece : member.pieces)
+      applyDepthPin(piece.load, channel.getDefiningOp<pipe::ChannelOp>());
 
   ImplicitLocOpBuilder b(last->getLoc(), last);
   Value slot = inStream(group.stream, pipe::AcquireOp::create(b, channel));
   for (auto [member, ring] : llvm::zip(group.members, rings)) {
     b.setLoc(member.op->getLoc());
-    fill(b, member, {ring, slot}, channel);
+    if (member.pieces.empty())
+      pipe::WriteOp::create(b, member.op->getOperand(0), ring, slot);
+    for (const Piece &piece : member.pieces)
+      fill(b, piece, *group.stream, {ring, slot}, channel);
   }
   inStream(group.stream, pipe::CommitOp::create(b, channel, slot));
 

@@ -46,10 +46,17 @@ public:
                              mlir::ValueRange rings);
 
 private:
-  struct Member {
-    /// A load, or a conversion from registers.
-    mlir::Operation *op;
+  /// A load, and how far into its slot it lands, in bytes.
+  struct Piece {
+    tile::LoadOp load;
+    int64_t offset = 0;
     std::optional<BoxAccess> boxes;
+  };
+
+  struct Member {
+    /// A load, a concatenation of loads, or a conversion from registers.
+    mlir::Operation *op;
+    llvm::SmallVector<Piece, 1> pieces;
   };
 
   /// Tiles that travel through one channel.
@@ -61,8 +68,9 @@ private:
   };
 
   llvm::SmallVector<Group, 0> findGroups();
-  void fill(mlir::ImplicitLocOpBuilder &b, const Member &member, Buffer buffer,
-            mlir::Value channel);
+  static void findPieces(mlir::Value tile, int64_t offset, Member &member);
+  void fill(mlir::ImplicitLocOpBuilder &b, const Piece &piece,
+            pipe::Stream stream, Buffer buffer, mlir::Value channel);
   void convert(const Group &group);
   void bind(mlir::Value tile, Buffer buffer);
   void send(tile::AccessOpInterface write, const StoreParts &staging,

@@ -8,6 +8,7 @@ gpuc_add_mlir_library(GpucPipe
   Transforms/MulticastLoads.cpp
   Transforms/NarrowIndices.cpp
   Transforms/PairMmas.cpp
+  Transforms/ReadAhead.cpp
   Transforms/Slice.cpp
   Transforms/SplitRoles.cpp
   Transforms/Trace.cpp

@@ -57,6 +57,15 @@ def HandOutPoints : Pass<"pipe-hand-out-points", "::mlir::func::FuncOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def ReadAhead : Pass<"pipe-read-ahead", "::mlir::func::FuncOp"> {
+  let summary = "Load the scalars that copies depend on one trip early";
+  let description = [{
+    Afterwards an innermost loop that drives the copy engine carries such
+    scalars from the trip before, if its role has the registers.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def ExpandLoops : Pass<"pipe-expand-loops", "::mlir::func::FuncOp"> {
   let summary = "Unfold staged loops into prologue, steady state and epilogue";
   let description = [{

@@ -89,10 +89,15 @@ def Pipe_ArrayOp : Pipe_Op<"array", [SameVariadicOperandSize, Pure]> {
 
 def Pipe_ViewOp : Pipe_Op<"view", [Pipe_InLaunch, Pure]> {
   let summary = "Sees the buffers of a ring under another layout";
-  let arguments = (ins Pipe_RingType:$source);
+  let description = [{
+    It may be that of a part of the tile, which starts `offset` bytes further.
+  }];
+  let arguments = (ins Pipe_RingType:$source,
+                       DefaultValuedAttr<I32Attr, "0">:$offset);
   let results = (outs Pipe_RingType:$result);
   let assemblyFormat = [{
-    $source attr-dict `:` qualified(type($source)) `->` qualified(type($result))
+    $source (`at` $offset^)? attr-dict `:` qualified(type($source)) `->`
+    qualified(type($result))
   }];
   let hasVerifier = 1;
 }

@@ -63,6 +63,13 @@ LogicalResult ViewOp::verify() {
   if (source.getSlotBytes() != getType().getSlotBytes() ||
       source.getAlignment() != getType().getAlignment())
     return emitOpError("must keep the size and the alignment of a slot");
+  if (getOffset() == 0)
+    return success();
+  if (source.isInTensorMemory() || getOffset() % source.getAlignment() != 0 ||
+      getOffset() +
+              getType().getLayout().span(0) * source.getElementBits() / 8 >
+          source.getSlotBytes())
+    return emitOpError("must be an aligned part of a slot in shared memory");
   return success();
 }
 

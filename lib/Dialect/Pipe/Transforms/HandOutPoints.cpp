@@ -14,6 +14,7 @@
 
 #include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Passes.h"
+#include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedLayouts.h"
@@ -198,6 +199,11 @@ static StringRef handOut(tile::LaunchOp launch, const Machine &machine) {
   auto loops = llvm::map_to_vector(launch.getOps<RoleOp>(), getPointLoop);
   // A launch of one role has several CTAs on an SM, which even each other out.
   if (loops.size() < 2 || llvm::is_contained(loops, nullptr))
+    return {};
+  // Each point has an SM from the start.
+  if (std::optional<int64_t> points =
+          getConstantIntValue(loops.front().getUpperBound());
+      points && *points <= machine.multiprocessors.value)
     return {};
   // The size of its clusters is not known, and its points are even.
   if (tile::containsOp<CopyInOp>(

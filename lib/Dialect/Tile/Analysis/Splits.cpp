@@ -55,6 +55,9 @@ PaddedShape::PaddedShape(MmaOp mma, Split split, const Machine &machine) {
       llvm::divideCeil(mma.getType().getDimSize(1), split.columns);
   n = llvm::alignTo(columns, isWgmma && columns <= 256 ? 8 : 16) *
       split.columns;
+  // Each half is whole runs of every warpgroup.
+  if (!isWgmma && isFolded(m, n))
+    n = llvm::alignTo(n, 64 * split.columns);
   // Only the MMA that reads a scale orders its copy before the next one, and a
   // copy moves a whole group.
   if (hasBlockScales(launch, mma.getType().getShape()))
@@ -155,9 +158,9 @@ SmallVector<SplitOption> tile::listSplits(LaunchOp launch,
       PaddedShape shape(mma, option.split, machine);
       misfits += shape.registers > option.registers &&
                  !demand.readInParts.contains(mma);
-      misfits +=
-          !isWgmma && tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32) >
-                          machine.tensorMemoryColumns * tensorColumnBytes;
+      misfits += !isWgmma &&
+                 tensorBytes(tensorAccumulatorLayout(shape.m, shape.n), 32) >
+                     machine.tensorMemoryColumns * tensorColumnBytes;
       option.work += weight * static_cast<double>(shape.m * shape.n * shape.k);
     }
     int64_t excess =

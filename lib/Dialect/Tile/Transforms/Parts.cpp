@@ -76,7 +76,9 @@ Value tile::takePart(ImplicitLocOpBuilder &b, Value tile, unsigned axis,
 
 void tile::eraseUnusedWholes(LaunchOp launch) {
   launch.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isa<BitcastOp, LoadOp, ReshapeOp, TransposeOp>(op) && op->use_empty())
+    if (isa<BitcastOp, ConcatenateOp, LoadOp, ReshapeOp, SliceOp, TransposeOp>(
+            op) &&
+        op->use_empty())
       op->erase();
   });
 }

@@ -23,12 +23,6 @@ void packOperands(LaunchOp launch);
 /// The layouts in shared memory of the scales of both operands, with K last.
 std::array<Layout, 2> getScaleLayouts(MmaOp mma, const PaddedShape &shape);
 
-/// `tile` in shared memory, in `layout`. If it is a load that `canStream`,
-/// which has only been transposed and reshaped since, it is loaded there
-/// directly.
-mlir::Value placeInShared(mlir::Value tile, const Layout &layout,
-                          llvm::function_ref<bool(LoadOp)> canStream);
-
 } // namespace gpuc::tile
 
 #endif // GPUC_LIB_DIALECT_TILE_TRANSFORMS_SCALES_H

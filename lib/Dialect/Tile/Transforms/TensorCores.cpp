@@ -4,6 +4,7 @@
 #include "ColumnBudget.h"
 #include "Parts.h"
 #include "Scales.h"
+#include "SharedTiles.h"
 
 #include "gpuc/Dialect/Tile/Chains.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
@@ -39,8 +40,9 @@ struct Source {
 class Placement {
 public:
   Placement(LaunchOp launch, const Machine &machine, int64_t sharedBytes)
-      : launch(launch), machine(machine), analysis(launch), timeline(launch),
-        columns(timeline, machine), sharedBytes(sharedBytes) {}
+      : launch(launch), machine(machine), analysis(launch),
+        shared(analysis, machine), timeline(launch), columns(timeline, machine),
+        sharedBytes(sharedBytes) {}
 
   MmaPlacement run();
 
@@ -57,41 +59,27 @@ private:
   RankedTensorType getTensorMemoryType(MmaOp mma, Split split);
   void moveToTensorMemory(OpOperand &operand, RankedTensorType type,
                           Split split);
-  LoadOp getStreamedLoad(Value tile);
   /// The operand's type in shared memory, or null if it has none.
   RankedTensorType getOperandType(Value operand, ArrayRef<int64_t> padded,
                                   unsigned kAxis, unsigned maxSwizzle,
                                   bool isPacked);
-  Type getSourceType(Value operand, RankedTensorType type) {
-    return Source(operand).isTransposed ? getTransposedType(type, {1, 0})
-                                        : type;
-  }
-  void moveToShared(OpOperand &operand, RankedTensorType type);
 
   LaunchOp launch;
   const Machine &machine;
   LaunchAnalysis analysis;
+  SharedTiles shared;
   Timeline timeline;
   ColumnBudget columns;
   int64_t sharedBytes;
   SmallVector<SharedUse> uses;
   SmallVector<std::pair<OpOperand *, RankedTensorType>> operands, scales;
   llvm::MapVector<Value, Layout> accumulators;
-  /// The copies in memory of a tile, by their type.
+  /// The copies in tensor memory of a tile, by their type.
   DenseMap<std::pair<Value, Type>, Value> buffers;
   MmaPlacement result;
 };
 
 } // namespace
-
-LoadOp Placement::getStreamedLoad(Value tile) {
-  auto load = tile.getDefiningOp<LoadOp>();
-  // The role that stores does not see a load end that only the MMAs wait for.
-  return load && analysis.canStream(load) &&
-                 !(hasTensorMemory() && analysis.precedesWrite(load))
-             ? load
-             : nullptr;
-}
 
 RankedTensorType Placement::getOperandType(Value operand,
                                            ArrayRef<int64_t> padded,
@@ -99,35 +87,9 @@ RankedTensorType Placement::getOperandType(Value operand,
                                            bool isPacked) {
   // Some operands can lie either way round, and so keep their source's.
   unsigned bits = getStorageBits(operand.getType()), axis = kAxis;
-  if (bits == 16 || (bits == 8 && hasTensorMemory() && !isPacked)) {
-    Source source(operand);
-    auto access = source.tile.getDefiningOp<AccessOpInterface>();
-    axis = (access ? getContiguousAxis(access).value_or(1) : 1) ^
-           source.isTransposed;
-  }
-  std::optional<Layout> layout = swizzledLayout(padded, axis, bits, maxSwizzle);
-  return layout ? withLayout(operand.getType(), *layout) : nullptr;
-}
-
-void Placement::moveToShared(OpOperand &operand, RankedTensorType type) {
-  Source source(operand.get());
-  Type sourceType = getSourceType(operand.get(), type);
-  ImplicitLocOpBuilder b(source.tile.getLoc(), launch.getContext());
-  Value &buffer = buffers[{source.tile, sourceType}];
-  if (!buffer) {
-    // At the definition, which may be outside the loop that the MMA is in.
-    b.setInsertionPointAfterValue(source.tile);
-    if (LoadOp load = getStreamedLoad(source.tile)) {
-      buffer = b.clone(*load)->getResult(0);
-      buffer.setType(sourceType);
-    } else {
-      buffer = ConvertOp::create(b, sourceType, source.tile);
-    }
-  }
-  b.setInsertionPoint(operand.getOwner());
-  operand.set(source.isTransposed ? TransposeOp::create(b, type, buffer,
-                                                        ArrayRef<int64_t>{1, 0})
-                                  : buffer);
+  if (bits == 16 || (bits == 8 && hasTensorMemory() && !isPacked))
+    axis = shared.getNaturalAxis(operand);
+  return shared.chooseType(operand, padded, axis, maxSwizzle);
 }
 
 /// A tile that is computed anew for each MMA need not go through shared memory.
@@ -143,7 +105,7 @@ RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
                 ->get()
                 .getDefiningOp();
   if (getStorageBits(type) != 16 || source.isTransposed || !maker ||
-      isa<AccessOpInterface>(maker) ||
+      isa<AccessOpInterface>(maker) || shared.isLoaded(source.tile) ||
       source.tile.getParentBlock() != mma->getBlock() ||
       option.split.columns > 1 || shape.k != type.getDimSize(1))
     return {};
@@ -169,7 +131,8 @@ RankedTensorType Placement::getTensorMemoryType(MmaOp mma, Split split) {
   Operation *maker = a.getDefiningOp();
   PaddedShape shape(mma, split, machine);
   if (mma.isScaled() || Source(a).tile != a ||
-      isa_and_present<AccessOpInterface>(maker) ||
+      isa_and_present<AccessOpInterface>(maker) || shared.isLoaded(a) ||
+      isFolded(shape.m, shape.n) ||
       shape.k != mma.getA().getType().getDimSize(1) ||
       !rowLayout(shape.m, shape.k, split.rows, split.columns))
     return {};
@@ -229,11 +192,11 @@ void Placement::placeChains(const SplitOption &option) {
       scaleColumns = std::max(scaleColumns, countScaleColumns(left) +
                                                 countScaleColumns(right));
     }
-    if (failed(
-            columns.take(chain.steps.front().op, chain.getReader(),
-                         tensorBytes(tensorMemoryLayout(shape.m, shape.n), 32) +
-                             scaleColumns * tensorColumnBytes,
-                         /*isOptional=*/false)))
+    if (failed(columns.take(
+            chain.steps.front().op, chain.getReader(),
+            tensorBytes(tensorAccumulatorLayout(shape.m, shape.n), 32) +
+                scaleColumns * tensorColumnBytes,
+            /*isOptional=*/false)))
       for (MmaOp mma : mmas)
         result.obstacles[mma] =
             "tensor memory has no room left for its accumulator";
@@ -252,7 +215,7 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
 
   auto hasPlan = [&](RankedTensorType a, RankedTensorType b) {
     return hasTensorMemory()
-               ? planTcgen05(tensorMemoryLayout(shape.m, shape.n),
+               ? planTcgen05(tensorAccumulatorLayout(shape.m, shape.n),
                              *getLayout(a), *getLayout(b), getStorageBits(b))
                      .has_value()
                : planMma(withLayout(mma.getType(), layout), a, b).has_value();
@@ -277,10 +240,12 @@ std::optional<StringRef> Placement::plan(MmaOp mma, const SplitOption &option) {
                        std::pair(&mma.getBMutable(), b)};
   size_t earlier = uses.size();
   for (auto [operand, type] : placed)
-    if (isInSharedMemory(type))
+    if (isInSharedMemory(type)) {
+      auto [tile, stored] = shared.getStored({operand->get(), type});
       uses.push_back(
-          {Source(operand->get()).tile, getSourceType(operand->get(), type),
-           mma, gpuc::sharedBytes(*getLayout(type), getStorageBits(type))});
+          {tile, stored, mma,
+           gpuc::sharedBytes(*getLayout(stored), getStorageBits(stored))});
+    }
   SmallVector<std::pair<OpOperand *, RankedTensorType>, 2> scaling;
   if (mma.isScaled()) {
     auto [left, right] = getScaleLayouts(mma, shape);
@@ -319,21 +284,14 @@ MmaPlacement Placement::run() {
   });
   for (auto [operand, type] : operands) {
     if (isInSharedMemory(type))
-      moveToShared(*operand, type);
+      operand->set(shared.place({operand->get(), type}, operand->getOwner()));
     else if (isInTensorMemory(type))
       moveToTensorMemory(*operand, type, option.split);
     else
       hold(*operand, type);
   }
-  for (auto [operand, type] : scales) {
-    Value &buffer = buffers[{operand->get(), type}];
-    if (!buffer)
-      buffer =
-          placeInShared(operand->get(), *getLayout(type), [&](LoadOp load) {
-            return getStreamedLoad(load) != nullptr;
-          });
-    operand->set(buffer);
-  }
+  for (auto [operand, type] : scales)
+    operand->set(shared.place({operand->get(), type}, operand->getOwner()));
   // Later layouts overrule earlier ones.
   for (const auto &accumulator : accumulators)
     result.accumulators.insert(accumulator);

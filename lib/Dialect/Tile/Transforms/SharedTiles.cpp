@@ -1,0 +1,204 @@
+//===- SharedTiles.cpp - Operands on their way to shared memory -----------===//
+
+#include "SharedTiles.h"
+
+#include "gpuc/Dialect/Tile/Pieces.h"
+#include "gpuc/Layout/Algebra.h"
+#include "gpuc/Target/SharedLayouts.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace gpuc;
+using namespace gpuc::tile;
+
+static SliceOp getStaticSlice(Value tile) {
+  auto slice = tile.getDefiningOp<SliceOp>();
+  return slice && slice.getOffsets().empty() ? slice : nullptr;
+}
+
+bool SharedTiles::canLoad(Value tile, bool isPiece) const {
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_present<ConcatenateOp, ReshapeOp, TransposeOp>(op))
+    return llvm::all_of(op->getOperands(), [&](Value source) {
+      return canLoad(source, isPiece || isa<ConcatenateOp>(op));
+    });
+  auto load = dyn_cast_if_present<LoadOp>(op);
+  if (!load || !analysis.canStream(load))
+    return false;
+  // A piece is loaded with the last of them, later than the program says.
+  if (isPiece)
+    return analysis.isInvariant(load);
+  // The role that stores does not see a load end that only the MMAs wait for.
+  return machine.tensorMemoryColumns == 0 || !analysis.precedesWrite(load);
+}
+
+bool SharedTiles::isLoaded(Value tile) const {
+  while (getStaticSlice(tile) || tile.getDefiningOp<TransposeOp>())
+    tile = tile.getDefiningOp()->getOperand(0);
+  return canLoad(tile, /*isPiece=*/false);
+}
+
+//===----------------------------------------------------------------------===//
+// Types
+//===----------------------------------------------------------------------===//
+
+unsigned SharedTiles::getNaturalAxis(Value matrix) const {
+  Operation *op = matrix.getDefiningOp();
+  if (auto transpose = dyn_cast_if_present<TransposeOp>(op))
+    return getNaturalAxis(transpose.getSource()) ^
+           transpose.getPermutation().front();
+  if (isa_and_present<ConcatenateOp, SliceOp>(op) && isLoaded(matrix))
+    return getNaturalAxis(op->getOperand(0));
+  auto access = dyn_cast_if_present<AccessOpInterface>(op);
+  return access ? getContiguousAxis(access).value_or(1) : 1;
+}
+
+/// The extents of the source of `slice` that give it the `padded` ones. None if
+/// the source has elements where the slice needs zeros.
+static std::optional<Coordinates> padSource(SliceOp slice,
+                                            ArrayRef<int64_t> padded) {
+  Coordinates extents(slice.getSource().getType().getShape());
+  for (auto [whole, own, wanted] :
+       llvm::zip_equal(extents, slice.getType().getShape(), padded)) {
+    if (own == whole)
+      whole = wanted;
+    else if (own != wanted)
+      return std::nullopt;
+  }
+  return extents;
+}
+
+RankedTensorType SharedTiles::chooseType(Value matrix, ArrayRef<int64_t> padded,
+                                         unsigned axis, unsigned maxSwizzle) {
+  if (auto transpose = matrix.getDefiningOp<TransposeOp>()) {
+    ArrayRef<int64_t> order = transpose.getPermutation();
+    RankedTensorType source =
+        chooseType(transpose.getSource(), applyPermutation(padded, order),
+                   order[axis], maxSwizzle);
+    return source ? getTransposedType(source, order) : nullptr;
+  }
+
+  unsigned bits = getStorageBits(matrix.getType());
+  SliceOp slice = getStaticSlice(matrix);
+  std::optional<Coordinates> extents =
+      slice && isLoaded(slice) ? padSource(slice, padded) : std::nullopt;
+  // A narrower swizzle has more places at which a part can start.
+  for (unsigned swizzle = maxSwizzle; extents && swizzle >= chunkBytes;
+       swizzle /= 2) {
+    RankedTensorType whole =
+        chooseType(slice.getSource(), *extents, axis, swizzle);
+    if (std::optional<Layout> part =
+            whole ? sliceShared(*getLayout(whole), slice.getStaticOffsets(),
+                                padded, bits)
+                  : std::nullopt) {
+      RankedTensorType type = withLayout(matrix.getType(), *part);
+      wholes[{matrix, type}] = whole;
+      return type;
+    }
+  }
+  std::optional<Layout> layout = swizzledLayout(padded, axis, bits, maxSwizzle);
+  return layout ? withLayout(matrix.getType(), *layout) : nullptr;
+}
+
+std::optional<SharedTiles::Copy> SharedTiles::getViewed(Copy copy) const {
+  auto [tile, type] = copy;
+  if (auto transpose = tile.getDefiningOp<TransposeOp>())
+    return Copy(transpose.getSource(),
+                getTransposedType(
+                    type, invertPermutationVector(transpose.getPermutation())));
+  if (RankedTensorType whole = wholes.lookup(copy))
+    return Copy(tile.getDefiningOp()->getOperand(0), whole);
+  return std::nullopt;
+}
+
+SharedTiles::Copy SharedTiles::getStored(Copy copy) const {
+  while (std::optional<Copy> viewed = getViewed(copy))
+    copy = *viewed;
+  return copy;
+}
+
+//===----------------------------------------------------------------------===//
+// Ops
+//===----------------------------------------------------------------------===//
+
+/// The layout in which a tile of `shape` has its elements where `layout` has
+/// those of its reshaping, if there is one.
+static std::optional<Layout> reshapeShared(const Layout &layout,
+                                           ArrayRef<int64_t> shape) {
+  Modes flat;
+  for (Input input : llvm::reverse(layout.inputs()))
+    llvm::append_range(flat, layout.modes(input));
+  if (domainSize(flat) != llvm::product_of(shape))
+    return std::nullopt;
+  SmallVector<Layout::InputModes> inputs;
+  for (unsigned dim : llvm::reverse(llvm::seq<unsigned>(shape.size()))) {
+    std::optional<Tiling> tiling = logicalDivide(flat, {{shape[dim], 1}});
+    if (!tiling)
+      return std::nullopt;
+    inputs.emplace_back(Input::dim(dim), tiling->tile);
+    flat = tiling->rest;
+  }
+  return Layout(inputs, layout.shape(), layout.swizzle());
+}
+
+/// The layout that `source` of a rearrangement needs for the result to have
+/// `layout`, if there is one.
+static std::optional<Layout> pullBack(OpOperand &source, const Layout &layout) {
+  Operation *op = source.getOwner();
+  ArrayRef<int64_t> shape = getShape(source.get().getType());
+  if (auto transpose = dyn_cast<TransposeOp>(op))
+    return layout.permuteInputs(llvm::to_vector_of<unsigned>(
+        invertPermutationVector(transpose.getPermutation())));
+  auto concatenate = dyn_cast<ConcatenateOp>(op);
+  if (!concatenate)
+    return reshapeShared(layout, shape);
+  // The last piece has the padding.
+  unsigned dim = concatenate.getDim();
+  Coordinates origin = getPieceOrigin(source), sizes = layout.inputSizes();
+  sizes[dim] = &source == &op->getOpOperands().back() ? sizes[dim] - origin[dim]
+                                                      : shape[dim];
+  return sliceShared(layout, origin, sizes,
+                     getStorageBits(concatenate.getType()));
+}
+
+static Value repeat(OpBuilder b, Operation *op, ValueRange sources,
+                    RankedTensorType type) {
+  Operation *copy = b.clone(*op);
+  copy->setOperands(0, sources.size(), sources);
+  copy->getResult(0).setType(type);
+  return copy->getResult(0);
+}
+
+Value SharedTiles::load(Value tile, const Layout &layout) const {
+  Operation *op = tile.getDefiningOp();
+  SmallVector<Value> sources;
+  if (!isa<AccessOpInterface>(op)) {
+    for (OpOperand &source : op->getOpOperands()) {
+      std::optional<Layout> inner = pullBack(source, layout);
+      sources.push_back(inner ? load(source.get(), *inner) : Value());
+      if (!sources.back())
+        return {};
+    }
+  }
+  return repeat(OpBuilder(op->getNextNode()), op, sources,
+                withLayout(tile.getType(), layout));
+}
+
+Value SharedTiles::place(Copy copy, Operation *user) {
+  auto [tile, type] = copy;
+  if (std::optional<Copy> viewed = getViewed(copy))
+    return repeat(OpBuilder(user), tile.getDefiningOp(), place(*viewed, user),
+                  type);
+  Value &buffer = stored[copy];
+  if (!buffer && canLoad(tile, /*isPiece=*/false))
+    buffer = load(tile, *getLayout(type));
+  if (!buffer) {
+    // At the definition, which may be outside the loop that the user is in.
+    ImplicitLocOpBuilder b(tile.getLoc(), tile.getContext());
+    b.setInsertionPointAfterValue(tile);
+    buffer = ConvertOp::create(b, type, tile);
+  }
+  return buffer;
+}
