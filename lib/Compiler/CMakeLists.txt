@@ -1,9 +1,12 @@
 gpuc_add_mlir_library(GpucCompiler
+  BitFields.cpp
+  Bytecode.cpp
   ChooseSplits.cpp
   Codegen.cpp
   Compiler.cpp
   Estimate.cpp
   HostCode.cpp
+  IntegerFloats.cpp
   Libdevice.cpp
   Outline.cpp
   Occupancy.cpp
@@ -16,11 +19,12 @@ gpuc_add_mlir_library(GpucCompiler
   Simplify.cpp
   Source.cpp
   SourceProgram.cpp
+  SourceText.cpp
   Transform.cpp
   HEADERS Core
   LINK GpucFuseLaunches GpucInterpreter
     GpucLinalgToTile GpucNormalizeLinalg GpucPipeToNVVM GpucRuntime GpucTileToPipe
-    MLIRBuiltinToLLVMIRTranslation
+    MLIRBuiltinToLLVMIRTranslation MLIRBytecodeReader
     MLIRLLVMIRTransforms MLIRLLVMToLLVMIRTranslation MLIRMathDialect MLIRMLProgramDialect
     MLIRNVVMToLLVMIRTranslation MLIRParser MLIRTransforms)
 set_source_files_properties(Compiler.cpp PROPERTIES

@@ -7,6 +7,7 @@
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
+#include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -72,6 +73,21 @@ static std::optional<Location> findLibdeviceUser(ModuleOp kernels) {
   return user;
 }
 
+/// A string in PTX ends at the first quote, even one that LLVM has escaped.
+static void dropQuotesFromFileNames(ModuleOp kernels) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](FileLineColRange place) -> Attribute {
+    std::string file = place.getFilename().str();
+    if (!llvm::is_contained(file, '"'))
+      return place;
+    llvm::replace(file, '"', '\'');
+    return FileLineColLoc::get(place.getContext(), file, place.getStartLine(),
+                               place.getStartColumn());
+  });
+  replacer.recursivelyReplaceElementsIn(kernels, /*replaceAttrs=*/false,
+                                        /*replaceLocs=*/true);
+}
+
 FailureOr<std::string>
 gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
                    function_ref<llvm::Expected<std::string>()> findLibdevice) {
@@ -83,6 +99,7 @@ gpuc::generateCode(ModuleOp kernels, const Machine &machine, CodeLevel level,
       op->setLoc(place ? place : UnknownLoc::get(op->getContext()));
     }
   });
+  dropQuotesFromFileNames(kernels);
   PassManager pm(kernels.getContext());
   pm.enableVerifier(false);
   pm.addPass(LLVM::createDIScopeForLLVMFuncOpPass(

@@ -8,13 +8,12 @@
 #include "Occupancy.h"
 #include "RegisterFeedback.h"
 #include "Report.h"
+#include "Session.h"
 #include "gpuc/Compiler/Pipeline.h"
-#include "gpuc/Compiler/Source.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -177,35 +176,18 @@ compileWithFeedback(ModuleOp source, const CompileRequest &request) {
 }
 
 llvm::Expected<CompileResult> gpuc::compile(const CompileRequest &request) {
-  DialectRegistry registry;
-  registerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  context.loadDialect<tile::TileDialect>();
-  context.printOpOnDiagnostic(false);
-
-  StringRef text = request.source;
-  text.consume_front("\xEF\xBB\xBF"); // A byte order mark.
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(text, request.sourceName), SMLoc());
-  std::string diagnostics;
-  llvm::raw_string_ostream os(diagnostics);
-  SourceMgrDiagnosticHandler handler(sources, &context, os);
-  // A missing tool is no fault of any line.
-  ScopedDiagnosticHandler unlocated(&context, [&](Diagnostic &diagnostic) {
-    if (!isa<UnknownLoc>(diagnostic.getLocation()) ||
-        diagnostic.getSeverity() != DiagnosticSeverity::Error)
-      return failure();
-    os << "error: " << diagnostic << '\n';
-    return success();
-  });
-
-  OwningOpRef<ModuleOp> module = parseSource(sources, context);
+  Session session;
+  OwningOpRef<ModuleOp> module =
+      session.parse(request.source, request.sourceName);
   FailureOr<CompileResult> result;
-  if (module)
-    result = compileWithFeedback(*module, request);
+  if (module) {
+    CompileRequest decoded = request;
+    decoded.source = session.getText();
+    result = compileWithFeedback(*module, decoded);
+  }
+  std::string diagnostics = session.takeDiagnostics();
   if (failed(result))
-    return llvm::createStringError(StringRef(diagnostics).rtrim());
-  result->warnings = diagnostics;
+    return llvm::createStringError(diagnostics);
+  result->warnings = diagnostics.empty() ? "" : diagnostics + "\n";
   return std::move(*result);
 }

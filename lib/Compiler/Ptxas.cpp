@@ -8,6 +8,7 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -15,6 +16,9 @@
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/raw_ostream.h"
+
+#include <cstdlib>
+#include <cstring>
 
 using namespace llvm;
 using namespace gpuc;
@@ -121,16 +125,58 @@ static std::string readOrEmpty(const Twine &path) {
   return buffer ? (*buffer)->getBuffer().str() : "";
 }
 
+/// Not `writeToOutput`, which takes over the process's signals, and ends it if
+/// the disk is full.
+static Error writeFile(StringRef path, StringRef bytes) {
+  std::error_code code;
+  raw_fd_ostream os(path, code);
+  if (!code) {
+    os << bytes;
+    os.flush();
+    code = os.error();
+    os.clear_error();
+  }
+  return code ? createStringError("cannot write " + path +
+                                  " for ptxas: " + code.message())
+              : Error::success();
+}
+
 /// Appends what the program prints to `text`, by way of the file `log`.
-static bool execute(ArrayRef<StringRef> command, StringRef log,
-                    std::string &text) {
+static Error execute(ArrayRef<StringRef> command, StringRef log,
+                     std::string &text) {
   std::string problem;
   int status = sys::ExecuteAndWait(
       command.front(), command, /*Env=*/std::nullopt, {"", log, log},
       /*SecondsToWait=*/0, /*MemoryLimit=*/0, &problem);
-  text += problem + readOrEmpty(log);
+  text += readOrEmpty(log);
   // The next program would write over it without truncating it.
-  return !sys::fs::remove(log) && status == 0;
+  std::ignore = sys::fs::remove(log);
+  if (status == 0)
+    return Error::success();
+  constexpr int signalled = -2;
+  if (status == signalled)
+    problem = "was ended by a signal: " + problem;
+  else if (status < 0)
+    problem = "could not be run: " + problem;
+  else
+    problem = "failed (gpuc needs the ptxas of CUDA 12.9 or later)";
+  return createStringError("'" + command.front() + "' " + problem + "\n" +
+                           StringRef(text).rtrim());
+}
+
+/// ptxas succeeds even if the disk was too full for its output. An ELF file's
+/// tables come last.
+static bool isWhole(StringRef cubin) {
+  ELF::Elf64_Ehdr header = {};
+  if (cubin.size() < sizeof(header))
+    return false;
+  std::memcpy(&header, cubin.data(), sizeof(header));
+  auto holds = [&](uint64_t offset, uint64_t count, uint64_t size) {
+    return offset <= cubin.size() && count * size <= cubin.size() - offset;
+  };
+  return header.checkMagic() &&
+         holds(header.e_shoff, header.e_shnum, header.e_shentsize) &&
+         holds(header.e_phoff, header.e_phnum, header.e_phentsize);
 }
 
 /// ptxas takes time quadratic in the guarded instructions of a kernel and all
@@ -172,21 +218,18 @@ static unsigned getRegisterLimit(StringRef ptx) {
 
 Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
                                   StringRef target) {
-  SmallString<128> folder;
-  if (std::error_code error = sys::fs::createUniqueDirectory("gpuc", folder))
-    return createStringError("cannot make a temporary folder for ptxas: " +
-                             error.message());
-  scope_exit removeFolder([&] {
-    consumeError(errorCodeToError(sys::fs::remove_directories(folder)));
-  });
-  std::string input = (folder + "/module.ptx").str(),
-              object = (folder + "/module.o").str(),
-              output = (folder + "/module.cubin").str(),
-              log = (folder + "/log").str();
-  if (Error error = writeToOutput(input, [&](raw_ostream &os) {
-        os << ptx;
-        return Error::success();
-      }))
+  // Not createUniqueDirectory, which takes a "%" in $TMPDIR for a wildcard.
+  SmallString<128> parent;
+  sys::path::system_temp_directory(/*erasedOnReboot=*/true, parent);
+  std::string folder = (parent + "/gpuc-XXXXXX").str();
+  if (!mkdtemp(folder.data()))
+    return createStringError("cannot make a folder for ptxas in " + parent +
+                             ": " + errnoAsErrorCode().message());
+  scope_exit removeFolder(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+  std::string input = folder + "/module.ptx", object = folder + "/module.o",
+              output = folder + "/module.cubin", log = folder + "/log";
+  if (Error error = writeFile(input, ptx))
     return error;
 
   // Kernels are optimised side by side. The cubin records the flags, so the
@@ -201,19 +244,21 @@ Expected<Assembly> gpuc::assemble(StringRef ptxas, StringRef ptx,
   command.append({"-o", linker ? object : output});
 
   std::string text;
-  bool succeeded = execute(command, log, text);
-  if (!succeeded)
-    if (Error error = blameInlineText(ptx, text))
+  if (Error error = execute(command, log, text)) {
+    Error blame = blameInlineText(ptx, text);
+    if (!blame)
       return error;
-  if (succeeded && linker)
-    succeeded = execute({*linker, "-v", "--arch", target, object, "-o", output},
-                        log, text);
+    consumeError(std::move(error));
+    return blame;
+  }
+  if (linker)
+    if (Error error = execute(
+            {*linker, "-v", "--arch", target, object, "-o", output}, log, text))
+      return error;
   Assembly assembly{readOrEmpty(output), parseLog(text)};
-  if (!succeeded || assembly.cubin.empty())
-    return createStringError(
-        "'" + ptxas +
-        "' made no cubin (gpuc needs the ptxas of CUDA 12.9 or later)\n" +
-        StringRef(text).rtrim());
+  if (!isWhole(assembly.cubin))
+    return createStringError("'" + ptxas + "' left no whole cubin in " +
+                             folder + "; the disk may be full");
   for (auto &[name, statistics] : assembly.kernels)
     if (linker && ptx.contains((" " + name + kStretchMark).str()))
       statistics.messages.emplace_back(

@@ -24,10 +24,18 @@ public:
   /// Call this once. The module is null after an error.
   mlir::OwningOpRef<mlir::ModuleOp> parse(llvm::StringRef source,
                                           llvm::StringRef name) {
-    source.consume_front("\xEF\xBB\xBF"); // A byte order mark.
-    sources.AddNewSourceBuffer(
-        llvm::MemoryBuffer::getMemBufferCopy(source, name), llvm::SMLoc());
+    auto text = decodeSource(source, name);
+    if (!text) {
+      stream << llvm::toString(text.takeError());
+      return nullptr;
+    }
+    sources.AddNewSourceBuffer(std::move(*text), llvm::SMLoc());
     return parseSource(sources, context);
+  }
+
+  /// The text that `parse` made a module of.
+  llvm::StringRef getText() const {
+    return sources.getMemoryBuffer(sources.getMainFileID())->getBuffer();
   }
 
   std::string takeDiagnostics() {
@@ -41,6 +49,15 @@ private:
   std::string diagnostics;
   llvm::raw_string_ostream stream{diagnostics};
   mlir::SourceMgrDiagnosticHandler handler{sources, &context, stream};
+  /// A missing tool is no fault of any line.
+  mlir::ScopedDiagnosticHandler unlocated{
+      &context, [this](mlir::Diagnostic &diagnostic) {
+        if (!mlir::isa<mlir::UnknownLoc>(diagnostic.getLocation()) ||
+            diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
+          return mlir::failure();
+        stream << "error: " << diagnostic << '\n';
+        return mlir::success();
+      }};
 };
 
 } // namespace gpuc

@@ -11,74 +11,12 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace gpuc;
-
-/// Several times what the deepest valid program takes, in any spelling.
-static constexpr size_t maxTextDepth = 512;
-
-/// Drops a string literal, whose opening quote is gone already.
-static void skipString(StringRef &text) {
-  while (!text.empty() && !text.consume_front("\""))
-    text = text.substr(text.front() == '\\' ? 2 : 1);
-}
-
-static bool isInName(char c) {
-  return llvm::isAlnum(c) || StringRef("$._-").contains(c);
-}
-
-std::optional<SMLoc> gpuc::findDeepNesting(StringRef text) {
-  // Besides brackets, an affine expression nests by its operators, and an
-  // attribute or a type by the aliases that it names.
-  SmallVector<size_t> outerDepths;
-  size_t depth = 0;
-  llvm::StringMap<size_t> aliasDepths;
-  // The alias whose definition this is, which lasts until the next one or an
-  // op.
-  size_t *defined = nullptr;
-  while (!text.empty()) {
-    const char *place = text.data();
-    size_t aliased = 0;
-    if (text.consume_front("//")) {
-      text = text.drop_until([](char c) { return c == '\n' || c == '\r'; });
-    } else if (text.consume_front("\"")) {
-      skipString(text);
-      if (outerDepths.empty() && text.starts_with("("))
-        defined = nullptr;
-    } else if (text.consume_front("->") || text.consume_front(">=") ||
-               text.consume_front("<=")) {
-      continue;
-    } else if (StringRef("%@^#!").contains(*place)) {
-      StringRef name(place, 1 + text.drop_front().take_while(isInName).size());
-      text = text.drop_front(name.size());
-      if (outerDepths.empty() && text.ltrim().starts_with("="))
-        defined = &aliasDepths[name];
-      aliased = aliasDepths.lookup(name);
-    } else if (text.starts_with("func") || text.starts_with("module")) {
-      defined = outerDepths.empty() ? nullptr : defined;
-      text = text.drop_front();
-    } else {
-      text = text.drop_front();
-      if (StringRef("([{<").contains(*place))
-        outerDepths.push_back(depth++);
-      else if (StringRef(")]}>").contains(*place) && !outerDepths.empty())
-        depth = outerDepths.pop_back_val();
-      else if (StringRef("+-*").contains(*place))
-        ++depth;
-      else if (StringRef(",:=").contains(*place))
-        depth = outerDepths.empty() ? 0 : outerDepths.back() + 1;
-    }
-    if (depth + aliased > maxTextDepth)
-      return SMLoc::getFromPointer(place);
-    if (defined)
-      *defined = std::max(*defined, depth + aliased);
-  }
-  return std::nullopt;
-}
 
 /// MLIR forgets the names of values, and messages about arguments need them.
 static void recordArgumentNames(ModuleOp module, const AsmParserState &state) {
@@ -138,16 +76,8 @@ static LogicalResult checkLiterals(const AsmParserState &state) {
 
 OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
                                         MLIRContext &context) {
-  const llvm::MemoryBuffer &text =
-      *sources.getMemoryBuffer(sources.getMainFileID());
-  StringRef name = text.getBufferIdentifier();
-  if (std::optional<SMLoc> place = findDeepNesting(text.getBuffer())) {
-    auto [line, column] = sources.getLineAndColumn(*place);
-    emitError(FileLineColLoc::get(&context, name, line, column),
-              kDeepNestingMessage);
-    return nullptr;
-  }
-
+  StringRef name =
+      sources.getMemoryBuffer(sources.getMainFileID())->getBufferIdentifier();
   Block block;
   AsmParserState state;
   if (failed(
@@ -164,6 +94,12 @@ OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
         SymbolTable::symbolKnownUseEmpty(&op, *module)) {
       op.erase();
       continue;
+    }
+    // Callers find a function by its name in the manifest.
+    if (auto function = dyn_cast<func::FuncOp>(op);
+        function && !llvm::json::isUTF8(function.getName())) {
+      emitError(op.getLoc(), "the name of a function must be UTF-8");
+      return nullptr;
     }
     auto nested = dyn_cast<ModuleOp>(op);
     if (!isa<func::FuncOp>(op) &&

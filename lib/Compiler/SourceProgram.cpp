@@ -3,30 +3,19 @@
 #include "gpuc/Compiler/SourceProgram.h"
 
 #include "HostCode.h"
-#include "gpuc/Compiler/Pipeline.h"
-#include "gpuc/Compiler/Source.h"
+#include "Session.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/SetVector.h"
-#include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 using namespace gpuc;
 
 char InterpreterError::ID;
 
-struct SourceProgram::State {
-  std::string takeDiagnostics() {
-    return StringRef(std::exchange(diagnostics, "")).rtrim().str();
-  }
-
-  MLIRContext context{MLIRContext::Threading::DISABLED};
-  llvm::SourceMgr sources;
-  std::string diagnostics;
-  llvm::raw_string_ostream stream{diagnostics};
-  SourceMgrDiagnosticHandler handler{sources, &context, stream};
+struct SourceProgram::State : Session {
   OwningOpRef<ModuleOp> module;
   std::vector<runtime::Function> functions;
 };
@@ -96,15 +85,7 @@ static FailureOr<runtime::Function> getSignature(func::FuncOp function,
 llvm::Expected<SourceProgram> SourceProgram::parse(StringRef source,
                                                    StringRef name) {
   auto state = std::make_unique<State>();
-  DialectRegistry registry;
-  registerDialects(registry);
-  state->context.appendDialectRegistry(registry);
-  state->context.loadDialect<tile::TileDialect>();
-  state->context.printOpOnDiagnostic(false);
-  source.consume_front("\xEF\xBB\xBF"); // A byte order mark.
-  state->sources.AddNewSourceBuffer(
-      llvm::MemoryBuffer::getMemBufferCopy(source, name), SMLoc());
-  state->module = parseSource(state->sources, state->context);
+  state->module = state->parse(source, name);
   // A function on tensors means what its launches do.
   PassManager pm(&state->context);
   pm.addPass(createNormalizeLinalg());

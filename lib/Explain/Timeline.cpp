@@ -146,7 +146,6 @@ void drawTimelines(ArrayRef<Kernel> kernels, raw_ostream &os) {
   if (kernels.empty())
     svg.addLine("No kernel is launched.");
   for (const Kernel &kernel : kernels) {
-
     if (kernel.loops.empty() || !kernel.sameLoopsAs.empty()) {
       svg.addHeading(kernel.name);
       svg.addLine(kernel.loops.empty()

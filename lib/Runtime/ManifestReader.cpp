@@ -2,10 +2,9 @@
 
 #include "HostOps.h"
 
+#include "gpuc/Runtime/Encoding.h"
 #include "gpuc/Runtime/Failure.h"
 #include "gpuc/Runtime/Manifest.h"
-
-#include "llvm/Support/ConvertUTF.h"
 
 #include <utility>
 
@@ -224,7 +223,6 @@ Manifest readManifest(const Node &node) {
                     .ptx = node["ptx"].stringOrEmpty(),
                     .source = node["source"].stringOrEmpty(),
                     .sourceName = node["source_name"].stringOrEmpty(),
-
                     .functions = node["functions"].list(readFunction)};
   if (!node["cubin_sha256"].isAbsent())
     manifest.cubinSha256 = node["cubin_sha256"].string();
@@ -253,17 +251,10 @@ bool isNestedTooDeeply(llvm::StringRef text) {
 } // namespace
 
 llvm::Expected<Manifest> parseManifest(llvm::StringRef json) {
-  // Editors and shells on Windows add byte order marks and write UTF-16.
-  std::string converted;
-  llvm::ArrayRef<char> bytes(json.data(), json.size());
-  if (llvm::hasUTF16ByteOrderMark(bytes) &&
-      llvm::convertUTF16ToUTF8String(bytes, converted))
-    json = converted;
-  json.consume_front("\xEF\xBB\xBF");
-
-  if (isNestedTooDeeply(json))
+  std::string text = decodeText(json);
+  if (isNestedTooDeeply(text))
     return fail("the manifest is damaged: it is nested too deeply");
-  llvm::Expected<llvm::json::Value> document = llvm::json::parse(json);
+  llvm::Expected<llvm::json::Value> document = llvm::json::parse(text);
   if (!document)
     return withContext("the manifest is damaged or truncated",
                        document.takeError());

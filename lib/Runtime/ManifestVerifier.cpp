@@ -110,37 +110,6 @@ bool hasVolumeUpTo(const std::array<uint32_t, 3> &extents, uint64_t limit) {
   return volume >= 1 && volume <= limit;
 }
 
-Error verifyVariant(const Variant &variant, size_t defined) {
-  if (variant.kernel.empty() || llvm::is_contained(variant.kernel, '\0'))
-    return fail("the kernel has no valid name");
-  if (!hasVolumeUpTo(variant.block, 1024))
-    return fail("a block has from 1 to 1024 threads");
-  if (!hasVolumeUpTo(variant.cluster, 16))
-    return fail("a cluster has from 1 to 16 blocks");
-  if (!llvm::isInt<32>(variant.sharedBytes))
-    return fail("no GPU has {0} bytes of shared memory", variant.sharedBytes);
-  if (Error error = verifyUses(variant.grid, defined))
-    return withContext("grid", std::move(error));
-  if (Error error = verifyEach("requirement", variant.requirements,
-                               [&](const Requirement &requirement) {
-                                 return verifyUses(requirement.condition,
-                                                   defined);
-                               }))
-    return error;
-  if (Error error = verifyEach("parameter", variant.parameters,
-                               [&](const Parameter &parameter) {
-                                 return verifyParameter(parameter, defined);
-                               }))
-    return error;
-  size_t bytes = 0;
-  for (const Parameter &parameter : variant.parameters)
-    placeParameter(parameter, bytes);
-  if (bytes > kMaxParameterBytes)
-    return fail("the parameters take {0} bytes, but the limit is {1}", bytes,
-                kMaxParameterBytes);
-  return Error::success();
-}
-
 Error verifyFunction(const Function &function) {
   if (Error error = verifyEach("argument", function.arguments, verifyArgument))
     return error;
@@ -164,7 +133,7 @@ Error verifyFunction(const Function &function) {
     if (launch.variants.empty())
       return fail("there is no variant");
     return verifyEach("variant", launch.variants, [&](const Variant &variant) {
-      return verifyVariant(variant, defined);
+      return verify(variant, defined);
     });
   });
 }
@@ -177,7 +146,34 @@ std::string hashCubin(llvm::StringRef cubin) {
 }
 
 Error verify(const Variant &variant, size_t valueCount) {
-  return verifyVariant(variant, valueCount);
+  if (variant.kernel.empty() || llvm::is_contained(variant.kernel, '\0'))
+    return fail("the kernel has no valid name");
+  if (!hasVolumeUpTo(variant.block, 1024))
+    return fail("a block has from 1 to 1024 threads");
+  if (!hasVolumeUpTo(variant.cluster, 16))
+    return fail("a cluster has from 1 to 16 blocks");
+  if (!llvm::isInt<32>(variant.sharedBytes))
+    return fail("no GPU has {0} bytes of shared memory", variant.sharedBytes);
+  if (Error error = verifyUses(variant.grid, valueCount))
+    return withContext("grid", std::move(error));
+  if (Error error = verifyEach("requirement", variant.requirements,
+                               [&](const Requirement &requirement) {
+                                 return verifyUses(requirement.condition,
+                                                   valueCount);
+                               }))
+    return error;
+  if (Error error = verifyEach("parameter", variant.parameters,
+                               [&](const Parameter &parameter) {
+                                 return verifyParameter(parameter, valueCount);
+                               }))
+    return error;
+  size_t bytes = 0;
+  for (const Parameter &parameter : variant.parameters)
+    placeParameter(parameter, bytes);
+  if (bytes > kMaxParameterBytes)
+    return fail("the parameters take {0} bytes, but the limit is {1}", bytes,
+                kMaxParameterBytes);
+  return Error::success();
 }
 
 Error verify(const Manifest &manifest) {

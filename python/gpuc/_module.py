@@ -90,7 +90,7 @@ class Module:
         if number:
             if not manifest.get("source"):
                 raise CompileError("the manifest holds no source whose layouts could be shown")
-            source, name = manifest["source"].encode(), manifest.get("source_name", "").encode()
+            source, name = manifest["source"].encode(), (manifest.get("source_name") or "").encode()
             request = self._request or Request(source, name, manifest["target"])
             ptxas = os.fsencode(_toolchain.find_ptxas())
             results = interruptibly(lambda: compiler.compile(*request, ptxas, "layouts"))
@@ -112,14 +112,17 @@ class Module:
         return self._functions[name]
 
     def _load(self, name: str) -> _runtime.Module:
-        """Reading the whole manifest would take most of the time of a cache hit."""
+        """Reading the whole manifest and hashing the cubin would take most of a cache hit's time.
+
+        Both come straight from the compiler, or from an entry that the cache has checked.
+        """
         if self._request is None:
             return self._whole()
         needed = {
             key: self._manifest[key] for key in ("format", "producer", "target", "cubin_sha256")
         }
         text = json.dumps(needed | {"functions": [self._entries[name]]}, separators=(",", ":"))
-        return _runtime.Module(text.encode(), self._cubin)
+        return _runtime.Module(text.encode(), self._cubin, hashes_cubin=False)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -154,23 +157,39 @@ def _manifest_path(cubin: Path) -> Path:
 
 
 def replace_files(files: dict[Path, bytes]) -> None:
-    """Replaces each file atomically, and none until all are written in full."""
-    staged: dict[Path, Path] = {}
+    """Replaces all of the files or none, and each atomically."""
+    with contextlib.ExitStack() as cleanup:
+        staged = [_stage(path, data, cleanup) for path, data in files.items()]
+        with contextlib.ExitStack() as undo:
+            for temporary, target in staged:
+                backup = temporary.with_suffix(".old")
+                cleanup.callback(backup.unlink, missing_ok=True)
+                try:
+                    backup.hardlink_to(target)
+                    undo.callback(backup.replace, target)
+                except FileNotFoundError:
+                    undo.callback(target.unlink, missing_ok=True)
+                except OSError:
+                    pass  # The file system has no hard links.
+                temporary.replace(target)
+            undo.pop_all()
+
+
+def _stage(path: Path, data: bytes, cleanup: contextlib.ExitStack) -> tuple[Path, Path]:
+    """A temporary file that holds `data`, and the file that `path` leads to."""
+    target = Path(os.path.realpath(path))
+    if os.path.lexists(target) and not target.is_file():
+        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    temporary = target.with_name(f".gpuc-{os.urandom(8).hex()}.tmp")
     try:
-        for path, data in files.items():
-            target = path.resolve()
-            if target.exists() and not target.is_file():
-                raise OSError(errno.EINVAL, "Not a regular file", str(path))
-            staged[target] = target.with_name(f".gpuc-{os.urandom(8).hex()}.tmp")
-            try:
-                staged[target].write_bytes(data)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(path)) from None
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, staged[target])
-        for target, temporary in staged.items():
-            temporary.replace(target)
-    finally:
-        for temporary in staged.values():
-            with contextlib.suppress(OSError):
-                temporary.unlink()
+        with temporary.open("xb") as file:
+            cleanup.callback(temporary.unlink, missing_ok=True)
+            file.write(data)
+            file.flush()
+            # Some file systems find out only now that they are full.
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    with contextlib.suppress(FileNotFoundError):
+        shutil.copymode(target, temporary)
+    return temporary, target

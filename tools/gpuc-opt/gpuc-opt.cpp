@@ -1,40 +1,58 @@
 //===- gpuc-opt.cpp - Runs passes by name ---------------------------------===//
 
 #include "../Programs.h"
+#include "../gpuc/Files.h"
 
 #include "gpuc/Compiler/Pipeline.h"
 #include "gpuc/Compiler/Source.h"
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/InitLLVM.h"
 
-/// Standard input and pipes can be read only once, and go unchecked.
-static bool isNestedTooDeeply(const std::string &path) {
-  if (!llvm::sys::fs::is_regular_file(path))
+#include <cstdlib>
+
+using namespace gpuc::tool;
+
+/// Files are read and replaced as by `gpuc`. Returns whether the passes
+/// succeeded; they print their own errors.
+static llvm::Expected<bool> runPasses(llvm::StringRef input,
+                                      llvm::StringRef output,
+                                      mlir::DialectRegistry &registry,
+                                      const mlir::MlirOptMainConfig &config) {
+  auto bytes = readFile(input);
+  if (!bytes)
+    return bytes.takeError();
+  auto text = gpuc::decodeSource((*bytes)->getBuffer(), getInputName(input));
+  if (!text)
+    return text.takeError();
+  OutputFiles files;
+  llvm::Expected<llvm::raw_ostream &> os = files.open(output);
+  if (!os)
+    return os.takeError();
+  if (mlir::MlirOptMain(*os, std::move(*text), registry, config).failed())
     return false;
-  auto file = llvm::MemoryBuffer::getFile(path);
-  std::optional<llvm::SMLoc> place =
-      file ? gpuc::findDeepNesting((*file)->getBuffer()) : std::nullopt;
-  if (!place)
-    return false;
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(*file), llvm::SMLoc());
-  sources.PrintMessage(*place, llvm::SourceMgr::DK_Error,
-                       gpuc::kDeepNestingMessage);
+  if (llvm::Error error = files.commit())
+    return error;
   return true;
 }
 
 int gpucInternalOptMain(int argc, char **argv) {
-  gpuc::tool::withdrawSubcommands();
+  withdrawSubcommands();
   mlir::DialectRegistry registry;
   gpuc::registerDialects(registry);
   gpuc::registerPasses();
   auto [input, output] = mlir::registerAndParseCLIOptions(
       argc, argv, "gpuc pass driver\n", registry);
-  if (isNestedTooDeeply(input))
-    return EXIT_FAILURE;
-  return mlir::asMainReturnCode(
-      mlir::MlirOptMain(argc, argv, input, output, registry));
+  auto config = mlir::MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return mlir::asMainReturnCode(
+        mlir::MlirOptMain(argc, argv, input, output, registry));
+
+  llvm::InitLLVM init(argc, argv);
+  ignoreFileSizeSignal();
+  bool passed = false;
+  int status = getExitStatus(
+      runPasses(input, output, registry, config).moveInto(passed), "gpuc-opt");
+  return passed ? status : EXIT_FAILURE;
 }

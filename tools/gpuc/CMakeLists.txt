@@ -7,6 +7,7 @@ gpuc_add_program(gpuc gpucInternalToolMain
   Main.cpp
   Npy.cpp
   Operands.cpp
+  Program.cpp
   PtxFunction.cpp
   Run.cpp
   LINK GpucCompiler GpucEmulation GpucExplain)

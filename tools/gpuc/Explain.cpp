@@ -2,6 +2,7 @@
 
 #include "Commands.h"
 #include "Files.h"
+#include "Program.h"
 
 #include "gpuc/Explain/Explain.h"
 #include "gpuc/Runtime/Failure.h"
@@ -86,14 +87,6 @@ Error explainWrittenLayout(llvm::raw_ostream &os) {
                                 os);
 }
 
-Expected<runtime::Module> compileProgram(bool reportLayouts) {
-  Expected<CompileResult> result =
-      compileFile(programPath, Emit::Cubin, reportLayouts);
-  if (!result)
-    return result.takeError();
-  return runtime::Module::create(result->manifest, std::move(result->output));
-}
-
 Error explainProgram(OutputFiles &files, llvm::raw_ostream &os) {
   if (Error error =
           refuseOptions({&elementBits, std::addressof(accessTexts)},
@@ -103,23 +96,14 @@ Error explainProgram(OutputFiles &files, llvm::raw_ostream &os) {
   if (layoutText.getNumOccurrences() != 0 &&
       (StringRef(layoutText).getAsInteger(10, line) || line == 0))
     return fail("with a program, --layout takes the number of a line");
-  std::string suffix = llvm::sys::path::extension(programPath).lower();
-  if (suffix == ".json")
-    return failInFile(programPath,
-                      "name the cubin; its manifest is found beside it");
-  if (suffix == ".ptx")
-    return failInFile(programPath,
-                      "PTX carries no report; name the source or a cubin");
-  bool isCubin = suffix == ".cubin";
-  if (isCubin && line != 0)
+  Expected<ProgramKind> kind = classifyProgram(programPath, files);
+  if (!kind)
+    return kind.takeError();
+  if (*kind == ProgramKind::Cubin && line != 0)
     return failInFile(programPath,
                       "a manifest lists no layouts; name the source");
-
-  files.protect(programPath);
-  if (isCubin)
-    files.protect(getManifestPath(programPath));
   Expected<runtime::Module> module =
-      isCubin ? loadCubin(programPath) : compileProgram(line != 0);
+      loadModule(programPath, *kind, Emit::Cubin, /*reportLayouts=*/line != 0);
   if (!module)
     return module.takeError();
   const runtime::Manifest &manifest = module->getManifest();
@@ -127,7 +111,7 @@ Error explainProgram(OutputFiles &files, llvm::raw_ostream &os) {
                                                      chooseFormat(), os)
                               : explain::explainKernels(manifest, entryName,
                                                         chooseFormat(), os))
-    return failInFile(programPath == "-" ? "<stdin>" : programPath.getValue(),
+    return failInFile(getInputName(programPath),
                       llvm::toString(std::move(error)));
   return Error::success();
 }

@@ -2,6 +2,7 @@
 
 #include "../Programs.h"
 #include "Commands.h"
+#include "Files.h"
 
 #include "gpuc/Runtime/Failure.h"
 
@@ -49,6 +50,7 @@ void gpuc::tool::withdrawSubcommands() {
 
 int gpucInternalToolMain(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  ignoreFileSizeSignal();
   llvm::setBugReportMsg("gpuc crashed. Please report this, with the input.\n");
   hideLibraryOptions();
   cl::SetVersionPrinter(
@@ -66,13 +68,5 @@ int gpucInternalToolMain(int argc, char **argv) {
       argc, words.data(),
       "Compiles tile programs for NVIDIA GPUs, and runs them\n");
 
-  llvm::Error error = dispatch();
-  if (!error)
-    return 0;
-  std::string text = llvm::toString(std::move(error));
-  llvm::StringRef message = llvm::StringRef(text).rtrim();
-  bool isRendered =
-      message.starts_with("error: ") || message.contains(": error: ");
-  llvm::errs() << (isRendered ? "" : "gpuc: error: ") << message << '\n';
-  return 1;
+  return getExitStatus(dispatch(), "gpuc");
 }

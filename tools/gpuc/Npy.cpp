@@ -108,7 +108,9 @@ private:
   bool parseExtent(std::vector<int64_t> &shape) {
     text = text.ltrim();
     int64_t extent = 0;
-    if (text.consumeInteger(10, extent) || extent < 0)
+    constexpr size_t kMaxRank = 64; // As in NumPy.
+    if (text.consumeInteger(10, extent) || extent < 0 ||
+        shape.size() == kMaxRank)
       return false;
     // Python 2 marked long integers.
     text.consume_front("L");

@@ -104,10 +104,10 @@ Error Operands::add(StringRef text, GetSpec getSpec) {
 
 Error Operands::addInput(StringRef path, GetSpec getSpec) {
   auto inFile = [&](Error error) {
-    return fail("comes from {0}, which {1}", path,
+    return fail("comes from {0}, which {1}", getInputName(path),
                 llvm::toString(std::move(error)));
   };
-  auto buffer = llvm::MemoryBuffer::getFile(path);
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
   if (!buffer)
     return inFile(fail("cannot be read: {0}", buffer.getError().message()));
   Expected<NpyFile> file = NpyFile::parse((*buffer)->getBuffer());

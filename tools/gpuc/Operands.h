@@ -20,8 +20,8 @@ bool isNumber(llvm::StringRef text);
 /// The `add` functions' errors continue a sentence about the argument.
 class Operands {
 public:
-  /// No output may replace `program`.
-  explicit Operands(llvm::StringRef program) { files.protect(program); }
+  /// Of the results, and of whatever else is to be committed with them.
+  OutputFiles &getFiles() { return files; }
 
   /// Adds a number, for an argument of `type`.
   llvm::Error addScalar(llvm::StringRef text, runtime::ScalarType type);
@@ -44,10 +44,6 @@ public:
 
   /// Call this before the run, so that a bad path costs no time.
   llvm::Error openOutputs();
-  /// Opens another file of the call, which is committed with the rest.
-  llvm::Expected<llvm::raw_ostream &> openOutput(llvm::StringRef path) {
-    return files.open(path);
-  }
   llvm::Error writeOutputs();
 
 private:

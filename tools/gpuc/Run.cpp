@@ -2,17 +2,18 @@
 
 #include "Commands.h"
 #include "Operands.h"
+#include "Program.h"
 #include "PtxFunction.h"
 
 #include "gpuc/Compiler/SourceProgram.h"
 #include "gpuc/Emulator/Profile.h"
 #include "gpuc/Runtime/Cuda.h"
 #include "gpuc/Runtime/Emulation.h"
+#include "gpuc/Runtime/Encoding.h"
 #include "gpuc/Runtime/Failure.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Path.h"
 
 namespace gpuc::tool {
 
@@ -79,7 +80,7 @@ Error emulateCall(const emulator::Module &ptx, const Function &function,
                   Operands &operands, bool isStrict) {
   llvm::raw_ostream *trace = nullptr;
   if (tracePath.getNumOccurrences() != 0) {
-    Expected<llvm::raw_ostream &> opened = operands.openOutput(tracePath);
+    Expected<llvm::raw_ostream &> opened = operands.getFiles().open(tracePath);
     if (!opened)
       return opened.takeError();
     trace = &*opened;
@@ -111,8 +112,8 @@ Expected<const T &> findEntry(llvm::ArrayRef<T> entries) {
     names.push_back(entry.name);
   }
   if (names.empty())
-    return failInFile(programPath, "there is no function to run");
-  return failInFile(programPath,
+    return failInFile(getInputName(programPath), "there is no function to run");
+  return failInFile(getInputName(programPath),
                     (entryName.empty()
                          ? "there are several functions"
                          : "there is no function '" + entryName + "'") +
@@ -128,19 +129,21 @@ Error asDiagnostic(Error error) {
   return llvm::createStringError(text);
 }
 
-Error runPtx() {
+Error runPtx(Operands &operands) {
+  if (useInterpreter)
+    return failInFile(programPath, "PTX can be emulated, but not interpreted");
   if (Error error = refuseCompilerOptions())
     return error;
   auto text = readFile(programPath);
   if (!text)
     return text.takeError();
-  auto ptx = emulator::Module::parse((*text)->getBuffer(), programPath);
+  auto ptx =
+      emulator::Module::parse(decodeText((*text)->getBuffer()), programPath);
   if (!ptx)
     return asDiagnostic(ptx.takeError());
   Expected<const emulator::Entry &> entry = findEntry(ptx->getEntries());
   if (!entry)
     return entry.takeError();
-  Operands operands(programPath);
   Expected<Function> function =
       buildPtxFunction(*entry, operandTexts, operands);
   if (!function)
@@ -149,19 +152,7 @@ Error runPtx() {
     return error;
   if (Error error = emulateCall(*ptx, *function, operands, strict))
     return asDiagnostic(std::move(error));
-  return operands.writeOutputs();
-}
-
-Expected<Module> compileSource() {
-  if (!useEmulator)
-    takeTargetFromDevice();
-  // Emulating needs no ptxas.
-  Expected<CompileResult> result =
-      compileFile(programPath, useEmulator ? Emit::PTX : Emit::Cubin);
-  if (!result)
-    return result.takeError();
-  return Module::create(result->manifest,
-                        useEmulator ? "" : std::move(result->output));
+  return Error::success();
 }
 
 Error addOperands(const Function &function, Operands &operands) {
@@ -191,39 +182,37 @@ Error call(const Module &module, const Function &function, Operands &operands) {
   return emulateCall(*ptx, function, operands, /*isStrict=*/true);
 }
 
-Error runModule(bool isCubin) {
-  if (Error error = refusePtxOptions())
-    return error;
+Error runModule(ProgramKind kind, Operands &operands) {
   if (!useEmulator)
     if (Error error = refuseOptions({&smCount, &seed, &maxSteps, &checkRaces,
                                      &strict, &printsProfile, &tracePath},
                                     "applies only with --emulate"))
       return error;
-  Expected<Module> module = isCubin ? loadCubin(programPath) : compileSource();
+  if (kind == ProgramKind::Source && !useEmulator)
+    takeTargetFromDevice();
+  // Emulating needs no ptxas.
+  Expected<Module> module =
+      loadModule(programPath, kind, useEmulator ? Emit::PTX : Emit::Cubin);
   if (!module)
     return module.takeError();
   Expected<const Function &> function =
       findEntry<Function>(module->getManifest().functions);
   if (!function)
     return function.takeError();
-  Operands operands(programPath);
   if (Error error = addOperands(*function, operands))
     return error;
-  if (Error error = call(*module, *function, operands))
-    return error;
-  return operands.writeOutputs();
+  return call(*module, *function, operands);
 }
 
-Expected<SourceProgram> loadSource(bool isCubin) {
-  if (!isCubin) {
+Expected<SourceProgram> loadSource(ProgramKind kind) {
+  if (kind == ProgramKind::Source) {
     auto text = readFile(programPath);
     if (!text)
       return text.takeError();
     return SourceProgram::parse((*text)->getBuffer(),
-                                programPath == "-" ? "<stdin>"
-                                                   : programPath.getValue());
+                                getInputName(programPath));
   }
-  Expected<Module> module = loadCubin(programPath);
+  Expected<Module> module = loadModule(programPath, kind);
   if (!module)
     return module.takeError();
   const Manifest &manifest = module->getManifest();
@@ -232,31 +221,31 @@ Expected<SourceProgram> loadSource(bool isCubin) {
   return SourceProgram::parse(manifest.source, manifest.sourceName);
 }
 
-Error runSource(bool isCubin) {
-  if (Error error = refusePtxOptions())
-    return error;
+Error runSource(ProgramKind kind, Operands &operands) {
   if (Error error = refuseCompilerOptions())
     return error;
   if (Error error = refuseOptions({&useEmulator, &smCount, &seed, &checkRaces,
                                    &strict, &printsProfile, &tracePath},
                                   "does not go with --interpret"))
     return error;
-  Expected<SourceProgram> program = loadSource(isCubin);
+  Expected<SourceProgram> program = loadSource(kind);
   if (!program)
     return program.takeError();
   Expected<const Function &> function = findEntry(program->getFunctions());
   if (!function)
     return function.takeError();
-  Operands operands(programPath);
   if (Error error = addOperands(*function, operands))
     return error;
   interpreter::Options options;
   if (maxSteps.getNumOccurrences() != 0)
     options.maxSteps = maxSteps;
-  if (Error error =
-          program->interpret(*function, operands.getArguments(), options))
+  return program->interpret(*function, operands.getArguments(), options);
+}
+
+Error runFunction(ProgramKind kind, Operands &operands) {
+  if (Error error = refusePtxOptions())
     return error;
-  return operands.writeOutputs();
+  return useInterpreter ? runSource(kind, operands) : runModule(kind, operands);
 }
 
 } // namespace
@@ -264,15 +253,15 @@ Error runSource(bool isCubin) {
 Error runRunCommand() {
   if (maxSteps == 0)
     return fail("--max-steps must be at least 1");
-  std::string extension = llvm::sys::path::extension(programPath).lower();
-  if (extension == ".json")
-    return failInFile(programPath,
-                      "name the cubin; its manifest is found beside it");
-  if (useInterpreter && extension == ".ptx")
-    return failInFile(programPath, "PTX can be emulated, but not interpreted");
-  if (useInterpreter)
-    return runSource(extension == ".cubin");
-  return extension == ".ptx" ? runPtx() : runModule(extension == ".cubin");
+  Operands operands;
+  Expected<ProgramKind> kind =
+      classifyProgram(programPath, operands.getFiles());
+  if (!kind)
+    return kind.takeError();
+  if (Error error = *kind == ProgramKind::Ptx ? runPtx(operands)
+                                              : runFunction(*kind, operands))
+    return error;
+  return operands.writeOutputs();
 }
 
 } // namespace gpuc::tool

@@ -5,6 +5,8 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace llvm {
 class SourceMgr;
@@ -12,14 +14,14 @@ class SourceMgr;
 
 namespace gpuc {
 
-/// MLIR's parser and printer recurse without a limit. This is the first place
-/// at which `text` is nested too deeply for them, if there is one.
-std::optional<llvm::SMLoc> findDeepNesting(llvm::StringRef text);
-inline constexpr llvm::StringLiteral kDeepNestingMessage =
-    "the text is nested too deeply";
+/// The text that a file holds as UTF-8, UTF-16 or bytecode, if MLIR's parser
+/// can take it. An error is a rendered diagnostic about the file `name`.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+decodeSource(llvm::StringRef bytes, llvm::StringRef name);
 
-/// Parses and verifies the main buffer of `sources`, and records the names of
-/// the functions' arguments. Reports an error and returns null if it cannot.
+/// Parses and verifies the main buffer of `sources`, which is from
+/// `decodeSource`, and records the names of the functions' arguments. Reports
+/// an error and returns null if it cannot.
 mlir::OwningOpRef<mlir::ModuleOp> parseSource(llvm::SourceMgr &sources,
                                               mlir::MLIRContext &context);
 

@@ -283,7 +283,7 @@ def test_mistakes_leave_the_output_alone(run_tool, manifest, edited, tmp_path):
     fails("edited.json: error: this output would replace an input", edited(), output="edited.json")
     fails("--target applies only", edited(), "--target=sm_90a")
     fails("name the cubin", "edited.json")
-    fails("PTX carries no report", "k.ptx")
+    fails("PTX has no manifest", "k.ptx")
     del manifest["report"]
     fails("edited.cubin: error: the manifest holds no report", edited())
     (tmp_path / "edited.json").unlink()
