@@ -137,8 +137,8 @@ class Program:
             }}
             return }}"""
 
-    def check(self):
-        module = gpuc.compile(self.source(), target="sm_90a")
+    def check(self, target="sm_90a"):
+        module = gpuc.compile(self.source(), target)
         module["f"].emulate(*(array for _, array in self.arguments))
         for output, tile, rtol, definition in self.checks:
             actual = output.result().reshape(tile.values.shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import DTYPES, Guarded, aligned, build, gemm, rounded, small_integers, wide
+from kernels import DTYPES, Guarded, aligned, build, compiled, gemm, rounded, small_integers, wide
 
 import gpuc
 
@@ -203,7 +203,7 @@ def test_masked_gather_and_scatter_by_element():
 
 
 @pytest.mark.parametrize("length", [250, 252, 256])
-def test_gathered_operand_beside_a_copied_one_and_a_side_row(length):
+def test_gathered_operand_beside_a_copied_one_and_a_side_row(length, target):
     half, single = "tensor<64x64xf16>", "tensor<64x64xf32>"
     text = source(
         "%a: memref<?x?xf16>, %at: memref<?xi32>, %b: memref<?x?xf16>, %s: memref<?xf32>, "
@@ -222,7 +222,7 @@ def test_gathered_operand_beside_a_copied_one_and_a_side_row(length):
         }}
         tile.store %sum, %c[%c0, %c0] : {single} -> memref<?x?xf32>""",
     )
-    assert gpuc.compile(text).report["kernels"][0]["loops"][0]["schedule"] != "sequential"
+    assert compiled(text).report["kernels"][0]["loops"][0]["schedule"] != "sequential"
     rng = np.random.default_rng(0)
     a, b = small_integers(rng, (90, 256), F16), small_integers(rng, (256, 64), F16)
     rows, side = rng.integers(0, 90, 64).astype(I32), small_integers(rng, (length,), F32)
@@ -260,7 +260,7 @@ def test_reducing_stores(kind, element, dtype, combine):
     np.testing.assert_array_equal(b.result(), combine(combine.reduce(a[:, :5, :46]), 1))
 
 
-def test_tickets():
+def test_tickets(target):
     function = program(
         "%counter: memref<1xi32>, %out: memref<64x200xi32>",
         """%one = arith.constant 1 : i32
@@ -293,7 +293,7 @@ def test_compare_and_swap_returns_the_old_tile():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_last_arriver_sums_the_partial_products(seed):
+def test_the_last_arriver_sums_the_partial_products(seed, target):
     half, single, partials = "tensor<64x64xf16>", "tensor<64x64xf32>", "memref<4x64x64xf32>"
     function = program(
         f"%a: memref<?x?xf16>, %b: memref<?x?xf16>, %parts: {partials}, %counter: memref<1xi32>, "

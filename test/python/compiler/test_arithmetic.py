@@ -119,14 +119,14 @@ def test_every_16_bit_float_to_fp8():
     cases.check()
 
 
-def test_fp8_overflow():
+def test_fp8_overflow(target):
     cases = Cases(1)
     x = cases.input(np.array([500.0]), "f32")
     known = cases.emit(f"arith.constant dense<500.0> : {x.type}")
     for value, to in [(x, tile("f8E4M3FN")), (known, tile("f8E4M3FN"))]:
         cases.expect(f"tile.cast {value} : {x.type} -> {to}", "f8E4M3FN", np.array([448.0]))
         cases.expect(f"arith.truncf {value} : {x.type} to {to}", "f8E4M3FN", np.array([np.nan]))
-    assert "cvt.rn.satfinite.e4m3x2.f32" in cases.check()
+    assert "cvt.rn.satfinite.e4m3x2.f32" in cases.check(target=target)
 
 
 def unsigned(x):
@@ -431,7 +431,7 @@ def test_a_division_by_zero_spares_other_values():
     cases.check(interpret=False)
 
 
-def test_one_meaning():
+def test_one_meaning(target):
     """Each case is computed from inputs, and folded from constants."""
     cases = Cases(1)
     nan = "0x7FC00000"
@@ -465,7 +465,7 @@ def test_one_meaning():
             byte = cases.emit(f"arith.{cast} {n} : {tile('index')} to {tile('i8')}")
             text = f"arith.{cast} {byte} : {tile('i8')} to {tile('index')}"
             cases.expect(text, "index", np.array([expected]))
-    cases.check()
+    cases.check(target=target)
 
 
 def test_constant_tiles():

@@ -286,9 +286,9 @@ def test_rows_within_a_warp_need_no_shared_memory():
     assert not re.search(r"(ld|st)\.shared", p.check().ptx)
 
 
-def test_a_long_f32_product_does_not_spill():
+def test_a_long_f32_product_does_not_spill(target):
     p = Program()
     for m, n, k in [(16, 256, 16), (16, 16, 256)]:
         a, b = p.random("f32", (m, k), -9, 9), p.random("f32", (k, n), -9, 9)
         p.expect(mma(p, a, b, p.random("f32", (m, n))))
-    assert all(kernel["spill_bytes"] == 0 for kernel in p.check().report["kernels"])
+    assert all(kernel["spill_bytes"] == 0 for kernel in p.check(target).report["kernels"])

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import Guarded, aligned, gemm, wide
+from kernels import HOPPER, Guarded, aligned, build_all, gemm, wide
 from test_warp_mma import compiled
 
 E4M3, E5M2 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
@@ -29,9 +29,9 @@ def sum_beside_a_large_product(module):
 
 
 @pytest.mark.parametrize("k", [64, 128, 256])
-def test_small_products_are_not_lost(k):
-    module = compiled(fp8_gemm((64, 8, k)))
-    assert "f32.e4m3.e4m3" in module.ptx
+def test_small_products_are_not_lost(k, target):
+    module = build_all(fp8_gemm((64, 8, k)))
+    assert ("f32.e4m3.e4m3" if target == HOPPER else "kind::f8f6f4") in module.ptx
     assert sum_beside_a_large_product(module) == 66552
 
 
@@ -57,6 +57,14 @@ def test_operand_order(order):
     assert ("f32.e4m3.e4m3" in module.ptx) == (order == "nt")
     assert ["along K" in reason for reason in widenings(module)] == [True] * (order != "nt")
     check(module, (80, 48, 96), order)
+
+
+@pytest.mark.parametrize("order", ["nn", "nt", "tn", "tt"])
+def test_operand_order_of_whole_tiles(order, target):
+    """Blackwell takes 8-bit operands in any order."""
+    module = build_all(fp8_gemm((128, 128, 128), order))
+    assert bool(widenings(module)) == (target == HOPPER and order != "nt")
+    check(module, (512, 512, 512), order)
 
 
 def test_mixed_formats():

@@ -111,7 +111,7 @@ def test_tf32():
     np.testing.assert_array_equal(c, expected)
 
 
-def test_a_state_that_is_the_next_operand():
+def test_a_state_that_is_the_next_operand(target):
     state, step, acc = "tensor<128x32xf16>", "tensor<32x32xf16>", "tensor<128x32xf32>"
     function = build(f"""
       func.func @f(%w: memref<?x32x32xf16>, %s: memref<128x32xf16>) {{

@@ -77,6 +77,27 @@ def test_processes_share_it_and_a_hit_does_not_load_the_compiler(folder):
     assert len(list(folder.iterdir())) == 1
 
 
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+def test_many_processes_fill_and_mend_one_folder(folder, target):
+    script = f"""import gpuc, hashlib, sys
+for step in range(8):
+    variant = (int(sys.argv[1]) + step) % 8
+    module = gpuc.compile({SOURCE!r}.replace("7", str(variant)), {target!r})
+    print(variant, hashlib.sha256(module.cubin).hexdigest())"""
+
+    def race():
+        commands = [[sys.executable, "-c", script, str(first)] for first in range(16)]
+        children = [subprocess.Popen(each, stdout=subprocess.PIPE, text=True) for each in commands]
+        lines = {line for child in children for line in child.communicate()[0].splitlines()}
+        assert [child.returncode for child in children] == [0] * 16
+        return lines, {path: path.read_bytes() for path in folder.iterdir()}
+
+    cubins, entries = race()
+    assert len(cubins) == len(entries) == 8
+    os.truncate(min(entries), 100)
+    assert race() == (cubins, entries)
+
+
 def test_it_heals(compiles, folder):
     compiles(SOURCE.replace("7", "8"))
     (other,) = folder.iterdir()

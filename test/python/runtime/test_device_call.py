@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 
-@pytest.mark.parametrize("name", ["under_mock_driver.py", "under_mock_kernels.py"])
+@pytest.mark.parametrize(
+    "name", ["under_mock_driver.py", "under_mock_kernels.py", "under_mock_pitfalls.py"]
+)
 def test_python_under_the_mock_driver(name):
     tests = Path(__file__).with_name(name)
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
