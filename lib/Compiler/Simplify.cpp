@@ -7,6 +7,7 @@
 
 #include "Simplify.h"
 
+#include "IntegerFloats.h"
 #include "Outline.h"
 #include "Peepholes.h"
 
@@ -66,6 +67,13 @@ struct OutlinePass : PassInfoMixin<OutlinePass> {
     return PreservedAnalyses::none();
   }
 };
+
+struct SmallIntegersPass : PassInfoMixin<SmallIntegersPass> {
+  static PreservedAnalyses run(Function &function, FunctionAnalysisManager &) {
+    gpuc::convertSmallIntegers(function);
+    return PreservedAnalyses::none();
+  }
+};
 } // namespace
 
 void gpuc::simplify(Module &module, TargetMachine &backend) {
@@ -84,7 +92,8 @@ void gpuc::simplify(Module &module, TargetMachine &backend) {
   // These settle libdevice's options, and give thread indices their ranges.
   builder.invokePipelineStartEPCallbacks(passes, OptimizationLevel::O2);
   // Outlining needs the blocks as structured control flow left them.
-  passes.addPass(onFunctions(SROAPass(SROAOptions::ModifyCFG), EarlyCSEPass()));
+  passes.addPass(onFunctions(SROAPass(SROAOptions::ModifyCFG), EarlyCSEPass(),
+                             SmallIntegersPass(), ADCEPass()));
   passes.addPass(AlwaysInlinerPass());
   passes.addPass(GlobalDCEPass());
   passes.addPass(

@@ -280,36 +280,27 @@ Scalars lowering::convertFloats(Emitter &b, ValueRange values, Type type,
 // Integers
 //===----------------------------------------------------------------------===//
 
-/// An integer of at most 16 bits as an f32. Near 1.5 * 2^23 the last bit of an
-/// f32 counts ones, and two sums are far faster than the conversion.
-static Value convertShortInteger(Emitter &b, Value value, bool isSigned) {
-  APFloat bias(0x1.8p23F);
-  Value bits = b.add(resizeInteger(b, value, 32, isSigned),
-                     bias.bitcastToAPInt().getSExtValue());
-  Value biased = arith::BitcastOp::create(b, b.getF32Type(), bits);
-  return arith::SubFOp::create(
-      b, biased, arith::ConstantFloatOp::create(b, b.getF32Type(), bias));
-}
-
 static Scalars convertToFloats(Emitter &b, ValueRange values, bool isSigned,
                                Type type, Rounding rounding) {
   using enum RoundingMode;
   unsigned width = values.front().getType().getIntOrFloatBitWidth();
-  if (width <= 16)
-    return convertFloats(b,
-                         mapEach(values,
-                                 [&](Value value) {
-                                   return convertShortInteger(b, value,
-                                                              isSigned);
-                                 }),
-                         type, rounding);
-  auto toNearest = [&](Type result) {
-    return mapEach(values, [&](Value value) -> Value {
-      if (isSigned)
-        return arith::SIToFPOp::create(b, result, value);
-      return arith::UIToFPOp::create(b, result, value);
-    });
+  // `convertSmallIntegers` replaces these where it knows a faster way.
+  auto convertTo = [&](Type result, Value value) -> Value {
+    if (isSigned)
+      return LLVM::SIToFPOp::create(b, result, value);
+    return LLVM::UIToFPOp::create(b, result, value);
   };
+  auto toNearest = [&](Type result) {
+    return mapEach(values,
+                   [&](Value value) { return convertTo(result, value); });
+  };
+  if (isa<Float16Type, BFloat16Type>(type) && values.size() > 1 &&
+      rounding.mode == NearestTiesToEven && !rounding.saturates)
+    return mapPairs(b, values, [&](Value low, Value high) {
+      return convertTo(VectorType::get(2, type), b.pack({low, high}));
+    });
+  if (width <= 16)
+    return convertFloats(b, toNearest(b.getF32Type()), type, rounding);
   // If so, the integers that an f32 lacks overflow anyway.
   bool isShort = APFloat::semanticsMaxExponent(getSemantics(type)) < 24;
   if (rounding.mode == NearestTiesToEven && !isNarrowFloat(type) &&

@@ -101,6 +101,9 @@ private:
   }
   /// Pairs halve the instructions, and not the time of the unit.
   void useFma(int64_t work, Type type) {
+    // Pairs of 16 bits halve both.
+    if (tile::getBitWidth(type) == 16)
+      work /= 2;
     useAlu(work, machine.fmaPerCycle);
     if (machine.packedF32 && getElementTypeOrSelf(type).isF32())
       running.issue -= share(work, machine.fmaPerCycle) / 2;
@@ -216,9 +219,39 @@ void Estimator::addReduction(Operation *op) {
   }
 }
 
+/// Whether `op` turns integers, which are mostly small, into pairs of floats.
+static bool makesFloatPairs(Operation *op) {
+  return isa<arith::SIToFPOp, arith::UIToFPOp>(op) &&
+         tile::getBitWidth(op->getResultTypes().front()) == 16 &&
+         tile::getBitWidth(op->getOperandTypes().front()) <= 32;
+}
+
+/// Whether `op` only cuts out or offsets what such conversions take. They then
+/// work on the packed words, and `op` takes no instruction of its own.
+static bool onlyUnpacks(Operation *op, unsigned depth = 0) {
+  using namespace arith;
+  constexpr unsigned maxDepth = 8;
+  return depth < maxDepth &&
+         isa<AddIOp, AndIOp, ExtSIOp, ExtUIOp, OrIOp, ShLIOp, ShRSIOp, ShRUIOp,
+             SubIOp, TruncIOp, tile::ConcatenateOp, tile::ReshapeOp,
+             tile::TransposeOp>(op) &&
+         llvm::all_of(
+             op->getUsers(),
+             [&](Operation *user) {
+               return makesFloatPairs(user) || onlyUnpacks(user, depth + 1);
+             });
+}
+
 void Estimator::addElementwise(Operation *op) {
   using namespace math;
   int64_t slots = countSlots(op);
+  if (onlyUnpacks(op))
+    return;
+  // A pair takes a shift or a permutation, a logical operation and a sum.
+  if (makesFloatPairs(op)) {
+    useAlu(slots, machine.aluPerCycle);
+    return useFma(slots, op->getResultTypes().front());
+  }
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, FmaOp>(op))
     return useFma(op->hasAttr(tile::kMostlyIdentityAttr) ? 0 : slots,
                   op->getResult(0).getType());
