@@ -102,6 +102,8 @@ private:
     Derive derive;
     /// Whether a layout for coalesced accesses is no longer one afterwards.
     bool breaksCoalescing = false;
+    /// Whether it serves only an accumulator, and only where no other does.
+    bool isLastResort = false;
   };
 
   struct Class {
@@ -120,6 +122,7 @@ private:
   void join(ValueRange values, ArrayRef<int64_t> shape);
   void link(Value from, Value to, Derive derive, bool breaksCoalescing = false);
   void linkWindow(Value whole, Value part, ArrayRef<OpFoldResult> offsets);
+  void linkWhole(SliceOp slice);
   void constrainAccess(AccessOpInterface access);
   void constrain(Operation *op);
 
@@ -169,6 +172,44 @@ void Propagation::linkWindow(Value whole, Value part,
          auto slice = sliceRegisters(layout, *origin, shape);
          return slice ? std::optional(slice->layout) : std::nullopt;
        });
+}
+
+/// The layout in which a tile of `shape` is cut into parts like `part` without
+/// moving anything, if that wastes no register.
+static std::optional<Layout> repeatPart(const Layout &part,
+                                        ArrayRef<int64_t> shape) {
+  if (part.hasDeadSlots() || llvm::any_of(part.inputs(), [&](Input input) {
+        return part.isReplicated(input);
+      }))
+    return std::nullopt;
+  Modes registers(part.modes(Input::Register));
+  for (auto [axis, whole, own] : llvm::enumerate(shape, part.shape())) {
+    if (whole % own != 0)
+      return std::nullopt;
+    registers.push_back({whole / own, own, static_cast<unsigned>(axis)});
+  }
+  return Layout({{Input::Register, registers},
+                 {Input::Lane, Modes(part.modes(Input::Lane))},
+                 {Input::Warp, Modes(part.modes(Input::Warp))}},
+                shape);
+}
+
+void Propagation::linkWhole(SliceOp slice) {
+  auto startsAtPart = [](auto pair) {
+    auto [offset, extent] = pair;
+    return offset >= 0 && offset % extent == 0;
+  };
+  Value whole = slice.getSource();
+  if (needsLayout(slice) && needsLayout(whole) &&
+      llvm::all_of(
+          llvm::zip(slice.getStaticOffsets(), slice.getType().getShape()),
+          startsAtPart))
+    links.push_back(
+        {.from = slice,
+         .to = whole,
+         .derive = [shape = getShape(whole.getType())](
+                       const Layout &part) { return repeatPart(part, shape); },
+         .isLastResort = true});
 }
 
 void Propagation::constrainAccess(AccessOpInterface access) {
@@ -244,12 +285,20 @@ void Propagation::constrain(Operation *op) {
       })
       .Case([&](SliceOp slice) {
         linkWindow(slice.getSource(), slice, slice.getMixedOffsets());
+        linkWhole(slice);
       })
       .Case([&](InsertOp insert) {
         join({insert.getDest(), insert}, insert.getType().getShape());
         linkWindow(insert, insert.getSource(), insert.getMixedOffsets());
       })
       .Case([&](ConcatenateOp concatenate) {
+        if (llvm::all_equal(concatenate.getSources().getTypes()))
+          link(
+              concatenate.getSources().front(), concatenate,
+              [shape = concatenate.getType().getShape()](const Layout &part) {
+                return repeatPart(part, shape);
+              },
+              /*breaksCoalescing=*/true);
         SmallVector<int64_t> origin(concatenate.getType().getRank());
         for (Value source : concatenate.getSources()) {
           linkWindow(concatenate, source,
@@ -279,17 +328,25 @@ void Propagation::constrain(Operation *op) {
 
 void Propagation::spread(ArrayRef<Class *> seeds, bool fromAccumulator) {
   SmallVector<Class *> queue(seeds);
+  auto follow = [&](const Link *link) {
+    Class &target = getClass(link->to);
+    if (target.layout || (link->breaksCoalescing && !fromAccumulator &&
+                          !target.accesses.empty()))
+      return;
+    target.layout = link->derive(*getClass(link->from).layout);
+    if (target.layout)
+      queue.push_back(&target);
+  };
+  SmallVector<const Link *> deferred;
   for (size_t next = 0; next < queue.size(); ++next) {
-    const Class &source = *queue[next];
-    for (const Link *link : source.links) {
-      Class &target = getClass(link->to);
-      if (target.layout || (link->breaksCoalescing && !fromAccumulator &&
-                            !target.accesses.empty()))
-        continue;
-      target.layout = link->derive(*source.layout);
-      if (target.layout)
-        queue.push_back(&target);
+    for (const Link *link : queue[next]->links) {
+      if (!link->isLastResort)
+        follow(link);
+      else if (fromAccumulator)
+        deferred.push_back(link);
     }
+    while (next + 1 == queue.size() && !deferred.empty())
+      follow(deferred.pop_back_val());
   }
 }
 
@@ -322,6 +379,8 @@ Layout Propagation::getCoalescedLayout(const Class &tiles) const {
 /// Unlike the ops that rearrange tiles, an access moves nothing between
 /// threads.
 void Propagation::convertIndices(AccessOpInterface access) {
+  if (!isInRegisters(access.getAccessType()))
+    return;
   const Layout *accessed = getLayout(access.getAccessType());
   ImplicitLocOpBuilder b(access.getLoc(), access);
   for (OpOperand &operand : access->getOpOperands()) {
