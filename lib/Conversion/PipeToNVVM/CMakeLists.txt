@@ -22,6 +22,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   PipeToNVVM.cpp
   Product.cpp
   Reductions.cpp
+  RowCopies.cpp
   Scalars.cpp
   TensorCopies.cpp
   TensorMemory.cpp

@@ -90,7 +90,9 @@ static void hideCounter(scf::ForOp loop) {
 
 void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
-    if (tile::containsOp(role, [](Operation *op) {
+    // A role that copies rows has their indices as tiles.
+    if (!tile::containsOp<pipe::FetchOp, pipe::FlushOp>(role) &&
+        tile::containsOp(role, [](Operation *op) {
           return llvm::any_of(op->getResultTypes(), tile::isTile);
         })) {
       keepLoopsApart(role);

@@ -8,6 +8,7 @@
 
 #include "Arrays.h"
 #include "HelperLoops.h"
+#include "RowCopies.h"
 #include "gpuc/Dialect/Pipe/Copies.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
@@ -16,6 +17,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <numeric>
+#include <optional>
 
 using namespace mlir;
 using namespace gpuc;
@@ -36,8 +38,8 @@ public:
         int64_t maxBytes)
       : Chunk(b, kernel.getRole(op),
               Array(b, op.getMemref().getType(), adaptor.getMemref()),
-              llvm::map_to_vector(adaptor.getIndices(),
-                                  std::mem_fn(&ValueRange::front)),
+              op.getIndices().getTypes(),
+              llvm::to_vector_of<ValueRange>(adaptor.getIndices()),
               op.getRing().getType(),
               b.getSlotAddress(op.getRing(), adaptor.getRing().front(),
                                adaptor.getSlot().front()),
@@ -60,8 +62,9 @@ public:
   Value isWhole(int64_t alignment) const;
 
 private:
-  Chunk(Emitter &b, const Role &role, const Array &array, ValueRange indices,
-        pipe::RingType ring, Value slot, int64_t maxBytes);
+  Chunk(Emitter &b, const Role &role, const Array &array, TypeRange types,
+        ArrayRef<ValueRange> indices, pipe::RingType ring, Value slot,
+        int64_t maxBytes);
 
   Emitter &b;
   Array array;
@@ -87,8 +90,8 @@ static unsigned getDenseAxis(const Layout &layout) {
   return 0;
 }
 
-Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
-             ValueRange indices, pipe::RingType ring, Value slot,
+Chunk::Chunk(Emitter &b, const Role &role, const Array &array, TypeRange types,
+             ArrayRef<ValueRange> indices, pipe::RingType ring, Value slot,
              int64_t maxBytes)
     : b(b), array(array), ring(ring), dense(getDenseAxis(ring.getLayout())) {
   Coordinates sizes = ring.getLayout().inputSizes();
@@ -100,16 +103,21 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
                std::max<int64_t>(maxBytes * 8 / ring.getElementBits(), 1));
   sizes[dense] /= elements;
 
-  global = array.getAddress();
+  // Rows that are gathered or scattered have all but the last index covered.
+  std::optional<RowStarts> rows;
+  if (llvm::any_of(types, tile::isTile))
+    rows.emplace(b, role, array, types, indices);
+  global = rows ? b.index(0) : array.getAddress();
   Value isInside = b.boolean(true);
-  SmallVector<Array::Interval> intervals;
-  for (auto [other, start] : llvm::enumerate(indices)) {
+  SmallVector<Array::Interval> intervals(sizes.size());
+  for (size_t other : llvm::seq<size_t>(rows ? dim : 0, indices.size())) {
+    Value start = indices[other].front();
     global = b.add(global, array.getDistance(other, start));
     if (other < leading)
       isInside = b.both(isInside, array.contains(other, start));
     else
-      intervals.push_back(
-          array.clip(other, start, ring.getTile().getDimSize(other - leading)));
+      intervals[other - leading] =
+          array.clip(other, start, ring.getTile().getDimSize(other - leading));
   }
 
   auto loop =
@@ -135,6 +143,12 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array,
 
   for (auto [axis, coordinate, interval] :
        llvm::enumerate(coordinates, intervals)) {
+    if (rows && axis != dense) {
+      RowStarts::Start start = rows->get(coordinate);
+      global = b.add(global, start.address);
+      isInside = start.exists;
+      continue;
+    }
     global =
         b.add(global, array.getDistance(leading + axis,
                                         arith::IndexCastUIOp::create(
@@ -218,6 +232,10 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
   matchAndRewrite(pipe::FetchOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
+    if (succeeded(copyAlignedRows(b, kernel.getRole(op), op, adaptor))) {
+      rewriter.eraseOp(op);
+      return success();
+    }
     Type element = op.getMemref().getType().getElementType();
     Value padding = getPadding(b, adaptor.getPadding(), element),
           zero = getPadding(b, {}, element);
@@ -253,6 +271,10 @@ struct LowerFlush : KernelPattern<pipe::FlushOp> {
   matchAndRewrite(pipe::FlushOp op, OneToNOpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Emitter b(op.getLoc(), rewriter);
+    if (succeeded(copyAlignedRows(b, kernel.getRole(op), op, adaptor))) {
+      rewriter.eraseOp(op);
+      return success();
+    }
     Type element = op.getMemref().getType().getElementType();
     auto reduction =
         op->getAttrOfType<tile::AtomicKindAttr>(pipe::kReductionAttr);
@@ -269,11 +291,12 @@ struct LowerFlush : KernelPattern<pipe::FlushOp> {
         return op.emitOpError("has a reduction that takes no one instruction");
     } else {
       tryFirst(b, chunk.isWhole(chunk.getBytes()), [&] {
-        storeGlobal(b, chunk.getGlobalAddress(), b.boolean(true), values);
+        storeGlobal(b, chunk.getGlobalAddress(), b.boolean(true), values,
+                    copiesRows(op));
       });
       for (auto [index, value] : llvm::enumerate(values))
         storeGlobal(b, chunk.getGlobalAddress(index), chunk.isInArray(index),
-                    value);
+                    value, copiesRows(op));
     }
     rewriter.eraseOp(op);
     return success();
