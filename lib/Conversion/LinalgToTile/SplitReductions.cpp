@@ -16,6 +16,13 @@ using namespace gpuc;
 using namespace gpuc::fusion;
 using tile::CombiningKind;
 
+/// Whether parts of `state` can meet in memory, and be combined there.
+static bool hasParts(Expr state) {
+  auto isNibble = [](Expr part) { return tile::getBitWidth(part->type) == 4; };
+  return state->kind != Kind::Fold && !isNibble(state) &&
+         !(state->kind == Kind::Choice && isNibble(state->operands.back()));
+}
+
 /// The last loop of the body, if its trips may run in any order. Each part
 /// repeats the loops before it, so those must be slight beside it.
 static Loop *findLoop(Plan &plan) {
@@ -27,9 +34,7 @@ static Loop *findLoop(Plan &plan) {
     return nullptr;
   Loop *last = loops.pop_back_val();
   bool isFree = !last->states.empty() && !last->begin && !last->end &&
-                llvm::none_of(last->states, [](Expr state) {
-                  return state->kind == Kind::Fold;
-                });
+                llvm::all_of(last->states, hasParts);
   auto isSlight = [&](Loop *loop) {
     return plan.tiling.rows && !(loop->axes & last->axes) &&
            llvm::none_of(loop->steps,

@@ -38,3 +38,16 @@ func.func @nested(%n: index) {
   }
   return
 }
+
+// -----
+
+// expected-error @+1 {{"tile.target" is for the module}}
+func.func @own_target() attributes {tile.target = "sm_100a"} {
+  return
+}
+
+// -----
+
+// expected-error @+1 {{unknown target "sm_1"}}
+module attributes {tile.target = "sm_1"} {
+}

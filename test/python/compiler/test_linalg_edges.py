@@ -165,3 +165,20 @@ def test_a_factor_stays_inside_a_product_that_it_keeps_in_range():
     x = p.input("ij", "f16", values=300.0)
     ratio = x / (x.to("f32").reduce("addf", "j") / 5000.0).to("f16")
     p.check((ratio * ratio).to("f32").reduce("addf", "j"))
+
+
+def test_a_long_sum_may_have_a_type_that_arrays_lack():
+    source = """func.func @f(%x: tensor<?xi8>) -> tensor<i32> {
+      %zero = arith.constant dense<0> : tensor<i4>
+      %sum = linalg.reduce ins(%x : tensor<?xi8>) outs(%zero : tensor<i4>) dimensions = [0]
+        (%term: i8, %total: i4) {
+          %low = arith.trunci %term : i8 to i4
+          %next = arith.addi %low, %total : i4
+          linalg.yield %next : i4
+        }
+      %wide = arith.extui %sum : tensor<i4> to tensor<i32>
+      return %wide : tensor<i32>
+    }"""
+    result = np.empty((), np.int32)
+    compile_for_emulator(source)["f"].emulate(np.full(5001, 3, np.int8), result)
+    assert result == 3 * 5001 % 16

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Transforms/InliningUtils.h"
@@ -86,6 +87,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   }
   if (attr.getName() != kTargetAttr)
     return op->emitError() << "unknown attribute " << attr.getName();
+  if (!isa<ModuleOp>(op))
+    return op->emitError() << attr.getName() << " is for the module";
   auto name = dyn_cast<StringAttr>(attr.getValue());
   if (!name || !Machine::lookup(name))
     return op->emitError() << "unknown target " << attr.getValue();
