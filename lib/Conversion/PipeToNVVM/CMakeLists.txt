@@ -2,6 +2,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Accesses.cpp
   Accumulate.cpp
   Arrays.cpp
+  Atomics.cpp
   Channels.cpp
   Collectives.cpp
   Comparisons.cpp
@@ -24,11 +25,13 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Reductions.cpp
   RowCopies.cpp
   Scalars.cpp
+  Scans.cpp
   TensorCopies.cpp
   TensorMemory.cpp
   ThreadCopies.cpp
   Tiles.cpp
   Trees.cpp
+  Tuples.cpp
   Turns.cpp
   HEADERS NVVM
   LINK GpucCollectives GpucPipe MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM

@@ -1,6 +1,8 @@
 //===- Collectives.cpp - Ops that rearrange elements ----------------------===//
 
 #include "Collectives.h"
+
+#include "Conversions.h"
 #include "gpuc/Conversion/Scratch.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -59,9 +61,9 @@ static TileRegisters lower(tile::IotaOp op, Collective &c) {
   ThreadSlots slots(c.b, c.role, layoutOf(op));
   Type type = op.getType().getElementType();
   return llvm::map_to_vector(llvm::seq(slots.size()), [&](int64_t reg) {
-    return c.b.fromBits(
-        resize(c.b, slots.getCoordinate(reg, 0), tile::getStorageBits(type)),
-        type);
+    return c.b.fromBits(resizeInteger(c.b, slots.getCoordinate(reg, 0),
+                                      tile::getStorageBits(type)),
+                        type);
   });
 }
 
@@ -89,7 +91,7 @@ static TileRegisters lower(tile::BitcastOp op, Collective &c) {
   for (Value element : c.operands.front()) {
     Value bits = b.toBits(element);
     for (unsigned shift = 0; shift < from; shift += partBits)
-      parts.push_back(resize(
+      parts.push_back(resizeInteger(
           b, arith::ShRUIOp::create(b, bits, constant(bits, shift)), partBits));
   }
   parts = c.mover.move(c.plan.operands.front(), parts);
@@ -97,11 +99,11 @@ static TileRegisters lower(tile::BitcastOp op, Collective &c) {
   TileRegisters result;
   unsigned stored = tile::getStorageBits(type);
   for (const Value *part = parts.begin(); part != parts.end();) {
-    Value bits = resize(b, *part++, stored);
+    Value bits = resizeInteger(b, *part++, stored);
     for (unsigned shift = partBits; shift < to; shift += partBits)
       bits = arith::OrIOp::create(
           b, bits,
-          arith::ShLIOp::create(b, resize(b, *part++, stored),
+          arith::ShLIOp::create(b, resizeInteger(b, *part++, stored),
                                 constant(bits, shift)));
     result.push_back(b.fromBits(bits, type));
   }
@@ -140,7 +142,7 @@ static TileRegisters lower(tile::TakeOp op, Collective &c) {
   SideValues to;
   for (Value index : c.moveOperand(1)) {
     if (tile::getStorageBits(index.getType()) == 64)
-      index = resize(
+      index = resizeInteger(
           b, arith::MinUIOp::create(b, b.toBits(index), b.i64(extent)), 32);
     else if (!index.getType().isInteger(32))
       index = arith::ExtSIOp::create(b, b.getI32Type(), index);

@@ -60,7 +60,7 @@ mlir::Value callIntrinsic(Emitter &b, const llvm::Twine &name, mlir::Type type,
 
 /// Extends or truncates an integer, or leaves it alone.
 mlir::Value resizeInteger(Emitter &b, mlir::Value value, unsigned width,
-                          bool isSigned);
+                          bool isSigned = false);
 
 } // namespace gpuc::lowering
 

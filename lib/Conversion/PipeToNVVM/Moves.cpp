@@ -2,21 +2,14 @@
 
 #include "Moves.h"
 
+#include "Conversions.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
-
-Value lowering::resize(Emitter &b, Value integer, unsigned bits) {
-  unsigned width = integer.getType().getIntOrFloatBitWidth();
-  if (width < bits)
-    return arith::ExtUIOp::create(b, b.getIntegerType(bits), integer);
-  if (width > bits)
-    return arith::TruncIOp::create(b, b.getIntegerType(bits), integer);
-  return integer;
-}
 
 Value lowering::choose(Emitter &b, Value condition, Value yes, Value no) {
   if (matchPattern(condition, m_One()))
@@ -361,10 +354,10 @@ void StagedSide::read(ArrayRef<int64_t> start,
 Value Mover::shuffle(Value element, NVVM::ShflKind kind, Value lane) {
   Value limit = b.i32(kind == NVVM::ShflKind::up ? 0 : lanesPerWarp - 1);
   auto exchange = [&](Value bits) {
-    Value word =
-        NVVM::ShflOp::create(b, b.getI32Type(), b.i32(-1), resize(b, bits, 32),
-                             lane, limit, kind, UnitAttr());
-    return resize(b, word, bits.getType().getIntOrFloatBitWidth());
+    Value word = NVVM::ShflOp::create(b, b.getI32Type(), b.i32(-1),
+                                      resizeInteger(b, bits, 32), lane, limit,
+                                      kind, UnitAttr());
+    return resizeInteger(b, word, bits.getType().getIntOrFloatBitWidth());
   };
   Value bits = b.toBits(element);
   Value result = exchange(bits);
@@ -407,7 +400,7 @@ TileRegisters Mover::follow(const Route &route, ValueRange tile) {
     for (const RoutePiece &piece : pieces.drop_front()) {
       Value &isMember = members[piece.lanes];
       if (!isMember)
-        isMember = resize(
+        isMember = resizeInteger(
             b, arith::ShRUIOp::create(b, b.i32(piece.lanes), role.lane), 1);
       value = choose(b, isMember, fetch(piece), value);
     }
@@ -431,10 +424,10 @@ SmallVector<TileRegisters, 2> Mover::moveAll(const Move &move,
   SmallVector<TileRegisters, 2> sources(tiles);
   for (TileRegisters &plane : sources)
     for (Value &value : plane)
-      value = resize(b, b.toBits(value), bits);
+      value = resizeInteger(b, b.toBits(value), bits);
   SmallVector<TileRegisters, 2> results(
       tiles.size(), TileRegisters(move.to.layout.size(Input::Register),
-                                  resize(b, b.i32(0), bits)));
+                                  resizeInteger(b, b.i32(0), bits)));
 
   Staging staging = planStaging(move, chooseBox(move));
   StagedSide writer(b, role, move.from, staging, staging.write, scratch, from);
@@ -450,7 +443,8 @@ SmallVector<TileRegisters, 2> Mover::moveAll(const Move &move,
   for (auto [plane, tile] : llvm::zip_equal(results, tiles)) {
     Type type = tile.front().getType();
     for (Value &value : plane)
-      value = b.fromBits(resize(b, value, tile::getStorageBits(type)), type);
+      value =
+          b.fromBits(resizeInteger(b, value, tile::getStorageBits(type)), type);
   }
   return results;
 }

@@ -142,9 +142,6 @@ TileRegisters loadMatrices(Emitter &b, SharedAccess::Kind kind,
 void storeMatrices(Emitter &b, SharedAccess::Kind kind, mlir::Value address,
                    mlir::ValueRange words);
 
-/// Extends or truncates an unsigned integer.
-mlir::Value resize(Emitter &b, mlir::Value integer, unsigned bits);
-
 /// `condition ? yes : no`, or one of them if the condition is a constant.
 mlir::Value choose(Emitter &b, mlir::Value condition, mlir::Value yes,
                    mlir::Value no);

@@ -1,6 +1,7 @@
 //===- Product.cpp - Matrix products of tiles in registers ----------------===//
 
 #include "Collectives.h"
+#include "Conversions.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -15,11 +16,7 @@ static Value extend(Emitter &b, Value value, Type type, bool isUnsigned) {
     return value;
   if (isa<FloatType>(type))
     return arith::ExtFOp::create(b, type, value);
-  if (value.getType().isIndex())
-    return b.toBits(value);
-  if (isUnsigned)
-    return arith::ExtUIOp::create(b, type, value);
-  return arith::ExtSIOp::create(b, type, value);
+  return resizeInteger(b, value, type.getIntOrFloatBitWidth(), !isUnsigned);
 }
 
 static Value multiplyAdd(Emitter &b, Value x, Value y, Value sum) {
@@ -70,7 +67,9 @@ public:
   TileRegisters pack(ArrayRef<Value> fragment);
 
 private:
-  Value getZero() { return resize(c.b, c.b.i32(0), move.elementBytes * 8); }
+  Value getZero() {
+    return resizeInteger(c.b, c.b.i32(0), move.elementBytes * 8);
+  }
   TileRegisters read(const MoveSide &side, ArrayRef<int64_t> start,
                      const SideValues &values);
 
@@ -287,8 +286,6 @@ void Product::addTo(TileRegisters &sums) {
 
 /// The type in which the sums of `element`s are kept.
 static Type getSumType(Builder &b, Type element) {
-  if (element.isIndex())
-    return b.getI64Type();
   bool isNarrow = isa<FloatType>(element) && !element.isF64();
   return isNarrow ? b.getF32Type() : element;
 }
@@ -304,7 +301,6 @@ TileRegisters lowering::lowerProduct(tile::MmaOp op, Collective &c) {
   Product(op, c, *c.plan.product).addTo(sums);
   if (type != element)
     for (Value &sum : sums)
-      sum = element.isIndex() ? b.fromBits(sum, element)
-                              : arith::TruncFOp::create(b, element, sum);
+      sum = arith::TruncFOp::create(b, element, sum);
   return sums;
 }

@@ -2,6 +2,7 @@
 
 #include "TensorMemory.h"
 
+#include "Arrays.h"
 #include "Cooperation.h"
 #include "Moves.h"
 #include "gpuc/Dialect/Pipe/Issuers.h"
@@ -269,12 +270,6 @@ struct LowerRing : TensorPattern<pipe::RingOp> {
   }
 };
 
-Value makeZero(Emitter &b, Type element) {
-  return b.fromBits(arith::ConstantIntOp::create(
-                        b, b.getIntegerType(tile::getStorageBits(element)), 0),
-                    element);
-}
-
 struct LowerRead : TensorPattern<pipe::ReadOp> {
   using TensorPattern::TensorPattern;
 
@@ -290,7 +285,7 @@ struct LowerRead : TensorPattern<pipe::ReadOp> {
     if (failed(access))
       return failure();
     SmallVector<Value> tile(registers.size(Input::Register),
-                            makeZero(b, op.getType().getElementType()));
+                            getPadding(b, {}, op.getType().getElementType()));
     // LLVM would not drop the loads of a part that nothing uses.
     auto pick =
         op->hasOneUse() ? dyn_cast<pipe::PickOp>(*op->user_begin()) : nullptr;
@@ -329,8 +324,8 @@ struct LowerWrite : TensorPattern<pipe::WriteOp> {
     ThreadSlots slots(b, kernel.getRole(op), registers);
     for (auto [reg, value] : llvm::enumerate(tile))
       if (slots.isStaticallyLive(reg, 1) != true)
-        value =
-            choose(b, slots.isLive(reg), value, makeZero(b, value.getType()));
+        value = choose(b, slots.isLive(reg), value,
+                       getPadding(b, {}, value.getType()));
     b.when(access->isFirstReplica(), [&] {
       for (const CellAccess::Instruction &instruction :
            access->getInstructions())
