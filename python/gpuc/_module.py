@@ -1,11 +1,8 @@
 """A compiled module, in memory and on disk."""
 
-import contextlib
-import errno
 import functools
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +10,7 @@ from typing import Any, Literal
 from gpuc import _runtime, _toolchain
 from gpuc._arguments import integer_option
 from gpuc._errors import CompileError, Error
+from gpuc._files import replace_files
 from gpuc._function import Function
 from gpuc._ir import Request, interruptibly
 
@@ -154,42 +152,3 @@ def _manifest_path(cubin: Path) -> Path:
     if cubin.suffix == ".json":
         raise Error(f"{cubin}: name the cubin; its manifest is found beside it")
     return cubin.with_suffix(".json")
-
-
-def replace_files(files: dict[Path, bytes]) -> None:
-    """Replaces all of the files or none, and each atomically."""
-    with contextlib.ExitStack() as cleanup:
-        staged = [_stage(path, data, cleanup) for path, data in files.items()]
-        with contextlib.ExitStack() as undo:
-            for temporary, target in staged:
-                backup = temporary.with_suffix(".old")
-                cleanup.callback(backup.unlink, missing_ok=True)
-                try:
-                    backup.hardlink_to(target)
-                    undo.callback(backup.replace, target)
-                except FileNotFoundError:
-                    undo.callback(target.unlink, missing_ok=True)
-                except OSError:
-                    pass  # The file system has no hard links.
-                temporary.replace(target)
-            undo.pop_all()
-
-
-def _stage(path: Path, data: bytes, cleanup: contextlib.ExitStack) -> tuple[Path, Path]:
-    """A temporary file that holds `data`, and the file that `path` leads to."""
-    target = Path(os.path.realpath(path))
-    if os.path.lexists(target) and not target.is_file():
-        raise OSError(errno.EINVAL, "Not a regular file", str(path))
-    temporary = target.with_name(f".gpuc-{os.urandom(8).hex()}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            cleanup.callback(temporary.unlink, missing_ok=True)
-            file.write(data)
-            file.flush()
-            # Some file systems find out only now that they are full.
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    with contextlib.suppress(FileNotFoundError):
-        shutil.copymode(target, temporary)
-    return temporary, target

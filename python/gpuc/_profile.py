@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from gpuc._files import replace_files
+
 
 class Profile:
     """The bank conflicts and the modelled time of a run. See docs/emulator-timing.md.
@@ -27,7 +29,7 @@ class Profile:
 
     def write_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes the modelled timeline as JSON that Perfetto opens."""
-        Path(path).write_text(self._document, encoding="utf-8")
+        replace_files({Path(path): self._document.encode()})
 
     def __str__(self) -> str:
         return self._summary.rstrip("\n")

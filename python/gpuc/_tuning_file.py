@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpuc._errors import Error
-from gpuc._module import replace_files
+from gpuc._files import replace_files
 
 _FORMAT = 1
 

@@ -188,3 +188,45 @@ class Cases:
             inputs = ", ".join(hex(row[index]) for row in self.inputs)
             return f"{actual[index]!r}, not {expected[index]!r}, for the bits {inputs}"
         return None
+
+
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 0.5, -0.5, 2, 1.5, 2.5, -2.5, 3]
+
+
+def random_bits(size, seed=0):
+    return np.random.default_rng(seed).integers(0, 2**64, size, np.uint64)
+
+
+def boundaries(source):
+    """Values of `source` at and beside those where rounding to any type changes."""
+    points = [np.array(SPECIAL)]
+    for element in list(FLOATS)[1:]:
+        fraction, least, largest = describe(element)
+        ends = [0, 2.0**least, largest]
+        size = abs(every(element) if width(element) <= 8 else decode(random_bits(60), element))
+        size = np.concatenate([size[np.isfinite(size)], ends])
+        exponent = np.frexp(np.maximum(size, 2.0**least))[1] - 1
+        points += [size, size + np.ldexp(0.5, exponent - fraction)]
+    exact = np.unique(np.concatenate(points)).astype(FLOATS[source])
+    near = np.concatenate([exact, np.nextafter(exact, np.inf), np.nextafter(exact, -np.inf)])
+    return np.concatenate([near, -near]).astype(np.float64)
+
+
+def sample(element):
+    if width(element) <= 8:
+        return every(element)
+    return round_to(boundaries("f64" if element == "f64" else "f32"), element)
+
+
+def holds(wide, narrow):
+    (f, e, m), (g, d, n) = describe(wide), describe(narrow)
+    return f >= g and e <= d and m >= n
+
+
+def unsigned(x):
+    return x.values.astype(np.uint64) & np.uint64(2 ** width(x.element) - 1)
+
+
+def integer_range(element, is_unsigned):
+    bits = width(element)
+    return (0, 2**bits - 1) if is_unsigned else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from elementwise import Cases, round_to, tile
-from test_arithmetic import MODES, holds, sample
+from elementwise import MODES, Cases, holds, round_to, sample, tile
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
