@@ -54,9 +54,11 @@ static LogicalResult checkOp(Operation *op) {
     if (isa<pipe::RingType>(type) && !pipe::getStorage(value))
       return op->emitOpError(
           "must name a 'pipe.ring' or a view of one directly");
+    // Each warp of a role that copies has the indices whole.
     if (const Layout *layout = tile::getLayout(type);
-        layout && layout->size(Input::Lane) * layout->size(Input::Warp) !=
-                      role.getThreads())
+        layout && !isa<pipe::FetchOp, pipe::FlushOp>(op) &&
+        layout->size(Input::Lane) * layout->size(Input::Warp) !=
+            role.getThreads())
       return op->emitOpError(
           "has a tile that does not span the threads of its role");
   }

@@ -109,7 +109,7 @@ void LaunchConversion::streamWrites() {
   SmallVector<SmallVector<tile::AccessOpInterface, 1>> groups;
   DenseMap<Value, size_t> atomicGroups;
   launch.walk([&](tile::AccessOpInterface access) {
-    if (!isa<tile::StoreOp, tile::AtomicOp>(access))
+    if (!tile::writes(access))
       return;
     size_t index = groups.size();
     if (isa<tile::AtomicOp>(access))
@@ -257,7 +257,11 @@ void LaunchConversion::run() {
   }
 
   launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (llvm::any_of(op->getResultTypes(), tile::isInSlot))
+    // The roles that copy rows have made their indices anew.
+    if (llvm::any_of(op->getResultTypes(), tile::isInSlot) ||
+        (llvm::any_of(op->getResultTypes(), tile::isTile) &&
+         isa<tile::TileDialect, arith::ArithDialect>(op->getDialect()) &&
+         isOpTriviallyDead(op)))
       op->erase();
   });
   readInParts(launch);

@@ -1,9 +1,11 @@
 //===- Transfers.cpp - Tiles through shared memory ------------------------===//
 
 #include "Transfers.h"
+#include "Ingredients.h"
 #include "Rings.h"
 #include "gpuc/Dialect/Tile/Pieces.h"
 #include "gpuc/Dialect/Tile/Pins.h"
+#include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -52,6 +54,39 @@ static void emitCopy(ImplicitLocOpBuilder &b, Stream stream,
 static pipe::RingType getRingType(Value tile) {
   return pipe::RingType::get(tile.getContext(),
                              cast<RankedTensorType>(tile.getType()));
+}
+
+/// Whether `access` gathers or scatters, which no engine does.
+static bool movesRows(tile::AccessOpInterface access) {
+  return !access.getIndexShape().empty();
+}
+
+/// The indices with which threads copy the part of `access` that starts at
+/// `origin` and fills `ring`.
+static SmallVector<Value> getIndices(ImplicitLocOpBuilder &b,
+                                     tile::AccessOpInterface access,
+                                     ArrayRef<int64_t> origin,
+                                     pipe::RingType ring) {
+  if (!movesRows(access))
+    return addOffset(b, access.getIndices(), origin);
+  return addOffset(b,
+                   tile::repeatRowIndices(access, origin.front(),
+                                          ring.getTile().getDimSize(0)),
+                   origin.drop_front());
+}
+
+void Transfers::widenRows(Operation *copy, tile::AccessOpInterface access,
+                          pipe::RingType ring) {
+  int64_t width = chunkBytes * 8 / ring.getElementBits();
+  if (!movesRows(access) || ring.getTile().getDimSize(1) % width != 0)
+    return;
+  std::optional<std::string> unmet = requirements.ensure(
+      requirements.forVectors(access, width), /*mayRequire=*/true);
+  if (!unmet)
+    pipe::setMark(copy, pipe::kWidthAttr, width);
+  else if (!launch.getFallback())
+    tile::recordFallback(access, "each chunk of its rows is tested: " + *unmet +
+                                     ", which is not certain");
 }
 
 template <typename Op, typename... Args>
@@ -109,7 +144,7 @@ static int64_t getByteOffset(Value tile, ArrayRef<int64_t> origin) {
 
 void Transfers::findPieces(Value tile, int64_t offset, Member &member) {
   Operation *op = tile.getDefiningOp();
-  if (auto load = dyn_cast<tile::LoadOp>(op))
+  if (auto load = dyn_cast<tile::AccessOpInterface>(op))
     member.pieces.push_back({load, offset});
   else if (isView(op))
     findPieces(op->getOperand(0), offset, member);
@@ -122,10 +157,14 @@ void Transfers::findPieces(Value tile, int64_t offset, Member &member) {
 
 SmallVector<Transfers::Group, 0> Transfers::findGroups() {
   SmallVector<Group, 0> groups;
-  // The groups that more loads may join, by one of their users.
+  // The groups that more loads may join, by one of their users or by the first
+  // ingredient of an operand.
   DenseMap<Operation *, SmallVector<size_t, 2>> open;
+  DenseMap<Operation *, Operation *> firsts =
+      gatherIngredients(launch, analysis);
   launch.walk([&](Operation *op) {
-    if (!isa<tile::LoadOp, tile::ConcatenateOp, tile::ConvertOp>(op) ||
+    if (!isa<tile::LoadOp, tile::GatherOp, tile::ConcatenateOp,
+             tile::ConvertOp>(op) ||
         !tile::isInSlot(op->getResultTypes()[0]))
       return;
     Group group{{{op}}};
@@ -139,25 +178,30 @@ SmallVector<Transfers::Group, 0> Transfers::findGroups() {
     for (auto &[load, offset, boxes] : member.pieces) {
       // A small side input must not cost a launch its TMA by being unaligned.
       bool isSideInput =
-          tile::countBytes(load.getType()) < tile::kMinStreamedBytes &&
+          tile::countBytes(load.getAccessType()) < tile::kMinStreamedBytes &&
           llvm::all_of(group.users, llvm::IsaPred<tile::ConvertOp>) &&
           !hasAlignedRows(load.getMemref().getType());
-      boxes = maps.plan(load, getRingType(load),
-                        isSideInput ? Doubts::Avoid : Doubts::RequireOrGuard);
+      if (!movesRows(load))
+        boxes = maps.plan(load, getRingType(load->getResult(0)),
+                          isSideInput ? Doubts::Avoid : Doubts::RequireOrGuard);
       if (group.stream != Stream::Fetch)
         group.stream = isAllBoxes(boxes) ? Stream::Load : Stream::Fetch;
       isInvariant &= analysis.isInvariant(load);
     }
     if (isInvariant) {
-      for (size_t index : open[group.users.front()]) {
+      Operation *first = firsts.lookup(op);
+      Operation *key = first ? first : group.users.front();
+      for (size_t index : open[key]) {
         Group &peers = groups[index];
         if (peers.stream == group.stream &&
             peers.members.front().op->getBlock() == op->getBlock() &&
-            peers.users.size() == group.users.size() &&
-            llvm::set_is_subset(group.users, peers.users))
+            (first || (peers.users.size() == group.users.size() &&
+                       llvm::set_is_subset(group.users, peers.users)))) {
+          peers.users.insert_range(group.users);
           return peers.members.push_back(group.members.front());
+        }
       }
-      for (Operation *user : group.users)
+      for (Operation *user : first ? ArrayRef(key) : group.users.getArrayRef())
         open[user].push_back(groups.size());
     }
     groups.push_back(std::move(group));
@@ -167,8 +211,8 @@ SmallVector<Transfers::Group, 0> Transfers::findGroups() {
 
 void Transfers::fill(ImplicitLocOpBuilder &b, const Piece &piece, Stream stream,
                      Buffer buffer, Value channel) {
-  tile::LoadOp load = piece.load;
-  pipe::RingType type = getRingType(load);
+  tile::AccessOpInterface load = piece.load;
+  pipe::RingType type = getRingType(load->getResult(0));
   b.setLoc(load.getLoc());
   auto byEngine = [&] {
     const BoxAccess &boxes = *piece.boxes;
@@ -184,9 +228,14 @@ void Transfers::fill(ImplicitLocOpBuilder &b, const Piece &piece, Stream stream,
     Value ring = buffer.ring;
     if (ring.getType() != type)
       ring = declare<pipe::ViewOp>(b.getLoc(), type, ring, piece.offset);
-    inStream(stream,
-             pipe::FetchOp::create(b, load.getMemref(), load.getIndices(),
-                                   load.getPadding(), ring, buffer.slot));
+    auto gather = dyn_cast<tile::GatherOp>(*load);
+    Value padding =
+        gather ? gather.getPadding() : cast<tile::LoadOp>(*load).getPadding();
+    auto fetch = pipe::FetchOp::create(
+        b, load.getMemref(),
+        getIndices(b, load, Coordinates(type.getTile().getRank()), type),
+        padding, ring, buffer.slot);
+    widenRows(inStream(stream, fetch), load, type);
   });
 }
 
@@ -279,8 +328,7 @@ void Transfers::send(tile::AccessOpInterface write, const StoreParts &staging,
                      const std::optional<BoxAccess> &boxes) {
   ImplicitLocOpBuilder b(write.getLoc(), write);
   auto atomic = dyn_cast<tile::AtomicOp>(*write);
-  Value tile =
-      atomic ? atomic.getValue() : cast<tile::StoreOp>(*write).getValue();
+  Value tile = write->getOperand(0);
   tile::AtomicKindAttr reduction = atomic ? atomic.getKindAttr() : nullptr;
   Stream stream = isAllBoxes(boxes) ? Stream::Store : Stream::Flush;
   Value ring = declareRing(b.getLoc(), staging.ring);
@@ -317,8 +365,9 @@ void Transfers::send(tile::AccessOpInterface write, const StoreParts &staging,
       auto flush = inStream(
           stream,
           pipe::FlushOp::create(b, write.getMemref(),
-                                addOffset(b, write.getIndices(), part.offset),
+                                getIndices(b, write, part.offset, staging.ring),
                                 ring, slot));
+      widenRows(flush, write, staging.ring);
       if (reduction)
         flush->setAttr(pipe::kReductionAttr, reduction);
     });
@@ -335,7 +384,9 @@ LogicalResult Transfers::stream(ArrayRef<tile::AccessOpInterface> writes,
     std::optional<StoreParts> staging =
         axis ? cutStore(cast<RankedTensorType>(write.getAccessType()), *axis)
              : std::nullopt;
-    if (!staging) {
+    if (!staging || (movesRows(write) &&
+                     !tile::canCopyRows(staging->ring.getLayout(),
+                                        staging->ring.getElementBits()))) {
       if (!launch.getFallback())
         tile::recordFallback(
             write,
@@ -359,8 +410,10 @@ LogicalResult Transfers::stream(ArrayRef<tile::AccessOpInterface> writes,
   for (auto [write, staging] : llvm::zip(writes, stagings)) {
     bool mayMeet = isa<tile::AtomicOp>(write) || analysis.precedesWrite(write);
     plans.push_back(
-        maps.plan(write, staging.ring,
-                  mayMeet ? Doubts::Require : Doubts::RequireOrGuard));
+        movesRows(write)
+            ? std::nullopt
+            : maps.plan(write, staging.ring,
+                        mayMeet ? Doubts::Require : Doubts::RequireOrGuard));
     if (!plans.back()) {
       plans.assign(writes.size(), std::nullopt);
       break;

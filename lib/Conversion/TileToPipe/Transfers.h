@@ -24,7 +24,7 @@ public:
   Transfers(tile::LaunchOp launch, const Machine &machine,
             const tile::LaunchAnalysis &analysis, Requirements &requirements)
       : launch(launch), machine(machine), analysis(analysis),
-        maps(launch, requirements) {}
+        requirements(requirements), maps(launch, requirements) {}
 
   struct Buffer {
     mlir::Value ring, slot;
@@ -46,9 +46,9 @@ public:
                              mlir::ValueRange rings);
 
 private:
-  /// A load, and how far into its slot it lands, in bytes.
+  /// A load or a gather, and how far into its slot it lands, in bytes.
   struct Piece {
-    tile::LoadOp load;
+    tile::AccessOpInterface load;
     int64_t offset = 0;
     std::optional<BoxAccess> boxes;
   };
@@ -71,6 +71,10 @@ private:
   static void findPieces(mlir::Value tile, int64_t offset, Member &member);
   void fill(mlir::ImplicitLocOpBuilder &b, const Piece &piece,
             pipe::Stream stream, Buffer buffer, mlir::Value channel);
+  /// Lets `copy`, which makes `access` through `ring`, move whole chunks if it
+  /// gathers or scatters and a call can be required to allow that.
+  void widenRows(mlir::Operation *copy, tile::AccessOpInterface access,
+                 pipe::RingType ring);
   void convert(const Group &group);
   void bind(mlir::Value tile, Buffer buffer);
   void send(tile::AccessOpInterface write, const StoreParts &staging,
@@ -82,6 +86,7 @@ private:
   tile::LaunchOp launch;
   const Machine &machine;
   const tile::LaunchAnalysis &analysis;
+  Requirements &requirements;
   TensorMaps maps;
   mlir::Operation *lastDeclaration = nullptr;
   /// What one slot takes of each channel that a block fills.

@@ -3,6 +3,7 @@
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 
 #include "Footprint.h"
+#include "gpuc/Dialect/Tile/RowIndices.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -180,13 +181,17 @@ bool LaunchAnalysis::isInvariant(AccessOpInterface access) const {
 }
 
 bool LaunchAnalysis::canStream(AccessOpInterface access) const {
-  bool isReducingStore = getReduction(access) && !access.getMask() &&
-                         access.getIndexShape().empty();
-  if (!(isa<LoadOp, StoreOp>(access) || isReducingStore) ||
-      getShape(access.getAccessType()).empty())
+  auto isShared = [&](Value value) { return !computeValues.contains(value); };
+  if ((isa<AtomicOp>(access) && !getReduction(access)) ||
+      getShape(access.getAccessType()).empty() ||
+      !llvm::all_of(access->getOperands(), isShared))
     return false;
-  auto isComputed = [&](Value value) { return computeValues.contains(value); };
-  if (llvm::any_of(access->getOperands(), isComputed))
+  bool isBlock = isa<LoadOp, StoreOp, AtomicOp>(access) && !access.getMask() &&
+                 access.getIndexShape().empty();
+  if (!isBlock &&
+      !hasRepeatableRows(access, isShared, [&](AccessOpInterface read) {
+        return isInvariant(read);
+      }))
     return false;
   for (Operation *parent = access->getParentOp(); parent != launch;
        parent = parent->getParentOp())

@@ -76,8 +76,8 @@ Value tile::takePart(ImplicitLocOpBuilder &b, Value tile, unsigned axis,
 
 void tile::eraseUnusedWholes(LaunchOp launch) {
   launch.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (isa<BitcastOp, ConcatenateOp, LoadOp, ReshapeOp, SliceOp, TransposeOp>(
-            op) &&
+    if (isa<BitcastOp, ConcatenateOp, GatherOp, LoadOp, ReshapeOp, SliceOp,
+            TransposeOp>(op) &&
         op->use_empty())
       op->erase();
   });
