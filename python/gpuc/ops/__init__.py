@@ -1,3 +1,8 @@
 """The kernels that models need, written in the tile language. See docs/library.md."""
 
-__all__: list[str] = []
+from gpuc.ops._attention import attention
+from gpuc.ops._attention_backward import attention_backward
+from gpuc.ops._latent_attention import latent_attention
+from gpuc.ops._paged_attention import paged_attention
+
+__all__ = ["attention", "attention_backward", "latent_attention", "paged_attention"]

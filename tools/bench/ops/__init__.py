@@ -1,5 +1,6 @@
 """The rows of `gpuc.ops`. Each module has the `TARGETS` of its op."""
 
 from ..targets import Target
+from . import attention, decode
 
-TARGETS: list[Target] = []
+TARGETS: list[Target] = [*attention.TARGETS, *decode.TARGETS]

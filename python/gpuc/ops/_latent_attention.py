@@ -1,0 +1,38 @@
+"""Multi-head latent attention (MLA) of one new token for each sequence, over a paged cache."""
+
+from __future__ import annotations
+
+import gpuc
+import gpuc.language as gl
+from gpuc.ops._chip import is_blackwell
+from gpuc.ops._paging import Pages, check_paging, decode
+
+
+@gpuc.kernel
+def latent_attention(
+    q: gl.Array, cache: gl.Array, table: gl.Array, lengths: gl.Array, o: gl.Array, scale: float
+) -> None:
+    """`o[b, h] = softmax(scale * keys @ q[b, h]) @ keys[:, :latent]`, over `lengths[b]` tokens.
+
+    `q` is [batch, heads, size], `cache` [pages, page, size] and `o` [batch, heads, latent]. The
+    key of token t of sequence b is `cache[table[b, t // page], t % page]`, for all heads.
+    """
+    assert q.ndim == o.ndim == 3, "q must be [batch, heads, size], and o [batch, heads, latent]"
+    assert cache.ndim == 3, "cache must be [pages, page, size]"
+    assert q.dtype == cache.dtype, "q and cache must have one element type"
+    heads, size = gl.static(q.shape[1:])
+    page, key_size = gl.static(cache.shape[1:])
+    out_heads, latent = gl.static(o.shape[1:])
+    assert size == key_size <= 576, "q and cache must have rows of one size, at most 576"
+    assert 0 < latent <= min(size, 512), "o must have rows of 1 to 512, and no longer than a key"
+    assert len(o) == len(q) and out_heads == heads > 0, "o must have the batch and the heads of q"
+    check_paging(q, table, lengths, page)
+    # Beside the queries there is room for 128 tokens. Hopper's warpgroups each take half of a tile,
+    # and need it wide. Blackwell gains more from having four on their way.
+    pages = Pages(table, lengths, page, tile=32 if is_blackwell() else 64)
+
+    def load(b: int, start: int, length: int, head: int) -> tuple[gl.Tile, gl.Tile]:
+        keys = pages.load(cache, b, start, length)
+        return keys, keys[:, :latent]
+
+    decode(q, o, pages, 1, scale, load)
