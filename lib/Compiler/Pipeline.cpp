@@ -97,6 +97,8 @@ void gpuc::addLayoutStage(OpPassManager &pm, const CompileOptions &options) {
   functions.addPass(tile::createCheckSupported());
   functions.addPass(tile::createApplyScales());
   functions.addPass(tile::createWidenMmas());
+  functions.addPass(tile::createCutSums());
+  functions.addPass(tile::createOrientMmas());
   functions.addPass(tile::createPromoteSums());
   functions.addPass(tile::createOrderPoints());
   functions.addPass(tile::createMapToCtas());
@@ -120,6 +122,7 @@ void gpuc::addScheduleStage(OpPassManager &pm, const CompileOptions &options) {
   functions.addPass(createAlternateTrips());
   functions.addPass(pipe::createMulticastLoads());
   functions.addPass(pipe::createHandOutPoints());
+  functions.addPass(pipe::createReadAhead());
   functions.addPass(pipe::createExpandLoops());
   functions.addPass(createInterleavePoints());
   addCleanup(functions);

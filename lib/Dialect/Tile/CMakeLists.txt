@@ -27,26 +27,32 @@ gpuc_add_mlir_library(GpucTile
   Transforms/CheckSupported.cpp
   Transforms/ChooseOrder.cpp
   Transforms/ColumnBudget.cpp
+  Transforms/CutSums.cpp
   Transforms/DeferReductions.cpp
+  Transforms/Extrema.cpp
   Transforms/FoldExponentials.cpp
   Transforms/FoldScales.cpp
   Transforms/Grids.cpp
+  Transforms/Halves.cpp
   Transforms/InferNoWrap.cpp
   Transforms/InlineCalls.cpp
   Transforms/LagMaxima.cpp
   Transforms/MapToCtas.cpp
   Transforms/MaskRanges.cpp
   Transforms/OrderPoints.cpp
+  Transforms/OrientMmas.cpp
   Transforms/OutlineLaunches.cpp
   Transforms/PairPoints.cpp
   Transforms/Parts.cpp
   Transforms/PlaceScales.cpp
   Transforms/PrefetchLoads.cpp
   Transforms/PromoteSums.cpp
+  Transforms/Records.cpp
   Transforms/RegisterLayouts.cpp
   Transforms/Rewriting.cpp
   Transforms/RunningMaximum.cpp
   Transforms/SetTarget.cpp
+  Transforms/SharedTiles.cpp
   Transforms/SkipIdleTrips.cpp
   Transforms/SplitMaskedLoops.cpp
   Transforms/TensorCores.cpp

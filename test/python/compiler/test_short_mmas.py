@@ -23,7 +23,11 @@ def test_gemm(tile, order, out, shape):
     (m, n, k), rng = shape, np.random.default_rng(0)
     a = small_integers(rng, (m, k) if order[0] == "n" else (k, m), BF16)
     b = small_integers(rng, (k, n) if order[1] == "n" else (n, k), BF16)
-    c, source = Guarded((m, n), DTYPES[out]), gemm(tile, order=order, out=out)
+    # A pinned split keeps the product from being transposed.
+    source = gemm(tile, order=order, out=out).replace(
+        "}\n  return", "} {tile.split = [1, 2]}\nreturn"
+    )
+    c = Guarded((m, n), DTYPES[out])
     profile = build(source, BLACKWELL).emulate(a, b, c.array, profile=True)
     # Rows that TMA cannot take leave through a flush, which no MMA's layout concerns.
     if n % 8 == 0:

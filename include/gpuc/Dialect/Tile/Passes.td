@@ -67,6 +67,25 @@ def WidenMmas : Pass<"tile-widen-mmas", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def CutSums : Pass<"tile-cut-sums", "::mlir::func::FuncOp"> {
+  let summary = "Carry a sum in parts where it leaves no room for its product";
+  let description = [{
+    Where a loop adds the result of an MMA to a tile that it carries, and the
+    registers do not hold both, it afterwards carries up to four parts of the
+    tile. Each has an MMA of its own.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def OrientMmas : Pass<"tile-orient-mmas", "::mlir::func::FuncOp"> {
+  let summary = "Transpose the MMAs of a launch where that suits the tensor cores";
+  let description = [{
+    Afterwards a loop that multiplies few rows by many columns, or a loaded tile
+    by a computed one, computes the transposed product and carries its sum so.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def PromoteSums : Pass<"tile-promote-sums", "::mlir::func::FuncOp"> {
   let summary = "Add the sums of 8-bit float MMAs in f32";
   let description = [{

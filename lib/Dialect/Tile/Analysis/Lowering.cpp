@@ -5,6 +5,7 @@
 #include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Layout/Distribution.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -67,11 +68,35 @@ bool tile::hasWarpMmaTypes(MmaOp mma) {
          areCommonTypes(a, b, mma.getType().getElementType());
 }
 
+/// Whether `tile` is made of nothing but what `loop` loads.
+static bool isLoadedIn(Operation *loop, Value tile) {
+  Operation *op = tile.getDefiningOp();
+  if (!op || !loop->isAncestor(op))
+    return false;
+  if (isa<tile::SliceOp, tile::TransposeOp>(op))
+    return isLoadedIn(loop, op->getOperand(0));
+  return isa<tile::LoadOp>(op) ||
+         (isa<tile::ConcatenateOp>(op) &&
+          llvm::all_of(op->getOperands(),
+                       [&](Value part) { return isLoadedIn(loop, part); }));
+}
+
+/// Whether memory bounds the loop of `mma`, so that padding costs nothing and a
+/// ring of TMA loads gains much.
+static bool streamsOperand(tile::MmaOp mma) {
+  constexpr int64_t leastBytes = 16 * 1024;
+  auto loop = mma->getParentOfType<scf::ForOp>();
+  return loop && !loop->hasAttr(tile::kIndependentAttr) &&
+         tile::countBytes(mma.getB().getType()) >= leastBytes &&
+         isLoadedIn(loop, mma.getB());
+}
+
 bool tile::isWorthWgmma(LaunchOp launch) {
   constexpr int64_t mostLightRows = 32;
   return containsOp<MmaOp>(launch, [&](MmaOp mma) {
     return suitsTensorCores(mma) &&
-           (mma.getType().getDimSize(0) > mostLightRows || mma.isScaled());
+           (mma.getType().getDimSize(0) > mostLightRows || mma.isScaled() ||
+            streamsOperand(mma));
   });
 }
 

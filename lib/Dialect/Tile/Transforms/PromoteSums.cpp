@@ -7,6 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "PromoteSums.h"
+
 #include "Parts.h"
 #include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
@@ -47,18 +49,31 @@ static bool mayLieAlong(Value tile, unsigned axis) {
   return !access || getContiguousAxis(access).value_or(axis) == axis;
 }
 
+static bool liesAlongK(MmaOp mma) {
+  return mayLieAlong(mma.getA(), 1) && mayLieAlong(mma.getB(), 0);
+}
+
+bool tile::wantsPromotion(MmaOp mma, const Machine &machine) {
+  return machine.tensorMemoryColumns == 0 && isNativeFp8(mma) &&
+         liesAlongK(mma) && needsPromotion(mma);
+}
+
+int64_t tile::countTileRegisters(const Machine &machine) {
+  // Two warpgroups have the most room: each further one needs its own scalars.
+  constexpr unsigned groups = 2;
+  return int64_t{groups} * threadsPerGroup *
+         splitRegisters(machine, groups).tiles;
+}
+
 /// Why the operands of `mma` are better widened, if they are.
 static std::optional<StringRef> findObstacle(MmaOp mma,
                                              const Machine &machine) {
-  if (!mayLieAlong(mma.getA(), 1) || !mayLieAlong(mma.getB(), 0))
+  if (!liesAlongK(mma))
     return "wgmma takes them only if both are contiguous along K";
-  // Two warpgroups have the most room: each further one needs its own scalars.
-  constexpr unsigned groups = 2;
-  int64_t room =
-      int64_t{groups} * threadsPerGroup * splitRegisters(machine, groups).tiles;
   RankedTensorType type = mma.getType();
   int64_t rows = llvm::alignTo(type.getDimSize(0), 64);
-  if (needsPromotion(mma) && 2 * rows * type.getDimSize(1) > room)
+  if (needsPromotion(mma) &&
+      2 * rows * type.getDimSize(1) > countTileRegisters(machine))
     return "an accurate sum needs a second accumulator, which does not fit in "
            "the registers; use a smaller tile or fastmath<afn>";
   return std::nullopt;
