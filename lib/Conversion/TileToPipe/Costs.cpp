@@ -242,6 +242,18 @@ static bool onlyUnpacks(Operation *op, unsigned depth = 0) {
              });
 }
 
+/// Whether `op` is a product that its only user takes in, as an FMA.
+static bool fusesWithSum(Operation *op) {
+  if (!isa<arith::MulFOp>(op) || !op->hasOneUse())
+    return false;
+  Operation *user = *op->user_begin();
+  // Of two products, only one can.
+  return isa<arith::AddFOp, arith::SubFOp>(user) &&
+         user->getBlock() == op->getBlock() &&
+         (user->getOperand(0).getDefiningOp() == op ||
+          !user->getOperand(0).getDefiningOp<arith::MulFOp>());
+}
+
 void Estimator::addElementwise(Operation *op) {
   using namespace math;
   int64_t slots = countSlots(op);
@@ -253,8 +265,9 @@ void Estimator::addElementwise(Operation *op) {
     return useFma(slots, op->getResultTypes().front());
   }
   if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, FmaOp>(op))
-    return useFma(op->hasAttr(tile::kMostlyIdentityAttr) ? 0 : slots,
-                  op->getResult(0).getType());
+    return useFma(
+        op->hasAttr(tile::kMostlyIdentityAttr) || fusesWithSum(op) ? 0 : slots,
+        op->getResult(0).getType());
   if (isa<arith::SIToFPOp, arith::UIToFPOp, arith::FPToSIOp, arith::FPToUIOp,
           tile::CastOp>(op)) {
     Type from = getElementTypeOrSelf(op->getOperand(0)),

@@ -257,11 +257,22 @@ bool Grouping::maySink(Operation *op) const {
   if (!isSynchronous(op) || hasEffects(op) || makesHeldOperand(op) ||
       makesCarriedTile(op) || !isOpen[nodeOf.at(op)] || op->use_empty())
     return false;
-  // A slot that is read late may hold up the next one of its channel.
-  if (auto read = dyn_cast<pipe::ReadOp>(op))
-    if (Operation *wait = read.getSlot().getDefiningOp();
-        nodeOf.contains(wait) && !isPrefetched(wait))
+  if (auto read = dyn_cast<pipe::ReadOp>(op)) {
+    // A slot that is read late may hold up the next one of its channel.
+    Operation *wait = read.getSlot().getDefiningOp();
+    if (nodeOf.contains(wait) && !isPrefetched(wait))
       return false;
+    // A few registers are a small price for reading while the MMA runs.
+    constexpr unsigned fewRegisters = 4;
+    if (tile::countRegisters(read.getType()) <= fewRegisters &&
+        llvm::any_of(op->getUsers(), [&](Operation *user) {
+          return llvm::any_of(ops, [&](Operation *other) {
+            return nodeOf.at(other) == nodeOf.lookup_or(user, count) &&
+                   sources.at(other).own.anyCommon(awaits);
+          });
+        }))
+      return false;
+  }
   auto registers = [](TypeRange types) {
     return llvm::sum_of(llvm::map_range(types, tile::countRegisters), 0U);
   };

@@ -36,9 +36,25 @@ static Value getNumber(ImplicitLocOpBuilder &b, int64_t number) {
 // Within a loop
 //===----------------------------------------------------------------------===//
 
+/// Puts the ops from `first` to `last` in the order of issue under turn 0.
+static void addTurn(ImplicitLocOpBuilder &b, Operation *first,
+                    Operation *last) {
+  auto mark = [&](Operation *op, unsigned order) {
+    pipe::setMark(op, pipe::kRoleAttr, kComputeRole);
+    op->setAttr(pipe::kStageAttr, first->getAttr(pipe::kStageAttr));
+    pipe::setMark(op, pipe::kOrderAttr, order);
+  };
+  b.setLoc(first->getLoc());
+  mark(pipe::TakeTurnOp::create(b, 0),
+       *pipe::getMark(first, pipe::kOrderAttr) - 1);
+  mark(pipe::PassTurnOp::create(b, 0),
+       *pipe::getMark(last, pipe::kOrderAttr) + 1);
+}
+
 // The turn covers the stretch with the most tensor-core work that ends before
 // the next warpgroup starts it. The schedule obeys that order already, so the
-// turn cannot deadlock it.
+// turn cannot deadlock it. Nor can a turn for each MMA, which warpgroups take
+// if the schedule is one for all of them.
 void gpuc::takeTurns(const LoopGraph &graph, const schedule::Problem &problem,
                      const schedule::Schedule &schedule, unsigned copies) {
   ArrayRef<Node> nodes = graph.getNodes();
@@ -48,6 +64,15 @@ void gpuc::takeTurns(const LoopGraph &graph, const schedule::Problem &problem,
   llvm::sort(mmas, [&](unsigned a, unsigned b) {
     return schedule.phase(a) < schedule.phase(b);
   });
+
+  // Ops with one number of the order keep the order in which they are made.
+  auto b = ImplicitLocOpBuilder::atBlockTerminator(graph.getLoop().getLoc(),
+                                                   graph.getLoop().getBody());
+  if (problem.roles[kComputeRole].copies == 1) {
+    for (unsigned mma : mmas)
+      addTurn(b, nodes[mma].front(), nodes[mma].front());
+    return;
+  }
 
   Operation *first = nullptr, *last = nullptr;
   int64_t most = 0;
@@ -65,19 +90,8 @@ void gpuc::takeTurns(const LoopGraph &graph, const schedule::Problem &problem,
       }
     }
   }
-  if (!first)
-    return;
-
-  auto mark = [&](Operation *op, unsigned order) {
-    pipe::setMark(op, pipe::kRoleAttr, kComputeRole);
-    op->setAttr(pipe::kStageAttr, first->getAttr(pipe::kStageAttr));
-    pipe::setMark(op, pipe::kOrderAttr, order);
-  };
-  ImplicitLocOpBuilder b(first->getLoc(), first);
-  mark(pipe::TakeTurnOp::create(b, 0),
-       *pipe::getMark(first, pipe::kOrderAttr) - 1);
-  mark(pipe::PassTurnOp::create(b, 0),
-       *pipe::getMark(last, pipe::kOrderAttr) + 1);
+  if (first)
+    addTurn(b, first, last);
 }
 
 void gpuc::openTurns(tile::LaunchOp launch, unsigned groups) {
