@@ -1,9 +1,10 @@
-//===- ReadAhead.cpp - Indices before they are needed ---------------------===//
+//===- ReadAhead.cpp - Scalars before they are needed ---------------------===//
 //
 // A copy whose coordinates come from memory, as from a table of pages, cannot
-// start until they have arrived. So each trip reads those of the next. The last
-// trip reads for one that does not exist, which is harmless: outside its array
-// a load gives padding.
+// start until they have arrived. Nor has a role whose tiles come through rings
+// another CTA to hide the load of a factor. So each trip reads the scalars of
+// the next. The last trip reads for one that does not exist, which is harmless:
+// outside its array a load gives padding.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,6 +29,8 @@ using namespace gpuc::pipe;
 
 /// What a value takes, from its load to its last use a trip later.
 static constexpr unsigned registersPerLoad = 2;
+/// What a role that holds tiles gives to such values.
+static constexpr unsigned registersBesideTiles = 4;
 
 namespace {
 /// The scalar loads of a loop that can be made for any trip.
@@ -53,7 +56,9 @@ Reads::Reads(scf::ForOp loop) : inductionVar(loop.getInductionVar()) {
     bool isLoad = isa<tile::LoadOp>(op) && op.hasAttr(kInvariantAttr);
     bool isArithmetic =
         isa<arith::ArithDialect>(op.getDialect()) && isPure(&op);
-    if (!(isLoad || isArithmetic) || !llvm::all_of(op.getOperands(), isKnown))
+    if (!(isLoad || isArithmetic) ||
+        llvm::any_of(op.getResultTypes(), tile::isTile) ||
+        !llvm::all_of(op.getOperands(), isKnown))
       continue;
     ops.insert(&op);
     if (isLoad)
@@ -102,12 +107,14 @@ struct ReadAhead : pipe::impl::ReadAheadBase<ReadAhead> {
     getOperation().walk([](scf::ForOp loop) {
       auto role = loop->getParentOfType<RoleOp>();
       // The points of a grid may be handed out in any order.
-      if (!role || role.getThreads() != 1 ||
-          loop->hasAttr(tile::kIndependentAttr) ||
-          loop.getOps<CopyInOp>().empty() || !loop.getOps<scf::ForOp>().empty())
+      if (!role || loop->hasAttr(tile::kIndependentAttr) ||
+          !loop.getOps<scf::ForOp>().empty())
         return;
-      readAhead(loop, std::max(role.getRegisters(), tightTmaRegisters) -
-                          tightTmaRegisters);
+      if (role.getThreads() == 1 && !loop.getOps<CopyInOp>().empty())
+        readAhead(loop, std::max(role.getRegisters(), tightTmaRegisters) -
+                            tightTmaRegisters);
+      else if (!loop.getOps<MmaOp>().empty() || !loop.getOps<ReadOp>().empty())
+        readAhead(loop, registersBesideTiles);
     });
   }
 };
