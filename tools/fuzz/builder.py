@@ -64,7 +64,9 @@ class Builder:
         self.oddness = self.random.choice([0, 0.3, 1, 1])
         # In these the rows of the grid mostly agree on all that two CTAs need to share their MMAs.
         self.is_pairable = seed % 10 == 8
-        self.oddness *= 0.2 if self.is_pairable else 1
+        # These take their loops of MMAs from serving.py.
+        self.is_serving = seed % 10 == 2
+        self.oddness *= 0.2 if self.is_pairable or self.is_serving else 1
         self.is_aligned = not self.is_odd(0.5)
         self.max_elements = self.random.choice(TILE_SIZES)
         # The elements that further ops may have, before the program takes no more statements.

@@ -29,7 +29,7 @@ TYPES = [*TENSOR_CORE_TYPES, ("f32", "f32", "f32"), ("f64", "f64", "f64")]
 Statement = Callable[[], None]
 
 
-def _multiply(b: Builder, left: Tile, right: Tile, acc: Tile) -> Tile:
+def multiply(b: Builder, left: Tile, right: Tile, acc: Tile) -> Tile:
     types = ", ".join(
         "unsigned " * (is_integer(acc.element) and b.chance(0.3)) + x.type for x in (left, right)
     )
@@ -41,7 +41,7 @@ def _multiply(b: Builder, left: Tile, right: Tile, acc: Tile) -> Tile:
     return b.tile(text, acc.shape, acc.element, bound)
 
 
-def _accumulator(b: Builder, shape: Shape, element: str) -> Tile:
+def accumulator(b: Builder, shape: Shape, element: str) -> Tile:
     return b.splat(0, shape, element) if b.chance(0.8) else operand(b, shape, element, 100)
 
 
@@ -56,10 +56,10 @@ def mma(b: Builder, x: Tile) -> Tile:
     else:
         left = operand(b, (*batch, extent, rows), left_type, FACTOR_BOUND)
         right = b.convert(x, right_type, FACTOR_BOUND)
-    return _multiply(b, left, right, _accumulator(b, (*left.shape[:-1], right.shape[-1]), element))
+    return multiply(b, left, right, accumulator(b, (*left.shape[:-1], right.shape[-1]), element))
 
 
-def _factor(
+def factor(
     b: Builder, shape: Shape, element: str, depth: int, sweep: accesses.Sweep | None
 ) -> Tile:
     """An operand whose dimension `depth` is summed over."""
@@ -84,7 +84,7 @@ def _load_factor(
     return tile
 
 
-def _rows_and_columns(b: Builder) -> tuple[int, int]:
+def rows_and_columns(b: Builder) -> tuple[int, int]:
     """The shape of an accumulator for `wgmma`, which may need padding."""
     m = (
         b.random.choice([64, 64, 128, 128, 192, 256])
@@ -97,11 +97,11 @@ def _rows_and_columns(b: Builder) -> tuple[int, int]:
     return m, 8 * b.random.randint(1, most // 8) if b.chance(0.8) else b.extent(most)
 
 
-def _depth(b: Builder) -> int:
+def pick_depth(b: Builder) -> int:
     return b.random.choice([16, 32, 32, 64, 64, 64, 96, 128, 192]) if b.chance(0.85) else b.extent()
 
 
-def _end_body(b: Builder, outer: int, tiles: list[Tile], statement: Statement) -> None:
+def end_body(b: Builder, outer: int, tiles: list[Tile], statement: Statement) -> None:
     """May add something else to a loop, which uses one of `tiles`."""
     if b.chance(0.2):
         b.keep(b.random.choice(tiles))
@@ -112,24 +112,24 @@ def _end_body(b: Builder, outer: int, tiles: list[Tile], statement: Statement) -
 def summing_loop(b: Builder, statement: Statement) -> Tile:
     if b.chance(0.85):
         left_type, right_type, element = b.random.choice(TENSOR_CORE_TYPES)
-        (m, n), k = _rows_and_columns(b), _depth(b)
+        (m, n), k = rows_and_columns(b), pick_depth(b)
     else:
         left_type, right_type, element = b.random.choice(TYPES)
         m = b.extent()
         n = b.extent(b.max_elements // m)
         k = b.extent(b.max_elements // max(m, n))
-    first = _accumulator(b, (m, n), element)
+    first = accumulator(b, (m, n), element)
     total = first.bound + MAX_TRIPS * k * (255 if is_integer(element) else FACTOR_BOUND) ** 2
     with loops.loop(b, [replace(first, bound=total)], k, MAX_TRIPS) as loop:
         outer, depth = len(b.tiles), accesses.ragged(b, loop.end)
-        left = _factor(b, (m, k), left_type, 1, (1, loop.variable, depth))
-        right = _factor(b, (k, n), right_type, 0, (0, loop.variable, depth))
+        left = factor(b, (m, k), left_type, 1, (1, loop.variable, depth))
+        right = factor(b, (k, n), right_type, 0, (0, loop.variable, depth))
         if b.chance(0.05):
             left = _hide(b, loop, left, b.splat(0, left.shape, left_type))
-        product = replace(_multiply(b, left, right, loop.carried[0]), bound=total)
+        product = replace(multiply(b, left, right, loop.carried[0]), bound=total)
         if b.chance(0.05):
             b.keep(mma(b, product))
-        _end_body(b, outer, [left, right, product], statement)
+        end_body(b, outer, [left, right, product], statement)
         loops.finish(b, [product])
     return loop.results[0]
 
@@ -141,7 +141,7 @@ def _hide(b: Builder, loop: loops.Loop, x: Tile, filler: Tile) -> Tile:
     return b.tile(text, x.shape, x.element, max(x.bound, filler.bound))
 
 
-def _reduce_rows(b: Builder, kind: str, x: Tile, bound: int) -> Tile:
+def reduce_rows(b: Builder, kind: str, x: Tile, bound: int) -> Tile:
     return b.tile(f"tile.reduce {kind} {x} [1] : {x.type} ->", x.shape[:1], x.element, bound)
 
 
@@ -159,7 +159,7 @@ def _weigh(b: Builder, loop: loops.Loop, scores: Tile, old_top: Tile) -> tuple[T
             minus_infinity if b.chance(0.6) else b.splat(b.random.choice([0, -99]), shape, "f32")
         )
         scores = _hide(b, loop, scores, filler)
-    own = _reduce_rows(b, b.random.choice(["maxnumf", "maximumf"]), scores, old_top.bound)
+    own = reduce_rows(b, b.random.choice(["maxnumf", "maximumf"]), scores, old_top.bound)
     top = b.binary("maxnumf", old_top, own, old_top.bound)
     if b.chance(0.7):
         # Only what is near the maximum escapes the clamp below.
@@ -180,35 +180,35 @@ def online_loop(b: Builder, statement: Statement, has_mmas: bool = True) -> Tile
     """Carries the maxima and sums of rows, which may lie between two MMAs."""
     left_type, right_type, _ = b.random.choice(FLOAT_TYPES)
     if has_mmas:
-        (m, width), depth = _rows_and_columns(b), _depth(b)
-        n = min(_depth(b), max(16, b.max_elements // m // 16 * 16))
-        queries = _factor(b, (m, depth), left_type, 1, None)
+        (m, width), depth = rows_and_columns(b), pick_depth(b)
+        n = min(pick_depth(b), max(16, b.max_elements // m // 16 * 16))
+        queries = factor(b, (m, depth), left_type, 1, None)
     else:
         n = b.extent()
         m = b.extent(b.max_elements // n)
     # No score, sum or accumulator comes near this.
     bound = 2**14
-    firsts = [b.splat(-99, (m,), "f32"), _accumulator(b, (m,), "f32")]
-    firsts += [_accumulator(b, (m, width), "f32")] if has_mmas else []
+    firsts = [b.splat(-99, (m,), "f32"), accumulator(b, (m,), "f32")]
+    firsts += [accumulator(b, (m, width), "f32")] if has_mmas else []
     with loops.loop(b, [replace(x, bound=bound) for x in firsts], n, MAX_TRIPS) as loop:
         outer, length = len(b.tiles), accesses.ragged(b, loop.end)
         if has_mmas:
-            keys = _factor(b, (depth, n), right_type, 0, (1, loop.variable, length))
-            scores = _multiply(b, queries, keys, b.splat(0, (m, n), "f32"))
+            keys = factor(b, (depth, n), right_type, 0, (1, loop.variable, length))
+            scores = multiply(b, queries, keys, b.splat(0, (m, n), "f32"))
         else:
             scores = accesses.load(b, (m, n), "f32", 100, (1, loop.variable, length))
         weights, top, decay = _weigh(b, loop, scores, loop.carried[0])
         total, decays = loop.carried[1], b.chance(0.7)
         if decays:
             total = b.binary("mulf", total, decay, bound)
-        nexts = [top, b.binary("addf", total, _reduce_rows(b, "add", weights, bound), bound)]
+        nexts = [top, b.binary("addf", total, reduce_rows(b, "add", weights, bound), bound)]
         if has_mmas:
             acc = loop.carried[2]
             if decays:
                 acc = b.binary("mulf", acc, operations.spread(b, decay, acc.shape, [1]), bound)
-            values = _factor(b, (n, width), right_type, 0, (0, loop.variable, length))
-            nexts.append(_multiply(b, b.convert(weights, left_type), values, acc))
-        _end_body(b, outer, [scores, weights, top], statement)
+            values = factor(b, (n, width), right_type, 0, (0, loop.variable, length))
+            nexts.append(multiply(b, b.convert(weights, left_type), values, acc))
+        end_body(b, outer, [scores, weights, top], statement)
         loops.finish(b, nexts)
     for result in loop.results[:-1]:
         b.keep(result)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tools.fuzz import accesses, loops, mmas, operations
+from tools.fuzz import accesses, loops, mmas, operations, serving
 from tools.fuzz.arrays import Array
 from tools.fuzz.builder import ELEMENTS, LIMITS, Builder, Tile, is_integer
 from tools.fuzz.operations import operand
@@ -66,6 +66,8 @@ def _mma_loop(b: Builder, nesting: int) -> Tile:
             accesses.store_unused(b, outer)
         return operand(b, (b.extent(),), b.random.choice(ELEMENTS))
     kind = mmas.online_loop if b.chance(0.3) else mmas.summing_loop
+    if b.is_serving:
+        kind = serving.record_loop if b.chance(0.25) else serving.summing_loop
     return kind(b, partial(_statement, b, nesting + 1))
 
 
