@@ -15,7 +15,7 @@
 #include "gpuc/Target/Registers.h"
 #include "gpuc/Target/SharedLayouts.h"
 
-#include <algorithm>
+#include <cstdint>
 #include <numeric>
 #include <utility>
 
@@ -26,6 +26,10 @@ using Predicate = arith::CmpIPredicate;
 
 /// Stands for the address of a row that does not exist. It is aligned.
 static constexpr int64_t nowhere = -(int64_t{1} << 32);
+
+static Value isBelow(Emitter &b, Value value, int64_t limit) {
+  return arith::CmpIOp::create(b, Predicate::slt, value, b.i32(limit));
+}
 
 RowStarts::RowStarts(Emitter &b, const Role &role, const Array &array,
                      TypeRange types, ArrayRef<ValueRange> indices)
@@ -45,22 +49,26 @@ RowStarts::RowStarts(Emitter &b, const Role &role, const Array &array,
   }
 }
 
-RowStarts::Start RowStarts::get(Value row, int64_t least, int64_t most) const {
+RowStarts::Start RowStarts::get(int64_t first, Value row, int64_t count) const {
   auto getGroup = [&](int64_t group) {
     return group < std::ssize(addresses) ? addresses[group] : b.index(nowhere);
   };
-  int64_t first = least / threadsPerWarp;
-  Value own = getGroup(first);
-  for (int64_t group = first + 1;
-       group <= std::min(most / threadsPerWarp, std::ssize(addresses)); ++group)
-    own = choose(b,
-                 arith::CmpIOp::create(b, Predicate::ult, row,
-                                       b.i32(group * threadsPerWarp)),
-                 own, getGroup(group));
+  int64_t group = first / threadsPerWarp;
+  Value own = getGroup(group);
+  while (++group * threadsPerWarp < first + count)
+    own = choose(b, isBelow(b, row, group * threadsPerWarp - first), own,
+                 getGroup(group));
+
   // A shuffle reads only the low five bits of the lane.
-  Value address = Mover(b, role, {}).shuffle(own, NVVM::ShflKind::idx, row);
-  return {address,
-          arith::CmpIOp::create(b, Predicate::sge, address, b.index(0))};
+  Value lane = b.add(row, first % threadsPerWarp);
+  SmallVector<Value> words = b.unpack(LLVM::BitcastOp::create(
+      b, VectorType::get(2, b.getI32Type()), b.toBits(own)));
+  for (Value &word : words)
+    word = Mover(b, role, {}).shuffle(word, NVVM::ShflKind::idx, lane);
+  // LLVM would join the words with arithmetic.
+  Value address =
+      emitPureText(b, "mov.b64 $0, {$1, $2};", b.getI64Type(), words).front();
+  return {b.fromBits(address, b.getIndexType()), words.back()};
 }
 
 namespace {
@@ -78,7 +86,7 @@ template <typename Op, typename Adaptor>
 static void forEachChunk(Emitter &b, const Role &role, Op op, Adaptor adaptor,
                          function_ref<void(ArrayRef<Chunk>)> visit) {
   constexpr int64_t lineChunks = 8;
-  constexpr size_t batchChunks = 4;
+  constexpr size_t batchChunks = 8;
   pipe::RingType ring = op.getRing().getType();
   const Layout &layout = ring.getLayout();
   int64_t bytes = ring.getElementBits() / 8, chunk = chunkBytes / bytes;
@@ -106,31 +114,30 @@ static void forEachChunk(Emitter &b, const Role &role, Op op, Adaptor adaptor,
   Array array(b, op.getMemref().getType(), adaptor.getMemref());
   RowStarts starts(b, role, array, op.getIndices().getTypes(), indices);
   unsigned dim = indices.size() - 1;
-  auto isBelow = [&](Value value, int64_t limit) -> Value {
-    return arith::CmpIOp::create(b, Predicate::slt, value, b.i32(limit));
-  };
 
   SmallVector<Chunk> batch;
   int64_t rows = layout.size(Input::dim(0)), step = role.threads / lanes;
   for (int64_t row = 0; row < rows; row += step) {
-    RowStarts::Start start =
-        starts.get(b.add(ownRow, row), row, row + step - 1);
+    RowStarts::Start start = starts.get(row, ownRow, step);
     for (int64_t column = 0; column < layout.size(Input::dim(1));
          column += lanes * chunk) {
       Value index = b.add(indices.back().front(),
                           arith::IndexCastUIOp::create(
                               b, b.getIndexType(), b.add(ownColumn, column)));
-      Value exists =
+      Value isInRow =
           b.both(array.contains(dim, index),
-                 isBelow(ownColumn, ring.getTile().getDimSize(1) - column));
-      batch.push_back({getSharedAddress(row, column),
-                       b.add(start.address, array.getDistance(dim, index)),
-                       b.both(start.exists, exists)});
+                 isBelow(b, ownColumn, ring.getTile().getDimSize(1) - column));
+      // One comparison then tests both the row and the column.
+      Value bound = choose(b, isInRow, b.i32(-1), b.i32(INT32_MAX));
+      batch.push_back(
+          {getSharedAddress(row, column),
+           b.add(start.address, array.getDistance(dim, index)),
+           arith::CmpIOp::create(b, Predicate::sgt, start.upper, bound)});
     }
     // The last step may have no rows left for some threads.
     int64_t left = rows - row;
     if (left < step)
-      b.when(isBelow(ownRow, left), [&] { visit(batch); });
+      b.when(isBelow(b, ownRow, left), [&] { visit(batch); });
     else if (left < 2 * step || batch.size() >= batchChunks)
       visit(std::exchange(batch, {}));
   }

@@ -6,7 +6,6 @@
 #include "Arrays.h"
 
 #include <cstdint>
-#include <limits>
 
 namespace gpuc::lowering {
 
@@ -26,13 +25,13 @@ public:
 
   struct Start {
     mlir::Value address;
-    /// Whether the row is inside both the tile and the array.
-    mlir::Value exists;
+    /// Its upper word, which is negative unless the row is inside both the tile
+    /// and the array.
+    mlir::Value upper;
   };
-  /// `row` is from `least` to `most`. The warp must be converged, and its lanes
-  /// must ask for rows of one group of 32.
-  Start get(mlir::Value row, int64_t least = 0,
-            int64_t most = std::numeric_limits<int32_t>::max()) const;
+  /// That of the row `first + row`, where `row` is below `count`. The warp must
+  /// be converged, and its lanes must ask for rows of one group of 32.
+  Start get(int64_t first, mlir::Value row, int64_t count) const;
 
 private:
   Emitter &b;

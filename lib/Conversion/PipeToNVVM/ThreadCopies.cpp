@@ -144,9 +144,10 @@ Chunk::Chunk(Emitter &b, const Role &role, const Array &array, TypeRange types,
   for (auto [axis, coordinate, interval] :
        llvm::enumerate(coordinates, intervals)) {
     if (rows && axis != dense) {
-      RowStarts::Start start = rows->get(coordinate);
+      RowStarts::Start start = rows->get(0, coordinate, sizes[axis]);
       global = b.add(global, start.address);
-      isInside = start.exists;
+      isInside =
+          arith::CmpIOp::create(b, Predicate::sge, start.upper, b.i32(0));
       continue;
     }
     global =
