@@ -88,6 +88,22 @@ static void hideCounter(scf::ForOp loop) {
   counter.replaceAllUsesExcept(copy, copy.getDefiningOp());
 }
 
+/// The schedule puts the scalar code of a trip before its copies. Whether the
+/// coordinates would then take the registers that loops and slots need.
+static bool hasManyCoordinates(pipe::RoleOp role) {
+  return role
+      .walk([&](Block *block) {
+        llvm::SmallDenseSet<Value, 16> coordinates;
+        for (auto copy : block->getOps<pipe::CopyInOp>())
+          coordinates.insert_range(
+              llvm::make_filter_range(copy.getCoordinates(), takesRegister));
+        return 4 * coordinates.size() > role.getRegisters()
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
   for (auto role : launch.getOps<pipe::RoleOp>()) {
     // A role that copies rows has their indices as tiles.
@@ -98,7 +114,8 @@ void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
       keepLoopsApart(role);
       continue;
     }
-    bool isTight = role.getRegisters() < tmaRegisters;
+    bool isTight =
+        role.getRegisters() < tmaRegisters || hasManyCoordinates(role);
     if (isTight) {
       role.walk<WalkOrder::PreOrder>(computeLate);
       role.walk(hideCounter);

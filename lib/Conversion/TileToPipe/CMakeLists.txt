@@ -7,7 +7,9 @@ gpuc_add_mlir_library(GpucTileToPipe
   Handoffs.cpp
   Handovers.cpp
   IndexFacts.cpp
+  Ingredients.cpp
   Lifetimes.cpp
+  LoadLatency.cpp
   LoopGraph.cpp
   LoopSolver.cpp
   Mmas.cpp

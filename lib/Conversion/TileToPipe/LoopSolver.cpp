@@ -2,8 +2,10 @@
 
 #include "LoopSolver.h"
 #include "Costs.h"
+#include "LoadLatency.h"
 #include "Roles.h"
 #include "gpuc/Target/Machine.h"
+#include "gpuc/Target/Registers.h"
 
 #include "mlir/IR/BuiltinDialect.h"
 
@@ -169,6 +171,70 @@ listCopies(const LoopGraph &graph, const LoopResources &resources,
   return {1, groups};
 }
 
+/// Makes the copies of the compute role follow each other by one MMA, and not
+/// by their share of the interval. The first then stands for all, and holds a
+/// unit for the others too. Fails unless the loop has several equal MMAs.
+static LogicalResult followClosely(schedule::Problem &problem,
+                                   const LoopGraph &graph) {
+  SmallVector<int64_t> mmas;
+  schedule::Role &role = problem.roles[kComputeRole];
+  for (auto [node, ops] : llvm::zip(problem.nodes, graph.getNodes())) {
+    if (isa<pipe::MmaOp>(ops.back()))
+      mmas.push_back(node.uses.front().cycles);
+    for (schedule::UnitUse &use : node.uses)
+      use.cycles *= node.stream ? 1 : role.copies;
+  }
+  role.warps *= std::exchange(role.copies, 1);
+  return success(mmas.size() > 1 && llvm::all_equal(mmas));
+}
+
+/// An MMA writes the same registers in every trip, so a result that is used
+/// after the next trip's issue has to be moved out of the way first. Adds edges
+/// that forbid this, and returns the registers that `schedule` moves.
+static int64_t forbidMoves(schedule::Problem &problem, const LoopGraph &graph,
+                           const schedule::Schedule &schedule) {
+  DenseMap<Operation *, unsigned> nodeOf;
+  for (auto [node, ops] : llvm::enumerate(graph.getNodes()))
+    for (Operation *op : ops)
+      nodeOf[op] = node;
+  int64_t moved = 0;
+  for (auto await : graph.getLoop().getOps<pipe::AwaitOp>()) {
+    auto mma = await.getSource().getDefiningOp<pipe::MmaOp>();
+    if (!nodeOf.contains(mma))
+      continue;
+    bool isMoved = false;
+    for (Operation *user : await->getUsers()) {
+      if (!nodeOf.contains(user) || !isSynchronous(user))
+        continue;
+      unsigned from = nodeOf[user], to = nodeOf[mma];
+      isMoved |= schedule.start[from] > schedule.start[to] + schedule.interval;
+      problem.edges.push_back({from, to, problem.nodes[from].issue, 1});
+    }
+    moved += isMoved ? tile::countRegisters(mma.getType()) : 0;
+  }
+  return moved;
+}
+
+/// The model does not price those moves. So a schedule that has them gives way
+/// to one without, unless it is faster even with them.
+static void avoidMoves(LoopSchedule &result, const LoopGraph &graph,
+                       const LoopResources &resources, Answers &answers) {
+  const schedule::Schedule &schedule = result.solution.schedule;
+  schedule::Problem problem = result.problem;
+  int64_t busy =
+      forbidMoves(problem, graph, schedule) * resources.warps / warpsPerGroup;
+  if (busy == 0)
+    return;
+  for (auto [node, role] : llvm::zip(problem.nodes, schedule.role))
+    busy += role == kComputeRole ? node.issue : 0;
+  int64_t interval = std::max(busy, schedule.interval);
+  if (auto solution = llvm::expectedToOptional(
+          answers.solve(problem, interval + interval / 32))) {
+    result.problem = std::move(problem);
+    result.solution = std::move(*solution);
+  }
+}
+
 llvm::Expected<LoopSchedule>
 gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
                 std::optional<tile::Overlap> overlap,
@@ -179,23 +245,34 @@ gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
                       ->getRegisteredInterface<Answers>();
   std::optional<LoopSchedule> best;
   std::string obstacle;
+  auto consider = [&](schedule::Problem problem, unsigned copies) {
+    llvm::Expected<Solution> solution = answers->solve(problem, beat);
+    if (!solution) {
+      obstacle = llvm::toString(solution.takeError());
+      return;
+    }
+    // Rounding alone must not decide.
+    beat = solution->schedule.interval - solution->schedule.interval / 100;
+    best = {std::move(problem), std::move(*solution), copies, resources.turns};
+  };
   auto attempt = [&](unsigned reserve, unsigned stages) {
-    for (unsigned copies : listCopies(graph, resources, overlap)) {
+    auto poseFor = [&](unsigned copies) {
       schedule::Problem problem = pose(graph, resources, copies, reserve);
       problem.maxStages = stages;
-      llvm::Expected<Solution> solution = answers->solve(problem, beat);
-      if (!solution) {
-        obstacle = llvm::toString(solution.takeError());
-        continue;
-      }
-      // Rounding alone must not decide.
-      beat = solution->schedule.interval - solution->schedule.interval / 100;
-      best = {std::move(problem), std::move(*solution), copies,
-              resources.turns};
-      best->places = findPlaces(best->solution.schedule, resources);
-      if (overlap == tile::Overlap::Alternating)
-        break;
-    }
+      return problem;
+    };
+    SmallVector<unsigned, 2> counts = listCopies(graph, resources, overlap);
+    for (unsigned copies : counts)
+      if (!best || overlap != tile::Overlap::Alternating)
+        consider(poseFor(copies), copies);
+    if (!best || counts.size() == 1)
+      return;
+    // This model is the rougher one, so it has to win clearly.
+    beat = *beat - *beat / 10;
+    unsigned groups = *llvm::max_element(counts);
+    if (schedule::Problem close = poseFor(groups);
+        succeeded(followClosely(close, graph)))
+      consider(std::move(close), groups);
   };
   // Without registers to spare, an iteration still overlaps with itself, and
   // with those of other warpgroups.
@@ -205,6 +282,13 @@ gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
     attempt(0, resources.keepsTripsWhole ? pipe::kMaxStages : 1);
   if (!best)
     return llvm::createStringError(obstacle);
+  if (std::optional<schedule::Problem> slow =
+          poseSlowLoads(*best, graph, resources)) {
+    beat.reset();
+    consider(std::move(*slow), best->copies);
+  }
+  avoidMoves(*best, graph, resources, *answers);
+  best->places = findPlaces(best->solution.schedule, resources);
   return std::move(*best);
 }
 

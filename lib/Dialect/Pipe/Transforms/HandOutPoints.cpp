@@ -200,11 +200,6 @@ static StringRef handOut(tile::LaunchOp launch, const Machine &machine) {
   // A launch of one role has several CTAs on an SM, which even each other out.
   if (loops.size() < 2 || llvm::is_contained(loops, nullptr))
     return {};
-  // Each point has an SM from the start.
-  if (std::optional<int64_t> points =
-          getConstantIntValue(loops.front().getUpperBound());
-      points && *points <= machine.multiprocessors.value)
-    return {};
   // The size of its clusters is not known, and its points are even.
   if (tile::containsOp<CopyInOp>(
           launch, [](CopyInOp copy) { return copy->hasAttr(kMulticastAttr); }))

@@ -4,6 +4,8 @@
 #include "Grids.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
+#include "gpuc/Dialect/Tile/Ranges.h"
+#include "gpuc/Target/Machine.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -180,6 +182,19 @@ static std::string describe(const PointOrder &order) {
   llvm_unreachable("unknown order");
 }
 
+/// Whether each point of `launch` is sure to have an SM from the start.
+static bool isOneWave(LaunchOp launch, const Machine &machine) {
+  Ranges ranges;
+  for (Operation &op :
+       llvm::make_range(launch->getBlock()->begin(), launch->getIterator()))
+    ranges.visit(&op);
+  uint64_t points = 1;
+  for (Value extent : launch.getGrid())
+    points = llvm::SaturatingMultiply(
+        points, ranges.get(extent).getUnsignedMax().getZExtValue());
+  return std::cmp_less_equal(points, machine.multiprocessors.value);
+}
+
 static void orderPoints(LaunchOp launch, const Machine &machine) {
   // A grid that only the device knows is a forall in a launch of one point.
   auto foralls = launch.getOps<scf::ForallOp>();
@@ -198,7 +213,7 @@ static void orderPoints(LaunchOp launch, const Machine &machine) {
                            getAsOpFoldResult(launch.getGrid()), machine);
   Builder b(launch);
   launch->setAttr(kPointOrderAttr, b.getStringAttr(describe(order)));
-  if (order.isUneven)
+  if (order.isUneven && (forall || !isOneWave(launch, machine)))
     launch->setAttr(kUnevenAttr, b.getUnitAttr());
   if (forall)
     orderOnDevice(forall, order);

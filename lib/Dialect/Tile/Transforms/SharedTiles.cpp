@@ -3,6 +3,7 @@
 #include "SharedTiles.h"
 
 #include "gpuc/Dialect/Tile/Pieces.h"
+#include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Layout/Algebra.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -24,7 +25,7 @@ bool SharedTiles::canLoad(Value tile, bool isPiece) const {
     return llvm::all_of(op->getOperands(), [&](Value source) {
       return canLoad(source, isPiece || isa<ConcatenateOp>(op));
     });
-  auto load = dyn_cast_if_present<LoadOp>(op);
+  auto load = dyn_cast_if_present<AccessOpInterface>(op);
   if (!load || !analysis.canStream(load))
     return false;
   // A piece is loaded with the last of them, later than the program says.
@@ -143,6 +144,27 @@ static std::optional<Layout> reshapeShared(const Layout &layout,
   return Layout(inputs, layout.shape(), layout.swizzle());
 }
 
+/// The same for a reshaping that only adds and drops extents of 1, which keeps
+/// any padding of the others.
+static std::optional<Layout> reshapeUnits(const Layout &layout,
+                                          ArrayRef<int64_t> from,
+                                          ArrayRef<int64_t> shape) {
+  auto isWide = [](int64_t extent) { return extent > 1; };
+  auto wide = llvm::filter_to_vector(
+      layout.inputs(), [&](Input input) { return isWide(layout.size(input)); });
+  if (!llvm::equal(llvm::make_filter_range(from, isWide),
+                   llvm::make_filter_range(shape, isWide)) ||
+      std::ssize(wide) != llvm::count_if(from, isWide))
+    return std::nullopt;
+  SmallVector<Layout::InputModes> inputs;
+  const Input *next = wide.begin();
+  for (auto [dim, extent] : llvm::enumerate(shape))
+    inputs.emplace_back(Input::dim(dim), isWide(extent)
+                                             ? Modes(layout.modes(*next++))
+                                             : Modes());
+  return Layout(inputs, layout.shape(), layout.swizzle());
+}
+
 /// The layout that `source` of a rearrangement needs for the result to have
 /// `layout`, if there is one.
 static std::optional<Layout> pullBack(OpOperand &source, const Layout &layout) {
@@ -151,9 +173,12 @@ static std::optional<Layout> pullBack(OpOperand &source, const Layout &layout) {
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return layout.permuteInputs(llvm::to_vector_of<unsigned>(
         invertPermutationVector(transpose.getPermutation())));
-  auto concatenate = dyn_cast<ConcatenateOp>(op);
-  if (!concatenate)
-    return reshapeShared(layout, shape);
+  if (auto reshape = dyn_cast<ReshapeOp>(op)) {
+    std::optional<Layout> inner =
+        reshapeUnits(layout, reshape.getType().getShape(), shape);
+    return inner ? inner : reshapeShared(layout, shape);
+  }
+  auto concatenate = cast<ConcatenateOp>(op);
   // The last piece has the padding.
   unsigned dim = concatenate.getDim();
   Coordinates origin = getPieceOrigin(source), sizes = layout.inputSizes();
@@ -173,6 +198,8 @@ static Value repeat(OpBuilder b, Operation *op, ValueRange sources,
 
 Value SharedTiles::load(Value tile, const Layout &layout) const {
   Operation *op = tile.getDefiningOp();
+  if (isa<GatherOp>(op) && !canCopyRows(layout, getStorageBits(tile.getType())))
+    return {};
   SmallVector<Value> sources;
   if (!isa<AccessOpInterface>(op)) {
     for (OpOperand &source : op->getOpOperands()) {
