@@ -362,7 +362,11 @@ def launch(scope: Scope, names: list[str], grid: Grid, body: Callable[[object], 
         raise Mistake("a grid cannot be inside a run-time loop; gl.static(range(...)) unrolls one")
     dimensions = [each.steps() for each in grid.ranges]
     lows = [steps.low for steps in dimensions]
-    highs = [_arithmetic.guarded(steps.high, steps.low) for steps in dimensions]
+    # One empty dimension keeps a grid from running, so constant extents stay constant.
+    highs = [steps.high for steps in dimensions]
+    varying = [n for n, high in enumerate(highs) if _values.literal(high) is None]
+    for n in varying or [0]:
+        highs[n] = _arithmetic.guarded(highs[n], lows[n])
     strides = [steps.step for steps in dimensions]
     strides = [x if _values.literal(x) else _arithmetic.guarded(x, 1) for x in strides]
     low, high, step = (commas([_bound(x) for x in each]) for each in (lows, highs, strides))

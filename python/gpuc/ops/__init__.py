@@ -3,6 +3,15 @@
 from gpuc.ops._attention import attention
 from gpuc.ops._attention_backward import attention_backward
 from gpuc.ops._latent_attention import latent_attention
+from gpuc.ops._matmul import matmul
 from gpuc.ops._paged_attention import paged_attention
+from gpuc.ops._scaled_matmul import scaled_matmul
 
-__all__ = ["attention", "attention_backward", "latent_attention", "paged_attention"]
+__all__ = [
+    "attention",
+    "attention_backward",
+    "latent_attention",
+    "matmul",
+    "paged_attention",
+    "scaled_matmul",
+]

@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import gpuc.language as gl
-
-from ._chip import is_blackwell, sm_count
+from gpuc.ops._chip import is_blackwell, sm_count
 
 # Takes a sum, and the slices of M, N and K of one step. Returns the sum with that step's product.
 Step = Callable[[gl.Tile, slice, slice, slice], gl.Tile]
@@ -29,6 +28,14 @@ class Tiling(NamedTuple):
     depth: int
     splits: bool = False
 
+    @property
+    def is_paired(self) -> bool:
+        """Whether two SMs share the MMAs of two tiles, one above the other.
+
+        K is split where there are few rows, and the second tile would often be missing.
+        """
+        return is_blackwell() and not self.splits
+
 
 class _Product(NamedTuple):
     """Run-time extents, and the bits of an element of each operand."""
@@ -40,7 +47,8 @@ class _Product(NamedTuple):
     b_bits: int
 
     def count_tiles(self, tiling: Tiling) -> int:
-        return gl.cdiv(self.m, tiling.rows) * gl.cdiv(self.n, tiling.columns)
+        together = 2 if tiling.is_paired else 1
+        return gl.cdiv(self.m, together * tiling.rows) * together * gl.cdiv(self.n, tiling.columns)
 
     def count_parts(self, tiling: Tiling) -> int:
         """As many as give each SM at most one point."""
@@ -52,7 +60,8 @@ class _Product(NamedTuple):
         rows, columns = tiling.rows, tiling.columns
         products, memory_bytes = (4096, 4000) if is_blackwell() else (2048, 1900)
         tensor = rows * columns * tiling.depth * max(a_bits, b_bits) // (16 * products)
-        loads = (min(m, rows) * a_bits + columns * b_bits) * tiling.depth // (8 * _L2_BYTES)
+        loaded = columns // 2 if tiling.is_paired else columns
+        loads = (min(m, rows) * a_bits + loaded * b_bits) * tiling.depth // (8 * _L2_BYTES)
         point = gl.cdiv(k, tiling.depth * parts) * max(tensor, loads) + rows * columns // 32
         busy = gl.cdiv(self.count_tiles(tiling) * parts, sm_count()) * point
         memory = (m * a_bits + n * b_bits) * k // (8 * memory_bytes)
@@ -81,16 +90,20 @@ def multiply(
 
     `bits` are those of an element of the left and of the right operand, as they lie in memory.
     """
+    assert out.dtype.kind == "float", "out must have a floating-point type"
     m, n = out.shape
     chosen, parts = _Product(m, n, k, *bits).choose(tilings)
     sums = gl.scratch((parts if parts > 1 else 0, m, n), gl.float32)
 
-    for position, (rows, columns, depth, splits) in enumerate(tilings):
+    for position, tiling in enumerate(tilings):
         if position != chosen:
             continue
+        rows, columns, depth, splits = tiling
+        # Hopper's pairs only share loads, and form only where the extents allow it.
+        pairs = tiling.is_paired or rows < 128 or not is_blackwell()
         count = parts if splits else 1
-        span = gl.cdiv(k, depth * count) * depth
-        for part, i, j in gl.grid(count, range(0, m, rows), range(0, n, columns)):
+        span = gl.cdiv(gl.cdiv(k, depth), count) * depth
+        for part, i, j in gl.grid(count, range(0, m, rows), range(0, n, columns), pairs=pairs):
             down, across = slice(i, i + rows), slice(j, j + columns)
             acc = gl.zeros((rows, columns))
             for p in range(part * span, min(part * span + span, k), depth):
