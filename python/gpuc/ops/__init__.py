@@ -2,16 +2,21 @@
 
 from gpuc.ops._attention import attention
 from gpuc.ops._attention_backward import attention_backward
+from gpuc.ops._grouped_matmul import grouped_matmul
 from gpuc.ops._latent_attention import latent_attention
 from gpuc.ops._matmul import matmul
 from gpuc.ops._paged_attention import paged_attention
+from gpuc.ops._quantized_matmul import pack_weights, quantized_matmul
 from gpuc.ops._scaled_matmul import scaled_matmul
 
 __all__ = [
     "attention",
     "attention_backward",
+    "grouped_matmul",
     "latent_attention",
     "matmul",
+    "pack_weights",
     "paged_attention",
+    "quantized_matmul",
     "scaled_matmul",
 ]
