@@ -32,6 +32,19 @@ void lowering::fenceAfterSync(Emitter &b) {
   NVVM::Tcgen05FenceOp::create(b, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
 
+Value lowering::isAnyNotOne(Emitter &b, ValueRange factors) {
+  Value one = arith::ConstantOp::create(b, b.getF32FloatAttr(1)),
+        differs = b.boolean(false);
+  // A dead slot may hold poison.
+  for (Value factor : factors)
+    differs = arith::OrIOp::create(
+        b, differs,
+        arith::CmpFOp::create(b, arith::CmpFPredicate::UNE,
+                              LLVM::FreezeOp::create(b, factor), one));
+  return NVVM::VoteSyncOp::create(b, b.getI1Type(), b.i32(-1), differs,
+                                  NVVM::VoteSyncKind::any);
+}
+
 static bool isTensorRing(Type type) {
   auto ring = dyn_cast<pipe::RingType>(type);
   return ring && ring.isInTensorMemory();
@@ -345,16 +358,11 @@ struct LowerRescale : TensorPattern<pipe::RescaleOp> {
                       ValueRange factors) const {
     ThreadSlots slots(b, kernel.getRole(op),
                       *tile::getLayout(op.getFactors().getType()));
-    Value one = arith::ConstantOp::create(b, b.getF32FloatAttr(1)),
-          changes = b.boolean(false);
+    Value one = arith::ConstantOp::create(b, b.getF32FloatAttr(1));
+    SmallVector<Value> live;
     for (auto [reg, factor] : llvm::enumerate(factors))
-      changes = arith::OrIOp::create(
-          b, changes,
-          arith::CmpFOp::create(b, arith::CmpFPredicate::UNE,
-                                choose(b, slots.isLive(reg), factor, one),
-                                one));
-    return NVVM::VoteSyncOp::create(b, b.getI1Type(), b.i32(-1), changes,
-                                    NVVM::VoteSyncKind::any);
+      live.push_back(choose(b, slots.isLive(reg), factor, one));
+    return isAnyNotOne(b, live);
   }
 
   LogicalResult

@@ -31,6 +31,9 @@ private:
 void fenceBeforeSync(Emitter &b);
 void fenceAfterSync(Emitter &b);
 
+/// Whether any thread of the warp has a factor other than 1, in `f32`.
+mlir::Value isAnyNotOne(Emitter &b, mlir::ValueRange factors);
+
 /// Reports an error if `op`, which is in a role, cannot use tensor memory as it
 /// does.
 mlir::LogicalResult checkTensorMemoryUse(mlir::Operation *op);

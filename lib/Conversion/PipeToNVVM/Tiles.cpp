@@ -5,10 +5,12 @@
 #include "Functions.h"
 #include "InlinePtx.h"
 #include "Scalars.h"
+#include "TensorMemory.h"
 #include "gpuc/Dialect/Tile/Rewrites.h"
 #include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 
@@ -184,6 +186,27 @@ static SmallVector<Scalars> repeat(Emitter &b, Operation *op,
   return results;
 }
 
+/// A product with factors that are mostly 1, which a warp skips if all are.
+static Scalars multiplySeldom(Emitter &b, Operation *op,
+                              ArrayRef<ValueRange> operands,
+                              const Machine &machine) {
+  auto distinct = llvm::map_to_vector(operands, [](ValueRange scalars) {
+    return SetVector<Value>(scalars.begin(), scalars.end());
+  });
+  bool comesSecond = distinct[1].size() < distinct[0].size();
+  ValueRange kept = operands[!comesSecond];
+  auto branch = scf::IfOp::create(
+      b, kept.getTypes(), isAnyNotOne(b, distinct[comesSecond].getArrayRef()),
+      /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(
+      b, repeat(b, op, operands, std::ssize(kept), machine).front());
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, kept);
+  return branch.getResults();
+}
+
 namespace {
 /// How the elements of one run of inline PTX lie in its registers.
 struct Packing {
@@ -282,6 +305,9 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
                                   : Scalars();
         !mask.empty())
       rewriter.replaceOpWithMultiple(op, {mask});
+    else if (isa<arith::MulFOp>(op) && op->hasAttr(tile::kMostlyIdentityAttr))
+      rewriter.replaceOpWithMultiple(
+          op, {multiplySeldom(b, op, operands, machine)});
     else if (isConversion(op))
       rewriter.replaceOpWithMultiple(op, {emitConversion(b, op, operands)});
     else if (auto text = dyn_cast<tile::InlinePtxOp>(op))

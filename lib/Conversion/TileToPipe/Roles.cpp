@@ -65,6 +65,16 @@ static bool fetchesMuch(tile::LaunchOp launch) {
   return indices > mostIndices;
 }
 
+/// Whether a loop reads several scalars in each trip, beside copies by TMA.
+static bool readsIndices(tile::LaunchOp launch) {
+  return tile::containsOp<scf::ForOp>(launch, [](scf::ForOp loop) {
+    return !loop.getOps<pipe::CopyInOp>().empty() &&
+           llvm::count_if(loop.getOps<tile::LoadOp>(), [](tile::LoadOp load) {
+             return !load->hasAttr(pipe::kComputeAttr);
+           }) > 1;
+  });
+}
+
 /// Threads that copy get the registers they need, if the tiles can spare them.
 /// One that only drives TMA gives up all it can to tiles that barely fit.
 RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
@@ -91,10 +101,15 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
     if (needed <= tight.tiles)
       return tight;
   }
-  // Small fetches need more too, if they are many, but never at a tile's cost.
+  // Small fetches need more too, if they are many, and so do indices that are
+  // read from memory, but never at a tile's cost.
   RegisterBudget spare = splitRegisters(machine, groups, copyRegisters);
-  if (fetches && 2 * needed <= spare.tiles)
+  if ((fetches || readsIndices(launch)) && 2 * needed <= spare.tiles)
     return spare;
+  if (RegisterBudget tight =
+          splitRegisters(machine, groups, tightCopyRegisters);
+      readsIndices(launch) && needed + comfortRegisters <= tight.tiles)
+    return tight;
   RegisterBudget usual = splitRegisters(machine, groups);
   if (onlyTma && needed + comfortRegisters > usual.tiles)
     return splitRegisters(machine, groups, tightTmaRegisters);

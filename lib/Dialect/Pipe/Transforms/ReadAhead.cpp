@@ -28,7 +28,7 @@ using namespace gpuc;
 using namespace gpuc::pipe;
 
 /// What a value takes, from its load to its last use a trip later.
-static constexpr unsigned registersPerLoad = 2;
+static constexpr unsigned registersPerLoad = 3;
 /// What a role that holds tiles gives to such values.
 static constexpr unsigned registersBesideTiles = 4;
 

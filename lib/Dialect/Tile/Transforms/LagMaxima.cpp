@@ -1,7 +1,8 @@
 //===- LagMaxima.cpp - Rescale only when it is needed ---------------------===//
 //
 // Rescaling an accumulator in tensor memory takes it through the registers and
-// back. But a running maximum only keeps exponentials in range, and any shift
+// back, and one that is much wider than the weights takes longer than they do.
+// But a running maximum only keeps exponentials in range, and any shift
 // near it does as well. So the loop carries a second value, which catches up
 // with the maximum only once it is too far behind; in all other trips the
 // factor is exactly 1. After the loop, one more rescaling moves the sums to the
@@ -41,6 +42,18 @@ static bool isAccumulator(const Sum &sum) {
   auto mma = op->hasOneUse() ? dyn_cast<MmaOp>(*op->user_begin()) : nullptr;
   return isa<arith::MulFOp>(op) && mma && suitsTensorCores(mma) &&
          mma.getAcc() == op->getResult(0);
+}
+
+/// In registers, a branch around the rescaling pays only if it is most of the
+/// arithmetic.
+static bool isWorthLagging(const Sum &sum, const Machine &machine) {
+  constexpr int64_t leastSumsPerWeight = 8;
+  if (!isAccumulator(sum))
+    return false;
+  auto mma = cast<MmaOp>(*sum.rescaling->user_begin());
+  return machine.tensorMemoryColumns > 0 ||
+         mma.getType().getDimSize(1) >=
+             leastSumsPerWeight * mma.getA().getType().getDimSize(1);
 }
 
 /// Moves the ops that compute the invariant `value` in front of `loop`.
@@ -183,14 +196,15 @@ struct LagMaxima : tile::impl::LagMaximaBase<LagMaxima> {
       const Machine *machine = getMachine(launch);
       if (!machine)
         return signalPassFailure();
-      if (launch.getTileWarps() || machine->tensorMemoryColumns == 0 ||
-          !isWorthWgmma(launch))
+      if (launch.getTileWarps() || !isWorthWgmma(launch))
         continue;
-      launch.walk([](scf::ForOp loop) {
+      launch.walk([&](scf::ForOp loop) {
         for (unsigned index : llvm::seq(loop.getNumRegionIterArgs()))
           if (auto maximum =
                   RunningMaximum::match(loop, loop.getRegionIterArg(index));
-              maximum && llvm::any_of(maximum->sums, isAccumulator))
+              maximum && llvm::any_of(maximum->sums, [&](const Sum &sum) {
+                return isWorthLagging(sum, *machine);
+              }))
             loop = lag(loop, index, *maximum);
       });
     }
