@@ -129,7 +129,7 @@ SharedTiles::Copy SharedTiles::getStored(Copy copy) const {
 static std::optional<Layout> reshapeShared(const Layout &layout,
                                            ArrayRef<int64_t> shape) {
   Modes flat;
-  for (Input input : llvm::reverse(layout.inputs()))
+  for (auto inputs = layout.inputs(); Input input : llvm::reverse(inputs))
     llvm::append_range(flat, layout.modes(input));
   if (domainSize(flat) != llvm::product_of(shape))
     return std::nullopt;
