@@ -15,6 +15,9 @@ _WGMMA = re.compile(r"GMMA\.(\d+)x(\d+)x(\d+)")
 _TCGEN05 = re.compile(r"\bUTC\w*MMA\b")
 _LOCAL_ACCESS = re.compile(r"\b(LDL|STL)\b")
 _INSTRUCTION_BYTES = 16
+# A mask has a comparison or a select for each of at least eight elements.
+_MASKING = re.compile(r"\b(ISETP|F?SEL)\b")
+_LEAST_MASKED = 8
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,25 @@ def _work(code: list[str]) -> int:
     return _flop(code) or _count_mmas(code)
 
 
+def _without_masks(code: list[str], loop: range) -> list[str]:
+    """The loop, less any straight run of mostly comparisons and selects that a branch skips."""
+    kept, index = [], loop.start
+    while index < loop.stop:
+        kept.append(code[index])
+        branch = _BRANCH.search(code[index])
+        index += 1
+        if branch and (target := int(branch[1], 16) // _INSTRUCTION_BYTES) in loop:
+            skipped = code[index:target]
+            masking = sum(bool(_MASKING.search(text)) for text in skipped)
+            if masking >= max(_LEAST_MASKED, len(skipped) / 2) and not _work(skipped):
+                index = target
+    return kept
+
+
 def main_loop(code: list[str]) -> list[str] | None:
     """The innermost loop with the most MMA work, from its head to the branch back to it.
 
-    Of two with the same work the shorter is taken, since the other serves the masked tiles.
+    It is the path of a tile that needs no mask: of two loops with the same work, the shorter.
     """
     predecessors = defaultdict(list)
     backward = []
@@ -67,7 +85,7 @@ def main_loop(code: list[str]) -> list[str] | None:
 
     loops = [span for span in backward if is_loop(span)]
     innermost = [
-        code[span.start : span.stop]
+        _without_masks(code, span)
         for span in loops
         if not any(other != span and other[0] in span and other[-1] in span for other in loops)
     ]

@@ -150,8 +150,14 @@ def test_narrow_induction_variable(name, count_copies):
     agree(source, [(*loop, *pair) for loop in loops for pair in [(256, 768), (-20000, 32700)]])
 
 
-@pytest.mark.parametrize("name", ["end", "start", "band", "with data"])
-def test_masks_beside_mmas_in_tensor_memory_are_under_a_branch(name, run_tool, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((name, BLACKWELL) for name in ("end", "start", "band", "with data")),
+        *((name, "sm_90a") for name in ("band", "rows alone")),
+    ],
+)
+def test_masks_beside_mmas_are_under_a_branch(name, target, run_tool, tmp_path):
     wider, narrow, sums = (f"tensor<{x}>" for x in ("128x32xi32", "128x32xi8", "128x128xi32"))
     use = f"""{SELECT.replace("%seen", "%passed")}
       %block = tile.load %in[%c0, %j] : memref<?x?xi32> -> {wider}
@@ -163,13 +169,13 @@ def test_masks_beside_mmas_in_tensor_memory_are_under_a_branch(name, run_tool, t
       %total = tensor.extract %all[] : tensor<i32>
       %totals = tensor.splat %total : {TILE}
       %seen = arith.addi %passed, %totals : {TILE}"""
-    source = hashing(MASKS[name], use=use)
+    source = hashing(MASKS.get(name, BELOW.replace("%column", "%row")), use=use)
     (tmp_path / "in.mlir").write_text(source)
-    placed = run_tool("gpuc-opt", tmp_path / "in.mlir", f"--gpuc-layouts=target={BLACKWELL}").stdout
+    placed = run_tool("gpuc-opt", tmp_path / "in.mlir", f"--gpuc-layouts=target={target}").stdout
     assert (placed.count("gpuc.split"), placed.count("gpuc.seldom")) == (1, 1)
     # The last limits are too large for a range to be computed.
     limits = [*LIMITS, (2**50, -(2**50)), (-(2**50), 2**50)]
-    agree(source, [(*loop, *pair) for loop in LOOPS[:2] for pair in limits], BLACKWELL)
+    agree(source, [(*loop, *pair) for loop in LOOPS[:2] for pair in [*limits, (12, 0)]], target)
 
 
 def test_mask_of_a_gather(count_copies):
@@ -194,7 +200,7 @@ def test_limit_that_a_tile_gives_is_left_alone(count_copies):
 
 @pytest.mark.parametrize("band", [(-1000, 1000), (-70, 200), (0, 0), (64, 1000), (5, -5)])
 def test_banded_matrix_product(band, count_copies):
-    """Both ends are masked, and the copies take their operands from one pipeline."""
+    """Both ends are masked, in an operand that the MMA takes from registers."""
     integers, flags, operand = (f"tensor<128x64x{element}>" for element in ("index", "i1", "bf16"))
     masking = f"""%down = tile.iota : tensor<128xindex>
       %across = tile.iota : tensor<64xindex>
@@ -214,7 +220,7 @@ def test_banded_matrix_product(band, count_copies):
       %next = tile.mma %kept"""
     source = gemm((128, 128, 64), out="f32", arguments=", %low: index, %high: index")
     source = source.replace("%next = tile.mma %x", masking)
-    assert count_copies(source) == 2
+    assert count_copies(source) == 1
 
     rng = np.random.default_rng(1)
     a, b = (small_integers(rng, shape, "bfloat16") for shape in ((200, 456), (456, 136)))

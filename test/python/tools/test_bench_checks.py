@@ -134,5 +134,13 @@ def test_main_loop_is_the_inner_one_and_not_a_retry_stub():
     assert sass.main_loop(code) == code[2:7]
 
 
+def test_masks_under_a_branch_are_no_part_of_the_main_loop():
+    def loop(skipped):
+        return [MMA, "@P1 BRA 0xa0", *[skipped] * 8, "@P0 BRA 0x0", "EXIT"]
+
+    assert len(sass.main_loop(loop("FSEL R1, R1, -INF, P2"))) == 3
+    assert len(sass.main_loop(loop("FMUL R1, R1, R2"))) == 11
+
+
 def test_straight_code_has_no_main_loop():
     assert sass.main_loop(["NOP", "@!P0 BRA 0x40", MMA, "EXIT", "NOP", "BRA 0x20"]) is None

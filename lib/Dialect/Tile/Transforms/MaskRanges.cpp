@@ -233,6 +233,11 @@ LogicalResult MaskRanges::require(arith::CmpIOp comparison, bool wanted) {
   Value gap = emit<arith::SubIOp>(large->low, small->high);
   if (isOneOf({slt, sgt, ult, ugt}))
     gap = emit<arith::SubIOp>(gap, constant(1));
+  // Such a mask hides something in every iteration.
+  if (large->slope == small->slope && matchConstant(gap).value_or(0) < 0) {
+    isValid = wasValid;
+    return failure();
+  }
   inequalities.push_back({large->slope - small->slope, gap});
   return success();
 }

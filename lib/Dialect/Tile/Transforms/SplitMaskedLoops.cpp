@@ -5,7 +5,6 @@
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Dialect/Tile/Pins.h"
-#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -214,7 +213,7 @@ static void branch(scf::ForOp loop, Unmasking &unmasking,
   auto [before, inside, after] = unmasking.ranges.emitIntervals();
   auto b = ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), loop.getBody());
   Value i = loop.getInductionVar(), isOutside;
-  if (unmasking.ranges.limitsStart())
+  if (unmasking.ranges.limitsStart() || !unmasking.ranges.limitsEnd())
     isOutside = arith::CmpIOp::create(b, slt, i, before.upper);
   if (unmasking.ranges.limitsEnd()) {
     Value isAfter = arith::CmpIOp::create(b, sge, i, after.lower);
@@ -242,19 +241,19 @@ static void branch(scf::ForOp loop, Unmasking &unmasking,
   }
 }
 
-static void splitIfMasked(LaunchOp launch, scf::ForOp loop,
-                          const Machine &machine) {
+static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
+  // A second loop would drain the pipeline of the MMAs, and a branch does not
+  // keep them from running beside the masks.
+  bool branches = containsOp(loop, runsOnTensorCores);
   if (loop->hasAttr(kIndependentAttr) || loop->hasAttr(kWasSplitAttr) ||
-      loop.getUnsignedCmp() || enclosesOp<LoopLikeOpInterface>(loop))
+      loop.getUnsignedCmp() ||
+      (!branches && enclosesOp<LoopLikeOpInterface>(loop)))
     return;
-  // Where another role issues the MMAs, a second loop would drain their
-  // pipeline, and a branch does not keep them from running beside the masks.
-  bool branches =
-      machine.tensorMemoryColumns > 0 && containsOp(loop, runsOnTensorCores);
   SmallVector<std::tuple<Operation *, Value, bool>> masks;
   loop.walk([&](Operation *op) {
     auto add = [&](Value mask, bool wanted) {
-      if (mask && isInRegisters(mask.getType()))
+      if (mask && isInRegisters(mask.getType()) &&
+          op->getParentOfType<LoopLikeOpInterface>() == loop)
         masks.emplace_back(op, mask, wanted);
     };
     if (auto select = dyn_cast<arith::SelectOp>(op))
@@ -283,11 +282,10 @@ static void splitIfMasked(LaunchOp launch, scf::ForOp loop,
     if (branches && elements >= minSparedElements)
       selects.push_back(cast<arith::SelectOp>(op));
   }
-  if (!unmasking.ranges.limitsStart() && !unmasking.ranges.limitsEnd())
-    return;
   if (!selects.empty())
     branch(loop, unmasking, selects);
-  else if (!branches && spared >= minSparedElements)
+  else if (!branches && spared >= minSparedElements &&
+           (unmasking.ranges.limitsStart() || unmasking.ranges.limitsEnd()))
     split(loop, unmasking);
 }
 
@@ -297,11 +295,7 @@ struct SplitMaskedLoops : tile::impl::SplitMaskedLoopsBase<SplitMaskedLoops> {
     for (LaunchOp launch : getUnscheduledLaunches(getOperation())) {
       if (launch.getFallback())
         continue;
-      const Machine *machine = getMachine(launch);
-      if (!machine)
-        return signalPassFailure();
-      launch.walk(
-          [&](scf::ForOp loop) { splitIfMasked(launch, loop, *machine); });
+      launch.walk([&](scf::ForOp loop) { splitIfMasked(launch, loop); });
       eraseDeadOps(launch);
     }
   }
