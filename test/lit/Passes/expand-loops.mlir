@@ -55,3 +55,35 @@ func.func @use_before_definition(%n: index) {
   }
   return
 }
+
+// -----
+
+// The epilogue needs only the second of two slots that are held throughout.
+// CHECK-LABEL: @held_slots(
+// CHECK: scf.for
+// CHECK: }
+// CHECK-NEXT: pipe.release %[[EARLY:.*]][
+// CHECK-NEXT: "test.use"
+// CHECK-NEXT: else
+// CHECK-NEXT: pipe.release %[[EARLY]][
+// CHECK-NEXT: }
+// CHECK-NEXT: pipe.release
+// CHECK-NOT: pipe.release
+func.func @held_slots(%points: index) {
+  tile.launch persistent grid(%points) {
+  ^bb0(%n: index):
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    %early = pipe.channel depth 1
+    %late = pipe.channel depth 1
+    %first = pipe.wait %early
+    %second = pipe.wait %late
+    scf.for %i = %c0 to %n step %c1 {
+      %x = "test.make"(%first) {pipe.stage = 0, pipe.order = 1} : (!pipe.slot) -> f32
+      "test.use"(%x, %second) {pipe.stage = 1, pipe.order = 0} : (f32, !pipe.slot) -> ()
+    }
+    pipe.release %late[%second]
+    pipe.release %early[%first]
+  }
+  return
+}

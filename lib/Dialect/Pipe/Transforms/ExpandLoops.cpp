@@ -12,6 +12,9 @@
 // is the defining stage. Older instances that are still needed are the *state*
 // that one step passes to the next, where each is one older.
 //
+// A slot that is held for the whole loop is released as soon as the epilogue
+// has no step left that reads it, so that it is filled again meanwhile.
+//
 // Upstream's pipeliner serves dynamic trip counts by predicating ops. That puts
 // in-flight accumulators behind selects, which makes ptxas serialise the MMAs.
 //
@@ -55,6 +58,9 @@ private:
   /// Checks the marks, which hand-written input may have got wrong.
   LogicalResult verify();
   void findState();
+  /// The last stage that needs `slot`, which was taken before the loop.
+  int findLastReader(Value slot);
+  void findEarlyReleases();
 
   /// Null if the instance belongs to an iteration that does not exist.
   Value lookup(Value value, int age, const Instances &known);
@@ -72,6 +78,8 @@ private:
   DenseMap<Operation *, int> stages;
   int lastStage = 0;
   SetVector<Instance> state;
+  /// Releases that follow the loop, and the last stage that each must follow.
+  SmallVector<std::pair<ReleaseOp, int>> earlyReleases;
 };
 
 } // namespace
@@ -139,6 +147,39 @@ void Expansion::findState() {
   for (Operation *op : ops)
     for (Value input : getInputs(op))
       keep(input, stages[op]);
+}
+
+int Expansion::findLastReader(Value slot) {
+  SetVector<Operation *> readers(llvm::from_range, slot.getUsers());
+  int last = 0;
+  for (size_t next = 0; next < readers.size(); ++next) {
+    Operation *op = readers[next];
+    if (isa<ReleaseOp>(op))
+      continue;
+    auto stage = stages.find(op);
+    if (stage == stages.end())
+      return lastStage;
+    last = std::max(last, stage->second);
+    // It reads its operands until it is awaited.
+    if (isa<MmaOp>(op))
+      readers.insert_range(op->getUsers());
+  }
+  return last;
+}
+
+void Expansion::findEarlyReleases() {
+  for (Operation *op = loop->getNextNode();
+       isa_and_present<ReleaseOp, CommitOp>(op); op = op->getNextNode()) {
+    auto release = dyn_cast<ReleaseOp>(op);
+    // A channel's slots are released in order.
+    if (!release || release.getSlot().getDefiningOp() == loop ||
+        llvm::any_of(release.getChannel().getUsers(), [&](Operation *user) {
+          return user != op && isa<ReleaseOp>(user);
+        }))
+      continue;
+    if (int stage = findLastReader(release.getSlot()); stage < lastStage)
+      earlyReleases.emplace_back(release, stage);
+  }
 }
 
 Value Expansion::lookup(Value value, int age, const Instances &known) {
@@ -222,6 +263,9 @@ SmallVector<Value> Expansion::emitPipelined(OpBuilder &b,
   known = unflatten(steady.getResults());
   SmallVector<Value> results(loop.getNumResults());
   for (int age = 0; age < lastStage; ++age) {
+    for (auto [release, stage] : earlyReleases)
+      if (stage == age)
+        b.clone(*release);
     emitStep(b, age + 1, lastStage, known);
     for (auto [result, argument] : llvm::zip(results, loop.getRegionIterArgs()))
       if (age == std::max(getBirth(argument), 0))
@@ -253,6 +297,7 @@ LogicalResult Expansion::run() {
     return success();
   }
   findState();
+  findEarlyReleases();
 
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   SmallVector<Value> indices = {loop.getLowerBound()};
@@ -269,8 +314,13 @@ LogicalResult Expansion::run() {
         scf::YieldOp::create(inner, loc, emitPipelined(inner, indices));
       },
       [&](OpBuilder &inner, Location loc) {
-        scf::YieldOp::create(inner, loc, emitShort(inner));
+        SmallVector<Value> results = emitShort(inner);
+        for (ReleaseOp release : llvm::make_first_range(earlyReleases))
+          inner.clone(*release);
+        scf::YieldOp::create(inner, loc, results);
       });
+  for (ReleaseOp release : llvm::make_first_range(earlyReleases))
+    release.erase();
   loop.replaceAllUsesWith(choice);
   loop.erase();
   return success();
@@ -279,12 +329,12 @@ LogicalResult Expansion::run() {
 namespace {
 struct ExpandLoops : pipe::impl::ExpandLoopsBase<ExpandLoops> {
   void runOnOperation() override {
-    if (getOperation()
-            .walk([](scf::ForOp loop) -> WalkResult {
-              return Expansion(loop).run();
-            })
-            .wasInterrupted())
-      signalPassFailure();
+    SmallVector<scf::ForOp> innermostFirst;
+    getOperation().walk(
+        [&](scf::ForOp loop) { innermostFirst.push_back(loop); });
+    for (scf::ForOp loop : innermostFirst)
+      if (failed(Expansion(loop).run()))
+        return signalPassFailure();
   }
 };
 } // namespace
