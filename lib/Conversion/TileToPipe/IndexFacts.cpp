@@ -69,10 +69,19 @@ static SmallVector<Value> getIncoming(Value value) {
   }
   if (auto loop = value.getDefiningOp<scf::ForOp>())
     return {loop.getTiedLoopRegionIterArg(cast<OpResult>(value))};
+  if (auto loop = value.getDefiningOp<scf::WhileOp>())
+    return {loop.getAfterArguments()[cast<OpResult>(value).getResultNumber()]};
   auto argument = dyn_cast<BlockArgument>(value);
-  auto loop = argument
-                  ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp())
-                  : nullptr;
+  if (!argument)
+    return {};
+  Operation *owner = argument.getOwner()->getParentOp();
+  if (auto loop = dyn_cast<scf::WhileOp>(owner)) {
+    unsigned index = argument.getArgNumber();
+    if (argument.getOwner() == loop.getAfterBody())
+      return {loop.getConditionOp().getArgs()[index]};
+    return {loop.getInits()[index], loop.getYieldOp().getOperand(index)};
+  }
+  auto loop = dyn_cast<scf::ForOp>(owner);
   if (!loop)
     return {};
   if (value == loop.getInductionVar())

@@ -60,3 +60,24 @@ func.func @shared_outs(%t: tensor<4xf32>) {
   }
   return
 }
+
+// -----
+
+// A view that only fixes leading dimensions has its parent's bounds. Any other stays.
+// CHECK-LABEL: @whole_views(
+// CHECK: %[[X:.*]] = tile.load {{.*}} : memref<?x?x64xf32> ->
+// CHECK: tile.store %[[X]], {{.*}} -> memref<?x64xf32, strided<[64, 1], offset: ?>>
+func.func @whole_views(%in: memref<?x?x64xf32>, %out: memref<?x?x64xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %rows = memref.dim %in, %c1 : memref<?x?x64xf32>
+  scf.forall (%b) in (2) {
+    %from = memref.subview %in[%b, 0, 0] [1, %rows, 64] [1, 1, 1]
+        : memref<?x?x64xf32> to memref<?x64xf32, strided<[64, 1], offset: ?>>
+    %to = memref.subview %out[%b, 0, 0] [1, %rows, 64] [1, 1, 1]
+        : memref<?x?x64xf32> to memref<?x64xf32, strided<[64, 1], offset: ?>>
+    %x = tile.load %from[%c0, %c0] : memref<?x64xf32, strided<[64, 1], offset: ?>> -> tensor<8x64xf32>
+    tile.store %x, %to[%c0, %c0] : tensor<8x64xf32> -> memref<?x64xf32, strided<[64, 1], offset: ?>>
+  }
+  return
+}

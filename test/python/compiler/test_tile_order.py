@@ -89,6 +89,11 @@ def test_bands_lie_in_the_dimensions_that_share_loads(grid, order):
     check(batched(grid), (2, 72, 18 * 64 - 8, 72))
 
 
+def test_a_dimension_of_one_point_shares_nothing():
+    source = batched("ijs", a_at="%c0", b_at="%c0", batches="1")
+    assert report(source)["tile_order"] == "bands of 16 along dimension 1, across 0"
+
+
 def test_a_weight_is_shared_along_the_batch():
     source = batched("isj", a_at="%s", b_at="%c0")
     assert "along dimension 2, across 1" in report(source)["tile_order"]

@@ -71,6 +71,20 @@ def test_tiles_that_start_before_their_view():
     check_sequences(program)
 
 
+def test_an_index_from_a_search_is_known_not_to_be_negative():
+    search = """%r = scf.while (%at = %c0) : (index) -> index {
+            %is_short = arith.cmpi slt, %at, %i : index
+            scf.condition(%is_short) %at : index
+          } do {
+          ^bb0(%before: index):
+            %next = arith.addi %before, %c32 : index
+            scf.yield %next : index
+          }"""
+    program = Compiled(sequences(search, row="%r"))
+    assert program.uses_only_tma()
+    check_sequences(program)
+
+
 def viewed(parent, view, indices, tile=(64, 32), at="%row, %column"):
     """y's view = (x's view) w. `view` makes %NAME_v from %NAME, given its type and element."""
     (x_view, xs), (y_view, ys) = (

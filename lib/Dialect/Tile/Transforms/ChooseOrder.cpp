@@ -14,6 +14,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
@@ -111,8 +112,9 @@ static SetVector<Operation *> findWork(Operation *grid) {
   return work;
 }
 
+/// Along `inner`, points that are not a pair follow one another.
 static void balance(PointOrder &order, Operation *grid, ValueRange coordinates,
-                    const Dependences &dependences) {
+                    unsigned inner, const Dependences &dependences) {
   SetVector<Operation *> work = findWork(grid);
   for (auto [dim, coordinate] : llvm::enumerate(coordinates)) {
     Mask bit = Dependences::getBit(dim);
@@ -130,8 +132,9 @@ static void balance(PointOrder &order, Operation *grid, ValueRange coordinates,
                                    : PointOrder::Kind::LongestFirst;
       order.dim = dim;
     } else if (trips == Erratic && order.kind == PointOrder::Kind::Along &&
-               order.dim == dim) {
+               dim == inner) {
       order.kind = PointOrder::Kind::Backwards;
+      order.dim = dim;
     }
   }
 }
@@ -157,9 +160,20 @@ static Mask findPairableDims(Operation *grid, ArrayRef<OpFoldResult> extents,
   return dims;
 }
 
+/// The last dimension that may have more than `most` points, or else the first.
+static unsigned findLastLonger(ArrayRef<OpFoldResult> extents, int64_t most) {
+  unsigned dim = extents.size() - 1;
+  while (dim > 0 &&
+         getConstantIntValue(extents[dim]).value_or(INT64_MAX) <= most)
+    --dim;
+  return dim;
+}
+
 /// The fastest dimension is one of `preferred`, if there are any.
-static PointOrder findNeighbours(Operation *grid, unsigned rank, Mask preferred,
+static PointOrder findNeighbours(Operation *grid,
+                                 ArrayRef<OpFoldResult> extents, Mask preferred,
                                  const Dependences &dependences) {
+  unsigned rank = extents.size();
   SmallVector<std::pair<Mask, double>> loads;
   grid->walk([&](AccessOpInterface access) {
     if (writes(access) || !isTile(access.getAccessType()))
@@ -173,13 +187,14 @@ static PointOrder findNeighbours(Operation *grid, unsigned rank, Mask preferred,
   // The one of `dims` along which most stays the same, of what `changes`
   // changes.
   auto findBest = [&](Mask dims, Mask changes) {
-    std::pair<unsigned, double> best = {rank - 1, 0};
+    std::pair<unsigned, double> best = {findLastLonger(extents, 1), 0};
     for (unsigned dim : llvm::reverse(llvm::seq(rank))) {
       double shared = 0;
       for (auto [mask, bytes] : loads)
         if (!(mask & Dependences::getBit(dim)) && (mask & changes) == changes)
           shared += bytes;
-      if (shared > best.second && (dims & Dependences::getBit(dim)))
+      if (shared > best.second && (dims & Dependences::getBit(dim)) &&
+          !isOneInteger(extents[dim]))
         best = {dim, shared};
     }
     return best;
@@ -206,10 +221,12 @@ PointOrder gpuc::tile::chooseOrder(Operation *grid, ValueRange coordinates,
   Dependences dependences(grid, coordinates);
   Mask pairable =
       pairsMmas(machine) ? findPairableDims(grid, extents, dependences) : 0;
-  PointOrder order =
-      findNeighbours(grid, coordinates.size(), pairable, dependences);
+  PointOrder order = findNeighbours(grid, extents, pairable, dependences);
   unsigned fastest = order.dim;
-  balance(order, grid, coordinates, dependences);
+  bool isOnePair = (pairable & Dependences::getBit(fastest)) &&
+                   isConstantIntValue(extents[fastest], 2);
+  balance(order, grid, coordinates,
+          isOnePair ? findLastLonger(extents, 2) : fastest, dependences);
   if (order.kind == PointOrder::Kind::Along ||
       order.kind == PointOrder::Kind::Banded ||
       (pairable & Dependences::getBit(fastest) && fastest != order.dim))

@@ -3,9 +3,12 @@
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace gpuc::tile {
 #define GEN_PASS_DEF_OUTLINELAUNCHES
@@ -177,6 +180,56 @@ static LogicalResult markAccessedArgument(func::FuncOp function,
   return success();
 }
 
+/// Whether `view` only fixes the first dimensions of its parent, and so has the
+/// same bounds in the others.
+static bool keepsBounds(memref::SubViewOp view) {
+  MemRefType parent = view.getSourceType();
+  int64_t fixed = parent.getRank() - view.getType().getRank();
+  llvm::SmallBitVector dropped = view.getDroppedDims();
+  for (auto [dim, offset, size, stride] :
+       llvm::enumerate(view.getMixedOffsets(), view.getMixedSizes(),
+                       view.getMixedStrides())) {
+    auto axis = static_cast<int64_t>(dim);
+    if (axis < fixed && dropped[dim])
+      continue;
+    auto value = dyn_cast<Value>(size);
+    auto extent = value ? value.getDefiningOp<memref::DimOp>() : nullptr;
+    bool isWhole = extent
+                       ? extent.getSource() == view.getSource() &&
+                             extent.getConstantIndex() == axis
+                       : !parent.isDynamicDim(dim) &&
+                             isConstantIntValue(size, parent.getDimSize(dim));
+    if (dropped[dim] || !isWhole || !isZeroInteger(offset) ||
+        !isOneInteger(stride))
+      return false;
+  }
+  return true;
+}
+
+/// Such a view would cost a tensor map two more dimensions, and each access a
+/// 64-bit offset.
+template <typename Op>
+static void accessParent(Op access) {
+  while (auto view =
+             access.getMemref().template getDefiningOp<memref::SubViewOp>()) {
+    if (!keepsBounds(view))
+      return;
+    ImplicitLocOpBuilder b(view.getLoc(), access);
+    SmallVector<OpFoldResult> offsets = view.getMixedOffsets();
+    SmallVector<Value> indices;
+    // The maximum changes nothing, as a view lies inside its parent, and tells
+    // later passes so.
+    for (OpFoldResult offset :
+         ArrayRef(offsets).drop_back(view.getType().getRank()))
+      indices.push_back(arith::MaxSIOp::create(
+          b, getValueOrCreateConstantIndexOp(b, b.getLoc(), offset),
+          arith::ConstantIndexOp::create(b, 0)));
+    llvm::append_range(indices, access.getIndices());
+    access.getMemrefMutable().assign(view.getSource());
+    access.getIndicesMutable().assign(indices);
+  }
+}
+
 namespace {
 struct OutlineLaunches
     : gpuc::tile::impl::OutlineLaunchesBase<OutlineLaunches> {
@@ -199,6 +252,10 @@ struct OutlineLaunches
             })
             .wasInterrupted())
       return signalPassFailure();
+    function.walk([](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<LoadOp, StoreOp>(
+          [](auto access) { accessParent(access); });
+    });
     for (auto forall :
          llvm::make_early_inc_range(function.getOps<scf::ForallOp>()))
       if (failed(outline(forall)))
