@@ -6,6 +6,7 @@ gpuc_add_mlir_library(GpucCompiler
   Compiler.cpp
   Estimate.cpp
   HostCode.cpp
+  HostFloats.cpp
   IntegerFloats.cpp
   Libdevice.cpp
   Outline.cpp

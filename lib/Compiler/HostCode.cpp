@@ -7,6 +7,7 @@
 
 #include "HostCode.h"
 
+#include "HostFloats.h"
 #include "gpuc/Dialect/Pipe/Pairs.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/PointOrder.h"
@@ -438,7 +439,8 @@ LogicalResult Translation::translate(Operation *op) {
   return emitError(op->getLoc())
          << "'" << op->getName()
          << "' in host code is not supported yet; the host evaluates "
-            "integer arithmetic on arguments and their extents";
+            "integer arithmetic on arguments and their extents, and "
+            "comparisons of floats";
 }
 
 FailureOr<runtime::Function> Translation::run(func::FuncOp source) {
@@ -458,5 +460,6 @@ FailureOr<runtime::Function> Translation::run(func::FuncOp source) {
 }
 
 FailureOr<runtime::Function> gpuc::translateHostCode(func::FuncOp function) {
+  expandFloatComparisons(function);
   return Translation().run(function);
 }

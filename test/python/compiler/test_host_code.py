@@ -1,5 +1,7 @@
 """Scratch memory, host arithmetic, calls, and the limits on programs."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -172,3 +174,33 @@ def test_refusals(name):
     source, message = REFUSED[name]
     with pytest.raises(gpuc.CompileError, match=rf"^<source>:\d+:\d+: error: .*{message}"):
         gpuc.compile(source)
+
+
+@pytest.mark.parametrize("element", ["f32", "f64"])
+def test_the_host_compares_floats(element):
+    """Each comparison that holds adds a bit to the number of points."""
+    steps = "".join(
+        f"""%holds{n} = arith.cmpf {predicate}, %x, {other} : {element}
+        %bit{n} = arith.constant {1 << n} : index
+        %added{n} = arith.select %holds{n}, %bit{n}, %count0 : index
+        %count{n + 1} = arith.addi %count{n}, %added{n} : index
+        """
+        for n, (predicate, other) in enumerate(
+            [("olt", "%y"), ("uge", "%y"), ("oeq", "%y"), ("ogt", "%limit")]
+        )
+    )
+    source = f"""func.func @f(%out: memref<i32>, %x: {element}, %y: {element}) {{
+      %count0 = arith.constant 0 : index
+      %limit = arith.constant -1.5 : {element}
+      {steps}
+      scf.forall (%i) in (%count4) {{
+        %one = arith.constant 1 : i32
+        tile.atomic add %one, %out[] : i32, memref<i32>[]
+      }}
+      return
+    }}"""
+    function = gpuc.compile(source)["f"]
+    for x, y in itertools.product([-np.inf, -2.0, -0.0, 0.0, 1e-40, np.inf, np.nan], repeat=2):
+        out = np.zeros((), np.int32)
+        function.emulate(out, x, y)
+        assert out == (x < y) + 2 * (not x < y) + 4 * (x == y) + 8 * (x > -1.5), (x, y)
