@@ -44,3 +44,22 @@ func.func @left_alone(%data: memref<4x1024xf32>, %columns: memref<1024xf32>, %m:
   }
   return
 }
+
+// Without a shift, log2(e) joins a factor, which a mask of infinities does not hide.
+// CHECK-LABEL: func.func @by_factor
+// CHECK:         %[[K:.*]] = tensor.splat
+// CHECK:         %[[X:.*]] = arith.mulf %{{.*}}, %[[K]]
+// CHECK:         %[[E:.*]] = arith.select %{{.*}}, %[[X]],
+// CHECK-NEXT:    math.exp2 %[[E]] fastmath<afn>
+func.func @by_factor(%data: memref<4x1024xf32>, %c: f32, %shown: i1) {
+  scf.forall (%i) in (1) {
+    %x = tile.load %data[%i, %i] : memref<4x1024xf32> -> !T
+    %cs = tensor.splat %c : !T
+    %scaled = arith.mulf %x, %cs fastmath<reassoc> : !T
+    %hidden = arith.constant dense<0xFF800000> : !T
+    %masked = arith.select %shown, %scaled, %hidden : !T
+    %y = math.exp %masked fastmath<afn> : !T
+    tile.store %y, %data[%i, %i] : !T -> memref<4x1024xf32>
+  }
+  return
+}

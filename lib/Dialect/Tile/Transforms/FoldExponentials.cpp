@@ -139,6 +139,16 @@ static Value chooseBase(ImplicitLocOpBuilder &b, Value shift) {
       b, isModest, createFloat(b, type, std::numbers::log2e), one);
 }
 
+/// Replaces `power` by the `exp2` of `exponent`.
+static void replacePower(ImplicitLocOpBuilder &b, Operation *power,
+                         Value exponent, StringRef effect) {
+  auto folded = math::Exp2Op::create(b, exponent, FastMathFlags::afn);
+  folded->setDiscardableAttrs(power->getDiscardableAttrDictionary());
+  power->replaceAllUsesWith(folded);
+  recordRewrite(power, effect);
+  power->erase();
+}
+
 /// Rewrites an `exp` or `exp2` of `difference`, or of its product with `outer`.
 static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
                                Value outer) {
@@ -171,13 +181,36 @@ static LogicalResult foldPower(Operation *power, arith::SubFOp difference,
   Value slopes =
       repeatLike(b, shifts, inner ? arith::MulFOp::create(b, inner, k) : k);
   Value offsets = repeatLike(b, shifts, arith::NegFOp::create(b, offset));
-  auto folded = math::Exp2Op::create(
-      b, math::FmaOp::create(b, x, slopes, offsets), FastMathFlags::afn);
-  folded->setDiscardableAttrs(power->getDiscardableAttrDictionary());
-  power->replaceAllUsesWith(folded);
-  recordRewrite(power, "the exponential is one FMA and an exp2");
-  power->erase();
+  replacePower(b, power, math::FmaOp::create(b, x, slopes, offsets),
+               "the exponential is one FMA and an exp2");
   return success();
+}
+
+/// exp(x * c) becomes exp2(x * (c * k)), also through selects of infinities.
+static LogicalResult foldFactor(math::ExpOp power) {
+  Value exponent = power.getOperand();
+  while (auto select = exponent.getDefiningOp<arith::SelectOp>()) {
+    if (!select->hasOneUse() || !getUnmasked(select))
+      return failure();
+    exponent = getUnmasked(select)->get();
+  }
+  auto product = matchRegroupable<arith::MulFOp>(exponent);
+  if (!product || !isTile(product.getType()))
+    return failure();
+  for (OpOperand &factors : product->getOpOperands()) {
+    if (!isSplat(factors.get().getDefiningOp()))
+      continue;
+    ImplicitLocOpBuilder b(power.getLoc(), product);
+    Value factor = getSplatScalar(b, factors.get());
+    factor = b.createOrFold<arith::MulFOp>(
+        factor, createFloat(b, factor.getType(), std::numbers::log2e));
+    factors.set(tensor::SplatOp::create(b, product.getType(), factor));
+    b.setInsertionPoint(power);
+    replacePower(b, power, power.getOperand(),
+                 "the exponential is one product and an exp2");
+    return success();
+  }
+  return failure();
 }
 
 static void foldExponential(Operation *power) {
@@ -190,10 +223,11 @@ static void foldExponential(Operation *power) {
               power, matchRegroupable<arith::SubFOp>(product->getOperand(side)),
               product->getOperand(1 - side))))
         return;
-  } else if (isa<math::ExpOp>(power)) {
-    // Before an exp2, the difference is one instruction as it stands.
-    (void)foldPower(power, matchRegroupable<arith::SubFOp>(exponent), Value());
   }
+  // Before an exp2, a difference or a product is one instruction as it stands.
+  if (auto natural = dyn_cast<math::ExpOp>(power);
+      natural && failed(foldFactor(natural)))
+    (void)foldPower(power, matchRegroupable<arith::SubFOp>(exponent), Value());
 }
 
 namespace {
