@@ -1,13 +1,13 @@
 """The attention examples: forward, variable length and backward."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .attention_formula import Formula
 from .kernel import EXAMPLES, Case, Kernel, Launch, Peer, Shape
 from .operands import BF16, F32, I32, Operand, Values, spread
 from .triton_call import TritonCall
@@ -16,8 +16,6 @@ Rng = np.random.Generator
 
 # Above this many scores, only a sample of the rows is compared.
 MAX_EXACT_SCORES = 1 << 25
-# For sums in f32 and approximate exponentials.
-ABSOLUTE_SLACK = 5e-5
 
 
 @dataclass(frozen=True)
@@ -43,14 +41,6 @@ TRITON_CONFIGURATIONS = {
 }
 
 
-def _product(weights: Values, values: Values) -> tuple[Values, Values]:
-    """`weights @ values`, and how far off it may be if each weight is first rounded to bf16."""
-    # The roundings are independent, so this is seven standard deviations or more. The sum of the
-    # terms' sizes would be a bound as large as the result itself once there are thousands.
-    slack = 4 * BF16.roundoff * np.sqrt(weights**2 @ values**2) + ABSOLUTE_SLACK
-    return weights @ values, slack
-
-
 @dataclass(frozen=True)
 class Attention(Kernel):
     """Shapes are (batch, heads, length), and may end with the heads of k and v."""
@@ -74,6 +64,10 @@ class Attention(Kernel):
     def scale(self) -> float:
         return float(np.float32(self.width**-0.5))
 
+    @property
+    def formula(self) -> Formula:
+        return Formula(self.scale, self.causal)
+
     def source(self, target: str) -> str:
         return (EXAMPLES / self.program).read_text()
 
@@ -81,9 +75,8 @@ class Attention(Kernel):
         return [self.scale]
 
     def work(self, shape: Shape) -> int:
-        """Counts half of the scores as causal work, as is the custom."""
         batch, heads, length = shape[:3]
-        return (2 if self.causal else 4) * batch * heads * length**2 * self.width
+        return 4 * batch * heads * self.formula.count_scores(length) * self.width
 
     def cases(self) -> Sequence[Case]:
         return [
@@ -93,17 +86,6 @@ class Attention(Kernel):
             # Several tiles for every SM.
             Case((3, 16, 801, 4), hardware_only=True),
         ]
-
-    def _softmax(self, q: Values, k: Values, rows: NDArray[np.intp]) -> tuple[Values, Values]:
-        """The weights and the lse of one head's queries at the positions `rows`."""
-        scores = self.scale * q @ k.T
-        if self.causal:
-            scores[rows[:, None] < np.arange(len(k))] = -np.inf
-        # Scores of normal data are small, so nothing overflows.
-        weights = np.exp(scores, out=scores)
-        sums = weights.sum(1)
-        weights /= sums[:, None]
-        return weights, np.log(sums)
 
     def _inputs(self, outer: Shape, key_outer: Shape, rng: Rng) -> list[Operand]:
         shapes = {"q": outer, "k": key_outer, "v": key_outer}
@@ -117,13 +99,14 @@ class Attention(Kernel):
         lse = np.empty(o.shape[:-1])
         for b, h in np.ndindex(batch, heads):
             group = (b, h * key_heads // heads)
-            weights, lse[b, h] = self._softmax(q.part((b, h, rows)), k.part(group), rows)
-            o[b, h], slack[b, h] = _product(weights, v.part(group))
+            o[b, h], slack[b, h], lse[b, h] = self.formula.forward(
+                q.part((b, h, rows)), k.part(group), v.part(group), rows
+            )
         sample = np.s_[:, :, rows]
         return [
             *(q, k, v),
             Operand.output("o", BF16, o, slack, q.shape, sample),
-            Operand.output("lse", F32, lse, ABSOLUTE_SLACK, q.shape[:-1], sample),
+            Operand.output("lse", F32, lse, self.formula.lse_slack, q.shape[:-1], sample),
         ]
 
     def peers(self, emulated: bool) -> Sequence[Peer]:
@@ -192,14 +175,14 @@ class VarlenAttention(Attention):
         for h, s in np.ndindex(heads, len(lengths)):
             own = (starts[s] <= rows) & (rows < starts[s + 1])
             keys = np.s_[h * key_heads // heads, starts[s] : starts[s + 1]]
-            queries = q.part((h, rows[own]))
-            weights, lse[h, own] = self._softmax(queries, k.part(keys), rows[own] - starts[s])
-            o[h, own], slack[h, own] = _product(weights, v.part(keys))
+            o[h, own], slack[h, own], lse[h, own] = self.formula.forward(
+                q.part((h, rows[own])), k.part(keys), v.part(keys), rows[own] - starts[s]
+            )
         sample = np.s_[:, rows]
         return [
             *(q, k, v),
             Operand.output("o", BF16, o, slack, q.shape, sample),
-            Operand.output("lse", F32, lse, ABSOLUTE_SLACK, q.shape[:-1], sample),
+            Operand.output("lse", F32, lse, self.formula.lse_slack, q.shape[:-1], sample),
             *(Operand.given(name, I32, starts) for name in ("query_starts", "key_starts")),
         ]
 
@@ -232,30 +215,37 @@ class AttentionBackward(Attention):
             Case((3, 16, 523), hardware_only=True),
         ]
 
-    def _head(self, length: int, rng: Rng) -> list[Any]:
+    def _head(self, length: int, rng: Rng) -> list[Values]:
         """The six inputs of one head, and then each of its gradients with its slack."""
         shape = (length, self.width)
         q, k, v, do = (Operand.random("", BF16, shape, rng).values() for _ in range(4))
-        p, lse = self._softmax(q, k, np.arange(length))
-        o = Operand.given("", BF16, p @ v).values()
-        ds = self.scale * p * (do @ v.T - (do * o).sum(1, keepdims=True))
-        return [q, k, v, o, do, lse, *_product(ds, k), *_product(ds.T, q), *_product(p.T, do)]
+        o, _, lse = self.formula.forward(q, k, v)
+        o = Operand.given("", BF16, o).values()
+        return [q, k, v, o, do, lse, *self.formula.backward(q, k, v, o, do)]
 
     def operands(self, shape: Shape, rng: Rng) -> list[Operand]:
-        batch, heads, length = shape
+        return self._operands(shape[:2], shape[2:], rng)
+
+    def _operands(self, outer: Shape, lengths: Sequence[int], rng: Rng) -> list[Operand]:
+        """For heads of the shape `outer`, each of which has sequences of these lengths."""
+
+        def head() -> list[Values]:
+            sequences = [self._head(length, rng) for length in lengths]
+            return [np.concatenate(parts) for parts in zip(*sequences, strict=True)]
+
         # Any gradient needs all the scores of its head, so a large problem repeats one head.
-        is_small = batch * heads * length**2 <= MAX_EXACT_SCORES
-        distinct = (batch, heads) if is_small else (1, 1)
-        columns = zip(*(self._head(length, rng) for _ in np.ndindex(distinct)), strict=True)
+        is_small = math.prod(outer) * sum(n**2 for n in lengths) <= MAX_EXACT_SCORES
+        distinct = outer if is_small else (1,) * len(outer)
+        columns = zip(*(head() for _ in np.ndindex(distinct)), strict=True)
         arrays = [
-            np.broadcast_to(np.reshape(c, distinct + c[0].shape), (batch, heads, *c[0].shape))
+            np.broadcast_to(np.reshape(c, distinct + c[0].shape), outer + c[0].shape)
             for c in columns
         ]
         inputs = [
             Operand.given(name, F32 if name == "lse" else BF16, array)
             for name, array in zip(("q", "k", "v", "o", "do", "lse"), arrays[:6], strict=True)
         ]
-        sample = np.s_[:, :, spread(length, 1 if is_small else 64, rng)]
+        sample = np.s_[..., spread(sum(lengths), 1 if is_small else 64, rng), :]
         return inputs + [
             Operand.output(name, BF16, array[sample], slack[sample], array.shape, sample)
             for name, array, slack in zip(
@@ -270,10 +260,14 @@ class AttentionBackward(Attention):
         return ()
 
     def _cudnn(self, *tensors: Any) -> Launch:
+        return self._differentiate(self._attend_with_cudnn, *tensors)
+
+    @staticmethod
+    def _differentiate(attend: Callable[..., Any], *tensors: Any) -> Launch:
         import torch
 
         inputs, do = [tensor.detach().requires_grad_() for tensor in tensors[:3]], tensors[4]
-        o = self._attend_with_cudnn(*inputs)
+        o = attend(*inputs)
 
         def launch() -> dict[str, Any]:
             gradients = torch.autograd.grad(o, inputs, do, retain_graph=True)

@@ -61,5 +61,23 @@ class OnlineSoftmax(NamedTuple):
         return self.top + logs
 
 
+class BoundedSoftmax(OnlineSoftmax):
+    """One that needs no maximum, since no score is further than `LIMIT` from 0.
+
+    Its weights lie within 2^-87 and 2^87, so they may be rounded to bfloat16 but not to float16.
+    """
+
+    LIMIT = 60.0
+
+    @staticmethod
+    def start(count: int) -> OnlineSoftmax:
+        return BoundedSoftmax(gl.zeros(count), gl.zeros(count))
+
+    def absorb(self, scores: gl.Tile, axis: int = 1) -> tuple[OnlineSoftmax, gl.Tile, gl.Tile]:
+        with gl.fastmath("reassoc", "afn"):
+            weights = gl.exp(scores)
+            return BoundedSoftmax(self.top, self.total + weights.sum(axis)), weights, gl.float32(1)
+
+
 def _along(each: gl.Tile, axis: int) -> gl.Tile:
     return each[:, None] if axis else each[None, :]
