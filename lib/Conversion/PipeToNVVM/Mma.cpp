@@ -39,7 +39,7 @@ static int64_t countWorkBefore(pipe::AwaitOp await) {
 PendingMmas::PendingMmas(tile::LaunchOp launch) {
   launch.walk([&](pipe::AwaitOp await) {
     SmallVector<Value> path;
-    unsigned count = countSince(await.getSource(), await, path);
+    unsigned count = countSince(await.getSource(), await, ended, path);
     counts[await] = count;
     if (countWorkBefore(await) >= leastOverlappedWork)
       afterWork.insert(await);
@@ -52,8 +52,13 @@ std::optional<unsigned> PendingMmas::get(pipe::AwaitOp await) const {
 }
 
 /// The fewest MMAs on any path from the one that makes `tile` to `point`. Those
-/// in regions on the way may not run, and are not counted.
+/// in regions on the way may not run, and are not counted. Of the MMAs before
+/// `point`, later waits have left only the last `unfinished` running.
+///
+/// A wait that an earlier one implies must not be emitted: ptxas takes it to
+/// leave more MMAs running, and serialises them all if one of those is read.
 unsigned PendingMmas::countSince(Value tile, Operation *point,
+                                 unsigned unfinished,
                                  SmallVectorImpl<Value> &path) const {
   Operation *definition = tile.getDefiningOp();
   unsigned count = 0;
@@ -66,7 +71,9 @@ unsigned PendingMmas::countSince(Value tile, Operation *point,
     }
     op = op->getPrevNode();
     count += isa<pipe::MmaOp>(op);
-    if (counts.lookup_or(op, ended) == 0)
+    unfinished = std::min(
+        unfinished, llvm::SaturatingAdd(count, counts.lookup_or(op, ended)));
+    if (count >= unfinished)
       return ended;
   }
   if (isa_and_present<pipe::MmaOp>(definition))
@@ -85,8 +92,8 @@ unsigned PendingMmas::countSince(Value tile, Operation *point,
   path.push_back(tile);
   unsigned earlier = ended;
   for (OpOperand *source : sources)
-    earlier =
-        std::min(earlier, countSince(source->get(), source->getOwner(), path));
+    earlier = std::min(earlier, countSince(source->get(), source->getOwner(),
+                                           unfinished - count, path));
   path.pop_back();
   return llvm::SaturatingAdd(count, earlier);
 }

@@ -22,6 +22,7 @@ public:
 
 private:
   unsigned countSince(mlir::Value tile, mlir::Operation *point,
+                      unsigned unfinished,
                       llvm::SmallVectorImpl<mlir::Value> &path) const;
 
   llvm::DenseMap<mlir::Operation *, unsigned> counts;
