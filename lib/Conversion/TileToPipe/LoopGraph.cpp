@@ -314,6 +314,26 @@ static llvm::BitVector findReachable(const schedule::Problem &problem,
   return reached;
 }
 
+/// An MMA overwrites its accumulator. What else needs the old value comes first
+/// if it can, or the registers would have to be copied.
+void LoopGraph::addOverwriteEdges(schedule::Problem &problem) const {
+  for (auto mma : loop.getOps<pipe::MmaOp>()) {
+    auto [old, age] = getDefinition(loop, mma.getAcc());
+    if (getNode(old.getDefiningOp()) == nodes.size() ||
+        old.getDefiningOp<pipe::MmaOp>())
+      continue;
+    unsigned writer = getNode(mma);
+    llvm::BitVector later = findReachable(problem, writer, /*backwards=*/false);
+    for (auto [reader, ops] : llvm::enumerate(nodes))
+      for (Operation *op : ops)
+        for (Value input : pipe::getInputs(op))
+          if (auto [value, own] = getDefinition(loop, input);
+              value == old && (own < age || (own == age && !later[reader])))
+            problem.edges.push_back({static_cast<unsigned>(reader), writer,
+                                     problem.nodes[reader].issue, age - own});
+  }
+}
+
 /// Orders the work of roles that take the trips in turn, where the model has
 /// slack and would settle for any order.
 void LoopGraph::addTurnEdges(schedule::Problem &problem) const {
@@ -442,6 +462,7 @@ schedule::Problem LoopGraph::getProblem(unsigned copies) const {
   addSumEdges(problem);
   addEffectEdges(problem);
   addChannelEdges(problem);
+  addOverwriteEdges(problem);
   addTurnEdges(problem);
   return problem;
 }

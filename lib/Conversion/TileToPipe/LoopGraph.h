@@ -45,6 +45,7 @@ private:
   void addAwaitEdges(schedule::Problem &problem, pipe::AwaitOp await) const;
   void addSlotEdges(schedule::Problem &problem, pipe::ReleaseOp release) const;
   void addSumEdges(schedule::Problem &problem) const;
+  void addOverwriteEdges(schedule::Problem &problem) const;
   void addTurnEdges(schedule::Problem &problem) const;
   void addEffectEdges(schedule::Problem &problem) const;
   void addChannelEdges(schedule::Problem &problem) const;
