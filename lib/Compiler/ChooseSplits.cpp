@@ -4,6 +4,7 @@
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Splits.h"
+#include "gpuc/Target/Machine.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -131,7 +132,19 @@ SplitOption ChooseSplits::choose(tile::LaunchOp launch,
   size_t count = options.size() > 1 && ops <= maxTriedOps ? maxTrials : 0;
   SmallVector<Trial> trials;
   size_t best = 0;
-  for (const SplitOption &option : options.take_front(count)) {
+  bool hasRowLayouts = tile::getMachine(launch)->tensorMemoryColumns > 0;
+  for (const SplitOption &option : options) {
+    // With wgmma, each further cut of the columns only reads the left operand
+    // once more. The trial is better spent on a split that pads the rows.
+    if (!hasRowLayouts && llvm::any_of(trials, [&](const Trial &trial) {
+          tile::Split tried = trial.option.split;
+          return trial.outcome.slowMmas == 0 &&
+                 tried.rows == option.split.rows && tried.columns > 1 &&
+                 tried.columns < option.split.columns;
+        }))
+      continue;
+    if (count-- == 0)
+      break;
     // No split gets below its own tensor-core time, or spares the other units.
     if (!trials.empty() && trials[best].outcome.slowMmas == 0) {
       const auto &[leader, result] = trials[best];
