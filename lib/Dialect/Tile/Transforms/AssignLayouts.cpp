@@ -82,6 +82,7 @@ static void assignLayouts(LaunchOp launch, const Machine &machine) {
   unsigned warps = mmas.warps ? mmas.warps : chooseWarps(launch, machine);
   // Unaligned accesses coalesce best if neighbouring lanes hold neighbours.
   unsigned vectorBytes = launch.getFallback() && !mmas.warps ? 1 : chunkBytes;
+  repeatSideLoads(launch);
   assignRegisterLayouts(launch, warps, vectorBytes,
                         placeWarpMmas(launch, warps, mmas));
   hoistFragments(launch);

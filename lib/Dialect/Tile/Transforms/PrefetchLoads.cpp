@@ -4,6 +4,7 @@
 
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
 
@@ -89,6 +90,39 @@ static std::optional<Layout> chooseLayout(LoadOp load,
              : std::nullopt;
 }
 
+/// Whether `load`, as a tile of `type`, would be the same as its neighbour in
+/// shared memory, and could read its slot. The role that issues MMAs into
+/// tensor memory shares none.
+static bool sharesRing(LoadOp load, Type type) {
+  auto twin = dyn_cast_if_present<LoadOp>(load->getNextNode());
+  if (!twin || twin.getType() != type)
+    twin = dyn_cast_if_present<LoadOp>(load->getPrevNode());
+  return twin && twin.getType() == type &&
+         llvm::equal(twin->getOperands(), load->getOperands()) &&
+         (getMachine(load)->tensorMemoryColumns == 0 ||
+          llvm::all_of(twin->getUsers(), llvm::IsaPred<ConvertOp>));
+}
+
+void tile::repeatSideLoads(LaunchOp launch) {
+  LaunchAnalysis analysis(launch);
+  launch.walk([&](LoadOp load) {
+    if (!isTile(load.getType()) || getLayout(load.getType()) ||
+        countBytes(load.getType()) >= kMinStreamedBytes ||
+        !analysis.isInvariant(load))
+      return;
+    DenseMap<Attribute, Value> copies;
+    for (Operation *user : llvm::to_vector(load->getUsers())) {
+      auto broadcast = dyn_cast<BroadcastOp>(user);
+      if (!broadcast)
+        continue;
+      auto [copy, isNew] = copies.try_emplace(broadcast.getDimsAttr(), load);
+      if (isNew && copies.size() > 1)
+        copy->second = OpBuilder(load).clone(*load)->getResult(0);
+      broadcast.getSourceMutable().assign(copy->second);
+    }
+  });
+}
+
 void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
                          int64_t operandBytes) {
   LaunchAnalysis analysis(launch);
@@ -108,10 +142,12 @@ void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
         isSmall || (isSideInput(load, analysis) && feedsComputedOperands(load))
             ? operandBytes
             : 3 * operandBytes + 16 * 1024;
-    if (bytes + reserved > availableBytes ||
-        (isSmall && ++sideInputs > maxSideInputs))
-      return;
-    availableBytes -= bytes;
+    if (!sharesRing(load, withLayout(type, *layout))) {
+      if (bytes + reserved > availableBytes ||
+          (isSmall && ++sideInputs > maxSideInputs))
+        return;
+      availableBytes -= bytes;
+    }
 
     auto users = llvm::map_range(load->getUsers(), [&](Operation *user) {
       return load->getBlock()->findAncestorOpInBlock(*user);
