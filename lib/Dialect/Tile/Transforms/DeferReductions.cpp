@@ -7,15 +7,12 @@
 // need not combine lanes and warps in each iteration. Each thread carries its
 // own part of the total, and one reduction follows the loop.
 //
-// The layout of x splits each reduced axis into digits, of which some count
-// registers and the others threads. A reshape makes each digit an axis; the
-// loop reduces along the first kind, and the second is left for afterwards.
-//
 //===----------------------------------------------------------------------===//
 
+#include "Extrema.h"
+#include "Halves.h"
 #include "Rewriting.h"
 #include "gpuc/Dialect/Tile/Passes.h"
-#include "gpuc/Layout/Distribution.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -34,18 +31,6 @@ using namespace gpuc;
 using namespace gpuc::tile;
 
 namespace {
-
-/// A reduction in two halves.
-struct Halves {
-  /// The source, with an axis for each digit of the reduced ones.
-  RankedTensorType expanded;
-  /// Of `expanded`; reducing them gives `partial`.
-  SmallVector<int64_t> registerDims;
-  RankedTensorType partial;
-  /// Of `partial`; reducing them gives `total`.
-  SmallVector<int64_t> threadDims;
-  RankedTensorType total;
-};
 
 /// An op on the way from an iteration argument to what is yielded for it. It
 /// multiplies by `factor` and then combines with `term`; either may be null.
@@ -76,58 +61,6 @@ struct Chain {
 // Matching
 //===----------------------------------------------------------------------===//
 
-/// None if threads share nothing, or if a reduced axis has dead slots.
-static std::optional<Halves> halve(ReduceOp reduce) {
-  auto source = cast<RankedTensorType>(reduce.getSources().front().getType());
-  if (!isInRegisters(source))
-    return std::nullopt;
-  const Layout &layout = *getLayout(source);
-  Halves halves;
-  SmallVector<int64_t> shape;
-  for (auto [axis, extent] : llvm::enumerate(source.getShape())) {
-    if (!llvm::is_contained(reduce.getDims(), static_cast<int64_t>(axis))) {
-      shape.push_back(extent);
-      continue;
-    }
-    SmallVector<std::tuple<int64_t, int64_t, Input>> digits;
-    for (Input input : layout.inputs())
-      for (const Mode &mode : layout.modes(input))
-        if (mode.stride != 0 && mode.axis == axis)
-          digits.emplace_back(mode.stride, mode.extent, input);
-    llvm::sort(digits, std::greater<>());
-    int64_t left = extent;
-    for (auto [stride, count, input] : digits) {
-      if (stride * count != left)
-        return std::nullopt;
-      left = stride;
-      if (input == Input::Register)
-        halves.registerDims.push_back(std::ssize(shape));
-      else
-        halves.threadDims.push_back(std::ssize(shape) -
-                                    std::ssize(halves.registerDims));
-      shape.push_back(count);
-    }
-  }
-  std::optional<Layout> expanded =
-      halves.threadDims.empty() ? std::nullopt : reshapeLayout(layout, shape);
-  if (!expanded)
-    return std::nullopt;
-
-  auto getType = [&](const Layout &own) {
-    return withLayout(source.clone(own.shape()), own);
-  };
-  Layout partial =
-      dropAxes(*expanded, llvm::to_vector_of<unsigned>(halves.registerDims));
-  halves.expanded = getType(*expanded);
-  halves.partial = getType(partial);
-  halves.total = getType(
-      dropAxes(partial, llvm::to_vector_of<unsigned>(halves.threadDims)));
-  // In any other layout, each factor would have to change threads.
-  if (halves.total != reduce.getResultTypes().front())
-    return std::nullopt;
-  return halves;
-}
-
 /// The kind of reduction that `op` continues.
 static std::optional<CombiningKind> getKind(Operation *op) {
   using enum CombiningKind;
@@ -137,17 +70,9 @@ static std::optional<CombiningKind> getKind(Operation *op) {
                                                          : std::nullopt;
       })
       .Case<arith::AddIOp, arith::MulIOp>([](auto) { return Add; })
-      .Case([](arith::MaxNumFOp) { return MaxNumF; })
-      .Case([](arith::MinNumFOp) { return MinNumF; })
-      .Case([](arith::MaximumFOp) { return MaximumF; })
-      .Case([](arith::MinimumFOp) { return MinimumF; })
-      .Case([](arith::MaxSIOp) { return MaxSI; })
-      .Case([](arith::MinSIOp) { return MinSI; })
-      .Case([](arith::MaxUIOp) { return MaxUI; })
-      .Case([](arith::MinUIOp) { return MinUI; })
       .Case([](arith::AndIOp) { return And; })
       .Case([](arith::OrIOp) { return Or; })
-      .Default(std::nullopt);
+      .Default(getExtremeKind);
 }
 
 static Step matchStep(OpOperand &use, CombiningKind kind) {
@@ -165,15 +90,13 @@ static Step matchStep(OpOperand &use, CombiningKind kind) {
     step.term = step.op->getOperand(1 - step.carried);
   }
 
-  Value total = step.term;
-  if (auto extract = total.getDefiningOp<tensor::ExtractOp>();
-      extract && extract.getIndices().empty() && total.hasOneUse())
-    total = extract.getTensor();
+  Value total = skipExtraction(step.term);
   auto reduce = total.getDefiningOp<ReduceOp>();
   if (!reduce || reduce.getKind() != kind || !total.hasOneUse() ||
-      reduce->getBlock() != step.op->getBlock())
+      !step.term.hasOneUse() || reduce->getBlock() != step.op->getBlock())
     return step;
-  if (std::optional<Halves> halves = halve(reduce)) {
+  if (std::optional<Halves> halves = halve(reduce);
+      halves && !halves->threadDims.empty()) {
     step.reduce = reduce;
     step.halves = *halves;
   }
@@ -208,25 +131,6 @@ static std::optional<Chain> matchChain(scf::ForOp loop, BlockArgument start) {
 //===----------------------------------------------------------------------===//
 // Rewriting
 //===----------------------------------------------------------------------===//
-
-/// Gives each thread a copy of `total`, which may be a scalar.
-static Value spread(ImplicitLocOpBuilder &b, Value total,
-                    const Halves &halves) {
-  if (isSplat(total.getDefiningOp()))
-    total = getSplatScalar(b, total);
-  if (!isTile(total.getType()))
-    return tensor::SplatOp::create(b, halves.partial, total);
-  return BroadcastOp::create(b, halves.partial, total, halves.threadDims);
-}
-
-static Value reduceAlong(ImplicitLocOpBuilder &b, CombiningKind kind,
-                         Value tile, ArrayRef<int64_t> dims, Type type) {
-  if (dims.empty())
-    return tile;
-  Value result = ReduceOp::create(b, kind, tile, dims).getResult(0);
-  result.setType(type);
-  return result;
-}
 
 /// An op like that of `step` on other operands. Parts of a sum of integers may
 /// overflow where the whole does not.
@@ -267,7 +171,7 @@ static std::pair<Value, Value> emitChain(const Chain &chain, Value parts,
       terms = reduceAlong(early, chain.kind,
                           ReshapeOp::create(early, step.halves.expanded,
                                             reduce.getSources().front()),
-                          step.halves.registerDims, step.halves.partial);
+                          step.halves.registerDims);
     }
     if (step.factor)
       factors = spread(b, step.factor, chain.getModel()->halves);
@@ -317,8 +221,7 @@ static scf::ForOp defer(scf::ForOp loop, unsigned index, Chain chain) {
 
   auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
   b.setInsertionPointAfter(loop);
-  Value total =
-      reduceAlong(b, chain.kind, result, halves.threadDims, halves.total);
+  Value total = reduceAlong(b, chain.kind, result, halves.threadDims);
   if (!isTile(start.getType()))
     total = tensor::ExtractOp::create(b, total, ValueRange());
   if (hasRest)
@@ -336,6 +239,7 @@ namespace {
 struct DeferReductions : tile::impl::DeferReductionsBase<DeferReductions> {
   void runOnOperation() override {
     for (LaunchOp launch : getUnscheduledLaunches(getOperation())) {
+      locateExtrema(launch);
       launch.walk([](scf::ForOp loop) {
         for (unsigned index : llvm::seq(loop.getNumRegionIterArgs()))
           if (auto chain = matchChain(loop, loop.getRegionIterArg(index)))

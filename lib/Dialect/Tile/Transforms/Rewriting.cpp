@@ -24,6 +24,18 @@ Value tile::createFloat(ImplicitLocOpBuilder &b, Type type, double value) {
   return arith::ConstantOp::create(b, attr);
 }
 
+Value tile::isEqual(ImplicitLocOpBuilder &b, Value x, Value y) {
+  if (isa<FloatType>(getElementTypeOrSelf(x)))
+    return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x, y);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x, y);
+}
+
+Value tile::createInteger(ImplicitLocOpBuilder &b, ShapedType type,
+                          int64_t value) {
+  Attribute element = b.getIntegerAttr(type.getElementType(), value);
+  return arith::ConstantOp::create(b, SplatElementsAttr::get(type, element));
+}
+
 Value tile::getSplatScalar(ImplicitLocOpBuilder &b, Value tile) {
   if (SplatElementsAttr elements; matchPattern(tile, m_Constant(&elements)))
     return arith::ConstantOp::create(b, elements.getSplatValue<TypedAttr>());

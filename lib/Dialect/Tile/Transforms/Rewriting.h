@@ -17,6 +17,14 @@ bool allows(mlir::Operation *op, mlir::arith::FastMathFlags flags);
 mlir::Value createFloat(mlir::ImplicitLocOpBuilder &b, mlir::Type type,
                         double value);
 
+/// A tile whose elements are all `value`.
+mlir::Value createInteger(mlir::ImplicitLocOpBuilder &b, mlir::ShapedType type,
+                          int64_t value);
+
+/// For floats, an ordered comparison.
+mlir::Value isEqual(mlir::ImplicitLocOpBuilder &b, mlir::Value x,
+                    mlir::Value y);
+
 /// The scalar that fills `tile`, for which `isSplat` holds.
 mlir::Value getSplatScalar(mlir::ImplicitLocOpBuilder &b, mlir::Value tile);
 
