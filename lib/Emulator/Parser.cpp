@@ -84,14 +84,33 @@ void Parser::parseHeader() {
                  ErrorKind::Unsupported);
 }
 
+/// PTX is ASCII, so compilers write the other bytes of a path in octal.
+static std::string decodePath(llvm::StringRef literal) {
+  std::string path;
+  for (llvm::StringRef rest = literal.trim('"'); !rest.empty();) {
+    uint8_t byte = 0;
+    if (rest.consume_front("\\\\")) {
+      path += '\\';
+    } else if (rest.starts_with("\\") &&
+               !rest.substr(1, 3).getAsInteger(8, byte) && byte >= 0x80) {
+      path += static_cast<char>(byte);
+      rest = rest.drop_front(4);
+    } else {
+      path += rest.front();
+      rest = rest.drop_front();
+    }
+  }
+  return path;
+}
+
 /// Parses a directive that may stand anywhere and changes no result.
 bool Parser::parseAnnotation() {
   if (lexer.consume(".file")) {
     uint32_t index = parseCount(lexer, "a file number");
     module.files[index] =
-        lexer.expect(Token::Kind::String, "a file name").text.trim('"');
+        decodePath(lexer.expect(Token::Kind::String, "a file name").text);
     if (lexer.is(Token::Kind::String))
-      module.files[index] += ("/" + lexer.take().text.trim('"')).str();
+      module.files[index] += "/" + decodePath(lexer.take().text);
     while (lexer.consume(","))
       lexer.expect(Token::Kind::Integer, "a number");
   } else if (lexer.consume(".loc")) {

@@ -91,7 +91,7 @@ def read(path: Path) -> list[Entry]:
         if not isinstance(document, dict) or "format" not in document:
             raise ValueError("it has no 'format'")
         if document["format"] != _FORMAT:
-            raise Error(f"{path}: the format is {document['format']}, but gpuc reads {_FORMAT}")
+            raise Error(f"{path}: the format is {document['format']!r}, but gpuc reads {_FORMAT}")
         if not isinstance(document.get("entries"), list):
             raise ValueError("it has no list of 'entries'")
         return [Entry.from_json(fields) for fields in document["entries"]]

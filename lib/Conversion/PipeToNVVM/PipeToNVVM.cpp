@@ -15,6 +15,9 @@
 #include "Scalars.h"
 #include "TensorMemory.h"
 #include "gpuc/Conversion/Passes.h"
+#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -31,8 +34,24 @@ using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
 
+static LogicalResult checkWidth(tile::AccessOpInterface access) {
+  int64_t width = pipe::getMark(access, pipe::kWidthAttr).value_or(1);
+  if (width == 1)
+    return success();
+  Type type = access.getAccessType();
+  std::optional<unsigned> axis = tile::getContiguousAxis(access);
+  if (axis && tile::isInRegisters(type) && width != 0 &&
+      tile::getRunLength(*tile::getLayout(type), *axis) % width == 0 &&
+      width * tile::getStorageBits(type) <= 8 * chunkBytes)
+    return success();
+  return access->emitOpError()
+         << "has a '" << pipe::kWidthAttr << "' that its tile does not allow";
+}
+
 /// What the patterns take for granted, and hand-written input may lack.
 static LogicalResult checkOp(Operation *op) {
+  if (auto access = dyn_cast<tile::AccessOpInterface>(op))
+    return checkWidth(access);
   if (isa<pipe::RingOp, pipe::ChannelOp>(op) && !op->hasAttr("offset"))
     return op->emitOpError("has no address; run --pipe-allocate first");
   if (auto role = dyn_cast<pipe::RoleOp>(op); role && !role.getFirstWarp())

@@ -147,6 +147,12 @@ def test_paths(succeed, doubles, monkeypatch, stem):
     assert function_doubles(module["twice"]) and "line 5: " in module.explain(line=5)
 
 
+def test_the_emulator_names_a_path_with_accents():
+    Path("déjà.mlir").write_text(SOURCE.replace("in (1)", "in (2)"))
+    with pytest.raises(gpuc.emulator.RaceError, match=r"déjà\.mlir:6"):
+        gpuc.compile(Path("déjà.mlir"))["twice"].emulate(X, X.copy())
+
+
 KERNEL = """import gpuc
 import gpuc.language as gl
 

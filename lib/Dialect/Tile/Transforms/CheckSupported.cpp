@@ -59,8 +59,12 @@ static LogicalResult checkDeviceOp(Operation *op) {
   if (!isSupported(op) || isa<SmCountOp, ConvertOp>(op))
     return emitError(op->getLoc())
            << "'" << op->getName() << "' is not supported in a launch";
+  // A constant loses its place when it is hoisted.
+  Operation *blamed = isa<UnknownLoc>(op->getLoc()) && !op->use_empty()
+                          ? *op->user_begin()
+                          : op;
   for (Type type : op->getResultTypes())
-    if (failed(checkType(op->getLoc(), type)))
+    if (failed(checkType(blamed->getLoc(), type)))
       return failure();
 
   if (!isa<memref::CastOp, memref::SubViewOp>(op) &&
