@@ -3,9 +3,12 @@
 Unused memory holds NaN, and outputs lie between guards.
 """
 
+import re
+
 import numpy as np
 import pytest
 from kernels import DTYPES, Guarded, aligned, build, compiled, gemm, small_integers, wide
+from named_axes import Program
 
 import gpuc
 
@@ -204,6 +207,18 @@ def test_grid_limits():
     assert (c.result() == 16).all()
 
 
+@pytest.mark.parametrize("dynamic", ["i", "ij"])
+def test_padding_in_a_fused_reduction(dynamic):
+    """The compiler chooses the tile, which is wider than a row whose length it does not know."""
+    p = Program(dynamic, i=1, j=3)
+    x = p.input("ij", values=np.array([[1, 2, 3]]))
+    centred = x - x.reduce("addf", "j") / 3.0
+    variance = (centred * centred).reduce("addf", "j") / 3.0
+    assert variance.values == [2 / 3]
+    (group,) = p.check(variance, tolerance=1e-7)
+    assert (group["tiles"][0][-1] > 3) == ("j" in dynamic)
+
+
 @pytest.mark.parametrize(
     "literal",
     ["0xFF800000 : f32", "-inf : f8E4M3FN", "0xFF800000 : f8E4M3FN", "-1.0e999 : f8E4M3FN"],
@@ -217,7 +232,7 @@ def test_padding_a_type_lacks(literal):
     )
     line = text.partition(" pad ")[0].count("\n") + 1
     with pytest.raises(gpuc.CompileError, match=rf"^<source>:{line}:\d+: error: "):
-        gpuc.compile(text)
+        compiled(text)
 
 
 def stored_pair(literal, element):
@@ -236,7 +251,7 @@ def stored_pair(literal, element):
 )
 def test_a_literal_that_its_type_lacks(literal, element):
     with pytest.raises(gpuc.CompileError, match=f"{literal} is outside the range of '{element}'"):
-        gpuc.compile(stored_pair(literal, element))
+        compiled(stored_pair(literal, element))
 
 
 @pytest.mark.parametrize(
@@ -286,13 +301,26 @@ def test_rank_3():
     assert (b.result() == -127).all()
 
 
+def test_tiles_that_cannot_fit_in_shared_memory(target):
+    """The compiler finds a slower way. Rings that leave it no choice are an error."""
+    assert "no room left for its operands" in gpuc.parse(gemm((128, 128, 1024))).lower(
+        "pipe", target
+    )
+    rings = gpuc.parse(gemm((128, 128, 64), out="f32")).lower("pipe", target)
+    operands = re.search(r"pipe\.ring (depth \d+) [^\n]*x64xbf16", rings)[1]
+    with pytest.raises(gpuc.CompileError, match="bytes of shared memory") as error:
+        compiled(rings.replace(operands, "depth 16"))
+    assert "262144 bytes for 'tensor<128x64xbf16>'" in str(error.value)
+    assert re.search(r"\d+ bytes for 'tensor<64x\d+xbf16>'", str(error.value))
+
+
 def test_huge_tile():
     tile = "tensor<4x65536xf32>"
     body = f"""%x = tile.load %a[%c0, %c0] : !S -> {tile}
     %y = arith.addf %x, %x : {tile}
     tile.store %y, %a[%c0, %c0] : {tile} -> !S"""
     with pytest.raises(gpuc.CompileError, match="at most 131072 elements"):
-        gpuc.compile(source("%a: !S", body))
+        compiled(source("%a: !S", body))
 
 
 def test_reassociation_spares_ops_that_forbid_it():
