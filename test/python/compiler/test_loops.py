@@ -53,6 +53,14 @@ def test_the_model_keeps_the_tensor_cores_busy(name):
     assert profile.launches[0]["modelled"]["main_loop"]["occupancy"]["tensor"] > 0.9
 
 
+def test_flags_are_loaded_several_at_a_time():
+    inputs = arguments(LOOPS["sparse_gemm"], 128, 3840)
+    out = Guarded((128, 128), np.float32).array
+    profile = compiled(LOOPS["sparse_gemm"])["loop"].emulate(*inputs, out, profile=True)
+    assert profile.launches[0]["modelled"]["main_loop"]["occupancy"]["tensor"] > 0.8
+    check(LOOPS["sparse_gemm"], lengths=(1024, 1100))
+
+
 def sparse(*changes):
     source = LOOPS["sparse_gemm"]
     for old, new in changes:
