@@ -4,6 +4,7 @@
 
 #include "Arrays.h"
 #include "Cooperation.h"
+#include "InlinePtx.h"
 #include "Moves.h"
 #include "gpuc/Dialect/Pipe/Issuers.h"
 #include "gpuc/Target/Registers.h"
@@ -252,6 +253,10 @@ void CellAccess::load(const Instruction &instruction,
 void CellAccess::store(const Instruction &instruction, ArrayRef<Value> tile) {
   SmallVector<Value> cells = b.packWords(llvm::map_to_vector(
       instruction.registers, [&](unsigned index) { return tile[index]; }));
+  // LLVM would join neighbouring pairs by 64-bit shifts, and cut them again.
+  if (tile::getStorageBits(element) < 32)
+    for (Value &cell : cells)
+      cell = emitPureText(b, "mov.b32 $0, $1;", cell.getType(), cell).front();
   NVVM::Tcgen05StOp::create(
       b, /*unpack=*/false, getShape(), getAddress(instruction),
       cells.size() == 1 ? cells.front() : b.pack(cells), getHalfOffset());

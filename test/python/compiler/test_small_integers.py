@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import aligned, wide
+from kernels import HOPPER, aligned, wide
 from ml_dtypes import bfloat16
 
 import gpuc
@@ -103,3 +103,55 @@ def test_values(dtype):
         own = slice(expected.shape[1])
         np.testing.assert_array_equal(first[:, own].view("u2"), expected.view("u2"), name)
         np.testing.assert_array_equal(wide(second[:, own]), wide(expected - dtype(101)), name)
+
+
+@gpuc.kernel
+def linear(x, weights, scales, y, *, form):
+    for j in gl.grid(range(0, y.shape[1], 128)):
+        acc = 0
+        for g in range(len(scales)):
+            w = form(weights, g, j).astype(x.dtype) * scales[g, j : j + 128]
+            acc += x[:128, 64 * g : 64 * (g + 1)] @ w
+        y[:128, j : j + 128] = acc
+
+
+def load_halves(weights, g, j):
+    """The first 32 steps of K have the low nibbles of 32 bytes, and the others the high ones."""
+    data = weights[j : j + 128, 32 * g : 32 * (g + 1)]
+    return gl.concatenate([data[:, :16] & 15, data[:, 16:] & 15, data >> 4], axis=1).T
+
+
+def split_halves(weights):
+    data = weights.reshape(len(weights), -1, 32)
+    return np.concatenate([data & 15, data >> 4], -1).reshape(len(weights), -1).T
+
+
+WEIGHTS = {
+    "bytes along N": ((192, 128), lambda w, g, j: w[64 * g : 64 * (g + 1), j : j + 128], wide),
+    "nibbles along K": (
+        (128, 96),
+        lambda w, g, j: w[j : j + 128, 32 * g : 32 * (g + 1)].bitcast(gl.uint4).T,
+        lambda w: np.stack([w & 15, w >> 4], -1).reshape(128, -1).T,
+    ),
+    "slices": ((128, 96), load_halves, split_halves),
+}
+
+
+@pytest.mark.parametrize("name", WEIGHTS)
+def test_weights_are_unpacked_into_the_operand(name, target):
+    shape, form, unpack = WEIGHTS[name]
+    rng = np.random.default_rng(0)
+    x, scales = (aligned(rng.integers(-2, 3, each), bfloat16) for each in ((128, 192), (3, 128)))
+    weights = aligned(rng.integers(256, size=shape), np.uint8)
+    y = aligned(np.zeros((128, 128)), np.float32)
+    source = linear.source(x, weights, scales, y, form=form, target=target)
+    module = compile_for_emulator(source, target)
+    module["linear"].emulate(x, weights, scales, y)
+    np.testing.assert_array_equal(y, wide(x) @ (unpack(weights) * wide(scales).repeat(64, 0)))
+    assert "cvt.rn.bf16" not in module.ptx
+
+    assert "stmatrix" not in module.ptx
+    pipe = gpuc.parse(source).lower("pipe", target)
+    assert "holds(" in pipe if target == HOPPER else "tcgen05.st" in module.ptx
+    channels = [line for line in pipe.split("pipe.role")[0].splitlines() if "pipe.channel" in line]
+    assert any("xi8" in line and "128xbf16" in line for line in channels)

@@ -17,6 +17,7 @@
 #include "gpuc/Target/TensorMemory.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -92,6 +93,25 @@ RankedTensorType Placement::getOperandType(Value operand,
   return shared.chooseType(operand, padded, axis, maxSwizzle);
 }
 
+/// Whether `operand` would have to change threads to be a left operand. It is
+/// made in any layout as easily, unless it comes from a product.
+static bool isTransposedProduct(Value operand) {
+  Source source(operand);
+  if (!source.isTransposed)
+    return false;
+  SetVector<Value> tiles;
+  tiles.insert(source.tile);
+  for (size_t next = 0; next < tiles.size(); ++next) {
+    Operation *op = tiles[next].getDefiningOp();
+    if (!op || isa<MmaOp>(op) || op->getNumRegions() > 0)
+      return true;
+    for (Value input : op->getOperands())
+      if (isTile(input.getType()))
+        tiles.insert(input);
+  }
+  return false;
+}
+
 /// A tile that is computed anew for each MMA need not go through shared memory.
 /// With 16 bits, it has the layout of an accumulator.
 RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
@@ -104,7 +124,7 @@ RankedTensorType Placement::getHeldType(MmaOp mma, const SplitOption &option) {
     maker = loop.getTiedLoopYieldedValue(cast<BlockArgument>(source.tile))
                 ->get()
                 .getDefiningOp();
-  if (getStorageBits(type) != 16 || source.isTransposed || !maker ||
+  if (getStorageBits(type) != 16 || isTransposedProduct(mma.getA()) || !maker ||
       isa<AccessOpInterface>(maker) || shared.isLoaded(source.tile) ||
       source.tile.getParentBlock() != mma->getBlock() ||
       option.split.columns > 1 || shape.k != type.getDimSize(1))
@@ -130,8 +150,8 @@ RankedTensorType Placement::getTensorMemoryType(MmaOp mma, Split split) {
   Value a = mma.getA();
   Operation *maker = a.getDefiningOp();
   PaddedShape shape(mma, split, machine);
-  if (mma.isScaled() || Source(a).tile != a ||
-      isa_and_present<AccessOpInterface>(maker) || shared.isLoaded(a) ||
+  if (mma.isScaled() || isTransposedProduct(a) ||
+      Source(a).tile.getDefiningOp<AccessOpInterface>() || shared.isLoaded(a) ||
       isFolded(shape.m, shape.n) ||
       shape.k != mma.getA().getType().getDimSize(1) ||
       !rowLayout(shape.m, shape.k, split.rows, split.columns))
