@@ -54,7 +54,7 @@ static void mapToCtas(LaunchOp old) {
   Value sms = SmCountOp::create(b, b.getIndexType());
   if (!foralls.empty())
     ctas = arith::MulIOp::create(
-        b, sms,
+        b, b.createOrFold<arith::MulIOp>(sms, points),
         arith::ConstantIndexOp::create(b, isHeavy ? 1 : lightCtasPerSm));
   else if (isHeavy)
     ctas = arith::MinUIOp::create(b, points, sms);

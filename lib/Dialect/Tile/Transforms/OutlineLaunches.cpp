@@ -131,14 +131,23 @@ static LogicalResult outline(scf::ForallOp forall) {
   }
 
   // A grid that the host cannot know stays a forall, inside a launch of one
-  // point.
+  // point, or of none if the host knows an extent to be zero.
   bool isOnDevice = isReadOnDevice(grid);
+  SmallVector<Value> hostGrid = grid;
+  if (isOnDevice) {
+    llvm::erase_if(hostGrid,
+                   [](Value extent) { return isReadOnDevice(extent); });
+    for (Value &extent : hostGrid)
+      extent = arith::MinUIOp::create(b, extent,
+                                      arith::ConstantIndexOp::create(b, 1));
+  }
   auto launch =
-      LaunchOp::create(b, isOnDevice ? ValueRange() : ValueRange(grid),
-                       ValueRange(), UnitAttr(), IntegerAttr());
+      LaunchOp::create(b, hostGrid, ValueRange(), UnitAttr(), IntegerAttr());
   launch->setDiscardableAttrs(forall->getDiscardableAttrDictionary());
   Block *body = b.createBlock(&launch.getRegion());
   if (isOnDevice) {
+    for (Value extent : hostGrid)
+      body->addArgument(b.getIndexType(), extent.getLoc());
     body = scf::ForallOp::create(b, getAsOpFoldResult(grid), ValueRange(),
                                  std::nullopt)
                .getBody();

@@ -249,6 +249,12 @@ void Pairing::pairCtas() {
     ctas = arith::MinUIOp::create(b, count, ctas);
     ImplicitLocOpBuilder inside(b.getLoc(), points);
     points.setUpperBound(captureIndex(inside, launch, count));
+  } else {
+    // The host may know that there are no points.
+    ctas = arith::MulIOp::create(
+        b, ctas,
+        arith::MinUIOp::create(b, launch.getGrid().front(),
+                               arith::ConstantIndexOp::create(b, 1)));
   }
   launch.getGridMutable().assign(ctas);
   points.setStep(launch.capture(ctas));
