@@ -287,7 +287,7 @@ void Transfers::convert(const Group &group) {
   llvm::sort(users,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
   // Every store starts in the consumer, so waiting at once puts them behind.
-  auto load = dyn_cast<tile::LoadOp>(last);
+  auto load = dyn_cast<tile::AccessOpInterface>(last);
   if (!load || !analysis.precedesWrite(load))
     b.setInsertionPoint(users.front());
   else

@@ -11,7 +11,6 @@ from gpuc._compile import compile_for_emulator
 
 
 def run(kernel, target, *arguments, **constants):
-    """Returns the pipe dialect's text."""
     source = kernel.source(*arguments, **constants, target=target)
     module = compile_for_emulator(source, target)
     module[kernel.__name__].emulate(*arguments, sm_count=2)
@@ -123,3 +122,48 @@ def test_computed_rows_stay_with_the_compute_role(target):
     run(chase, target, table, w, out.array)
     scores = wide(table) @ wide(w)
     np.testing.assert_array_equal(out.result(), scores[scores.argmax(1)])
+
+
+@gpuc.kernel
+def replace(state, rows, w, out):
+    """Each point overwrites the rows that it has gathered, before it multiplies them."""
+    for i in gl.grid(range(0, len(rows), 128)):
+        own = rows.at[i : i + 128].load(pad=-1)
+        old = state[own, :64]
+        state[own, :64] = 5
+        out[i : i + 128, :64] = old @ w[:64, :64]
+
+
+def test_a_gather_ends_before_its_rows_are_written(target):
+    rng = np.random.default_rng(0)
+    state, w = (aligned(rng.integers(-1, 2, (n, 64)), bfloat16) for n in (700, 64))
+    rows, old, out = rng.permutation(700)[:600], wide(state), Guarded((600, 64), np.float32)
+    run(replace, target, state, rows, w, out.array)
+    np.testing.assert_array_equal(out.result(), old[rows] @ wide(w))
+    old[rows] = 5
+    np.testing.assert_array_equal(wide(state), old)
+
+
+@gpuc.kernel
+def attend_to_some(q, k, v, picks, out):
+    for i in gl.grid(range(0, len(q), 128)):
+        queries, total, acc = q[i : i + 128, :64], 0, 0
+        for p in range(0, len(picks), 128):
+            own = picks[p : p + 128]
+            weights = gl.exp2(queries @ k[own, :64].T / 64)
+            total += weights.sum(1, keepdims=True)
+            acc += weights.astype(v.dtype) @ v[own, :64]
+        out[i : i + 128, :64] = acc / total
+
+
+def test_the_pipe_dialect_of_gathered_keys_and_values_is_an_input(target):
+    rng = np.random.default_rng(0)
+    q, k, v = (small_integers(rng, (200, 64), bfloat16) for _ in range(3))
+    picks, out = rng.integers(200, size=384, dtype=np.int32), Guarded((200, 64), np.float32)
+    source = attend_to_some.source(q, k, v, picks, out.array, target=target)
+    pipe = gpuc.parse(source).lower("pipe", target)
+    assert "pipe.fetch" in pipe and "tile.gather" not in pipe
+    compile_for_emulator(pipe, target)["attend_to_some"].emulate(q, k, v, picks, out.array)
+    weights = np.exp2(wide(q) @ wide(k)[picks].T / 64)
+    expected = weights @ wide(v)[picks] / weights.sum(1, keepdims=True)
+    np.testing.assert_allclose(out.result(), expected, atol=3 * 2**-8)
