@@ -4,6 +4,7 @@
 #include "Accumulators.h"
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
+#include "gpuc/Target/Machine.h"
 
 #include <algorithm>
 
@@ -12,6 +13,8 @@ using namespace gpuc;
 
 /// Estimates, for a tile that is in L2.
 static constexpr int64_t firstByteCycles = 450, bytesPerCycle = 64;
+/// The instructions that a warp can be ahead of the tensor cores.
+static constexpr int64_t queuedMmas = 4;
 
 /// The channel that `node` loads into ahead of its readers, if any.
 static pipe::ChannelOp getLoadedChannel(const Node &node) {
@@ -64,10 +67,17 @@ gpuc::poseSlowLoads(const LoopSchedule &result, const LoopGraph &graph,
   if (resources.turns > 1 || !starvesLoads(result, graph, resources.spareBytes))
     return std::nullopt;
   schedule::Problem problem = result.problem;
+  // A release behind a long MMA is late, since few instructions can queue.
+  int64_t queued = queuedMmas * graph.getMachine().mmaIssue.value;
+  for (auto [node, ops] : llvm::zip(problem.nodes, graph.getNodes()))
+    if (isa<pipe::MmaOp>(ops.back()) && node.issue > 4 * queued)
+      node.issue = std::max(node.issue, node.uses.front().cycles *
+                                            (node.issue - queued) / node.issue);
+  // Without slack every delay shows, so expect to miss L2.
   for (schedule::Edge &edge : problem.edges)
     if (pipe::ChannelOp channel = getLoadedChannel(graph.getNodes()[edge.from]);
         channel && edge.kind == schedule::Edge::Kind::Order &&
         edge.distance == 0)
-      edge.latency += estimateLatency(channel);
+      edge.latency += estimateLatency(channel) * 3 / 2;
   return problem;
 }

@@ -39,6 +39,7 @@ gpuc_add_mlir_library(GpucTile
   Transforms/LagMaxima.cpp
   Transforms/MapToCtas.cpp
   Transforms/MaskRanges.cpp
+  Transforms/MaskedLoads.cpp
   Transforms/OrderPoints.cpp
   Transforms/OrientMmas.cpp
   Transforms/OutlineLaunches.cpp

@@ -1,5 +1,6 @@
 //===- AssignLayouts.cpp - Place every tile -------------------------------===//
 
+#include "MaskedLoads.h"
 #include "Parts.h"
 #include "PrefetchLoads.h"
 #include "RegisterLayouts.h"
@@ -65,6 +66,8 @@ static bool mayNeedScratch(LaunchOp launch) {
 }
 
 static void assignLayouts(LaunchOp launch, const Machine &machine) {
+  if (isWorthWgmma(launch))
+    clipMaskedLoads(launch);
   int64_t bytes = machine.sharedBytesPerCTA - slackBytes -
                   (mayNeedScratch(launch) ? maxScratchBytes : 0);
   packOperands(launch);
