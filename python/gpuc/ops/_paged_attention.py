@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import gpuc
 import gpuc.language as gl
-from gpuc.ops._paging import Pages, check_paging, decode
-from gpuc.ops._sequences import has_shape
+from gpuc.ops._paging import Pages, decode
 
 
 @gpuc.kernel
@@ -16,13 +15,20 @@ def paged_attention(
     table: gl.Array,
     lengths: gl.Array,
     o: gl.Array,
+    lse: gl.Array | None = None,
     scale: float | None = None,
 ) -> None:
-    """`o[b, h] = softmax(scale * keys @ q[b, h]) @ values`, over `lengths[b]` tokens.
+    """`o[b, h] = softmax(scale * keys @ q[b, h]) @ values`, over the tokens of sequence b.
 
-    `q` and `o` are [batch, heads, size], and `k` and `v` [pages, page, key heads, size]. Token t
-    of sequence b is `k[table[b, t // page], t % page]`. Neighbouring heads share a key head.
-    `scale` is `size ** -0.5` unless it is given.
+    Args:
+        q: [batch, heads, size] in bfloat16 or float16.
+        k: [pages, page, key heads, size]. Each of its heads is shared by a group of q's.
+        v: As k.
+        table: [batch, any]. Token t of sequence b is row `t % page` of page `table[b, t // page]`.
+        lengths: [batch]. Nothing beyond a length matters, in the table or in the pages.
+        o: As q. An empty sequence gets zeros.
+        lse: The log of the sum of `exp(score)`, [batch, heads].
+        scale: By default `size ** -0.5`.
     """
     assert q.ndim == o.ndim == 3, "q and o must be [batch, heads, size]"
     assert k.ndim == v.ndim == 4, "k and v must be [pages, page, key heads, size]"
@@ -34,13 +40,12 @@ def paged_attention(
     assert 0 < key_heads <= heads and heads % key_heads == 0, (
         "the heads of q must be a multiple of those of k"
     )
-    assert has_shape(v, k.shape), "v must have the shape of k"
-    assert has_shape(o, q.shape), "o must have the shape of q"
-    check_paging(q, table, lengths, page)
+    assert v.shape == k.shape, "v must have the shape of k"
+    assert o.shape == q.shape, "o must have the shape of q"
     pages = Pages(table, lengths, page, tile=128 if size <= 128 else 64)
 
     def load(b: int, start: int, length: int, head: int) -> tuple[gl.Tile, gl.Tile]:
         own = slice(head, head + 1)
         return pages.load(k, b, start, length, own), pages.load(v, b, start, length, own)
 
-    decode(q, o, pages, key_heads, size**-0.5 if scale is None else scale, load)
+    decode(q, o, lse, pages, key_heads, size**-0.5 if scale is None else scale, load)

@@ -34,7 +34,7 @@ class Pages(NamedTuple):
     def length(self, b: int | slice) -> gl.Tile:
         """It lies within the table, whatever `lengths` holds."""
         capacity = min(self.table.shape[1], _MOST_TOKENS // self.size) * self.size
-        return gl.clip(self.lengths[b], 0, gl.int32(capacity))
+        return gl.int32(gl.clip(self.lengths[b], 0, self.lengths.dtype(capacity)))
 
     def count_tiles(self, b: int | slice) -> gl.Tile:
         """An empty sequence has one too, so that some worker writes its zeros."""
@@ -98,23 +98,31 @@ class _Line(NamedTuple):
         return low
 
 
-def check_paging(q: gl.Array, table: gl.Array, lengths: gl.Array, page: int) -> None:
+def _check(q: gl.Array, o: gl.Array, lse: gl.Array | None, pages: Pages) -> None:
+    table, lengths = pages.table, pages.lengths
     assert q.dtype in (gl.bfloat16, gl.float16), "q must be bfloat16 or float16"
-    assert table.dtype == lengths.dtype == gl.int32, "table and lengths must be int32"
+    assert o.dtype in (q.dtype, gl.float32), "o must have the element type of q, or float32"
+    assert lse is None or (lse.dtype == gl.float32 and lse.shape == q.shape[:2]), (
+        "lse must be [batch, heads] in float32"
+    )
+    for x in (table, lengths):
+        assert x.dtype in (gl.int32, gl.int64), "table and lengths must be int32 or int64"
     assert table.ndim == 2 and len(table) == len(q), "table must be [batch, pages of a sequence]"
-    assert lengths.ndim == 1 and len(lengths) == len(q), "lengths must be [batch]"
-    assert page > 0 and page % 16 == 0, "a page must hold a multiple of 16 tokens"
+    assert lengths.shape == (len(q),), "lengths must be [batch]"
+    assert pages.size > 0 and pages.size % 16 == 0, "a page must hold a multiple of 16 tokens"
 
 
 def decode(
     q: gl.Array,
     o: gl.Array,
+    lse: gl.Array | None,
     pages: Pages,
     key_heads: int,
     scale: float,
     load: Callable[[int, int, int, int], tuple[gl.Tile, gl.Tile]],
 ) -> None:
     """`load(b, start, length, head)` gives a tile of keys and one of values."""
+    _check(q, o, lse, pages)
     batch, heads, size = o.shape
     group = heads // key_heads
     blocks = -(-group // _ROWS)
@@ -148,17 +156,27 @@ def decode(
             mean = softmax.normalise(acc).astype(o.dtype)
             if low <= start and end <= high:
                 o.at[b, own].view()[rows] = mean
+                if lse is not None:
+                    lse.at[b, own].view()[rows] = softmax.lse()
             else:
                 parts.at[w + b, own].view()[rows] = mean
                 lses.at[w + b, own].view()[rows] = softmax.lse()
 
     if 8 * batch <= workers:
-        _merge(line, parts, lses, o, 32, 1)
+        _merge(line, parts, lses, o, lse, step=32, rows=1)
     else:
-        _merge(line, parts, lses, o, 4, 8)
+        _merge(line, parts, lses, o, lse, step=4, rows=8)
 
 
-def _merge(line: _Line, parts: gl.Array, lses: gl.Array, o: gl.Array, step: int, rows: int) -> None:
+def _merge(
+    line: _Line,
+    parts: gl.Array,
+    lses: gl.Array,
+    o: gl.Array,
+    lse: gl.Array | None,
+    step: int,
+    rows: int,
+) -> None:
     """Weighs the parts of each sequence by their sums, `step` of them for `rows` heads at once."""
     batch, heads, size = o.shape
     for b, h in gl.grid(batch, range(0, heads, rows)):
@@ -175,3 +193,5 @@ def _merge(line: _Line, parts: gl.Array, lses: gl.Array, o: gl.Array, step: int,
                 0
             )
         o[b, h : h + rows] = softmax.normalise(acc)
+        if lse is not None:
+            lse[b, h : h + rows] = softmax.lse()

@@ -43,9 +43,6 @@ class Decode(Op):
     @abstractmethod
     def token_shape(self) -> Shape: ...
 
-    def scalars(self, shape: Shape) -> Sequence[float]:
-        return [self.scale]
-
     @staticmethod
     def lengths(shape: Shape) -> list[int]:
         return VarlenAttention.lengths((shape[0], 1, shape[1]))
