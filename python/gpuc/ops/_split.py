@@ -16,6 +16,8 @@ Step = Callable[[gl.Tile, slice, slice, slice], gl.Tile]
 # Estimates: what an SM draws from L2 in a cycle, and the cycles that one more launch takes.
 _L2_BYTES = 58
 _LAUNCH_CYCLES = 4000
+# The elements of a narrower right operand that an SM widens in a cycle.
+_UNPACKED = 34
 # A shorter part of K would hardly fill its ring of loads.
 _LEAST_PART = 512
 
@@ -55,14 +57,17 @@ class _Product(NamedTuple):
         return max(min(sm_count() // max(self.count_tiles(tiling), 1), self.k // _LEAST_PART), 1)
 
     def estimate(self, tiling: Tiling, parts: int) -> int:
-        """Cycles, by the slowest of the tensor cores, an SM's loads and device memory."""
+        """Cycles, by the slowest of the tensor cores, unpacking, an SM's loads and memory."""
         m, n, k, a_bits, b_bits = self
         rows, columns = tiling.rows, tiling.columns
         products, memory_bytes = (4096, 4000) if is_blackwell() else (2048, 1900)
         tensor = rows * columns * tiling.depth * max(a_bits, b_bits) // (16 * products)
         loaded = columns // 2 if tiling.is_paired else columns
         loads = (min(m, rows) * a_bits + loaded * b_bits) * tiling.depth // (8 * _L2_BYTES)
-        point = gl.cdiv(k, tiling.depth * parts) * max(tensor, loads) + rows * columns // 32
+        unpacking = columns * tiling.depth // _UNPACKED if b_bits < a_bits else 0
+        point = (
+            gl.cdiv(k, tiling.depth * parts) * max(tensor, unpacking, loads) + rows * columns // 32
+        )
         busy = gl.cdiv(self.count_tiles(tiling) * parts, sm_count()) * point
         memory = (m * a_bits + n * b_bits) * k // (8 * memory_bytes)
         # They do not overlap perfectly.
