@@ -110,6 +110,9 @@ def _check(q: gl.Array, o: gl.Array, lse: gl.Array | None, pages: Pages) -> None
     assert table.ndim == 2 and len(table) == len(q), "table must be [batch, pages of a sequence]"
     assert lengths.shape == (len(q),), "lengths must be [batch]"
     assert pages.size > 0 and pages.size % 16 == 0, "a page must hold a multiple of 16 tokens"
+    assert len(q) * (table.shape[1] * pages.size // pages.tile + 1 + _GAP) < 2**31, (
+        "table has room for more tiles than 32 bits can count"
+    )
 
 
 def decode(
@@ -189,9 +192,8 @@ def _merge(
         for i in range(0, len(own_parts), step):
             scores = own_lses.at[i : i + step, h : h + rows].load(pad=-inf)
             softmax, weights, decay = softmax.absorb(scores, axis=0)
-            acc = acc * decay.T + (weights[..., None] * own_parts[i : i + step, h : h + rows]).sum(
-                0
-            )
+            terms = weights[..., None] * own_parts[i : i + step, h : h + rows]
+            acc = acc * decay.T + terms.sum(0)
         o[b, h : h + rows] = softmax.normalise(acc)
         if lse is not None:
             lse[b, h : h + rows] = softmax.lse()

@@ -53,7 +53,7 @@ def test_sequences_of_any_length(emulate):
 
 
 def test_one_long_sequence(emulate):
-    """It has more parts than one step of the merge takes. Its rows are not multiples of 16 bytes."""
+    """It has more parts than a step of the merge takes, and rows that TMA cannot load."""
     attend(emulate, [128 * 35 + 3], 256, 3, 1, 36, out=np.float32)
 
 
