@@ -23,10 +23,29 @@ void lowering::keepLean(Operation *loop, bool mayHoist) {
                                        {}, {}, {}, {}, {}, {}, {}, {}, {}));
 }
 
+/// Of the tiles that `loop` carries, and the largest product that it adds to
+/// them.
+static unsigned countHeldRegisters(scf::ForOp loop) {
+  unsigned carried = 0, fresh = 0;
+  for (Type type : loop.getResultTypes())
+    carried += tile::countRegisters(type);
+  for (Operation &op : *loop.getBody())
+    if (auto mma = dyn_cast<pipe::MmaOp>(op);
+        mma ? tile::isSplat(mma.getAcc().getDefiningOp())
+            : isa<pipe::ReadOp>(op))
+      fresh =
+          std::max(fresh, tile::countRegisters(op.getResultTypes().front()));
+  return carried + fresh;
+}
+
 /// What is hoisted out of a loop around several loops of MMAs would be live in
-/// all of them, though only one may need it. A loop that reads an accumulator
-/// into most of the registers has no room even for its own invariants.
+/// all of them, though only one may need it. Nor is there room for it beside an
+/// inner loop that holds most of the registers. A loop that reads an
+/// accumulator into most of them has no room even for its own invariants.
 static void keepLoopsApart(pipe::RoleOp role) {
+  auto isFull = [&](scf::ForOp loop) {
+    return 4 * countHeldRegisters(loop) > 3 * role.getRegisters();
+  };
   auto fillsRegisters = [&](Operation *op) {
     auto read = dyn_cast<pipe::ReadOp>(op);
     return read && read.getRing().getType().isInTensorMemory() &&
@@ -35,7 +54,10 @@ static void keepLoopsApart(pipe::RoleOp role) {
   DenseMap<Operation *, unsigned> innerLoops;
   role.walk([&](LoopLikeOpInterface loop) {
     unsigned count = innerLoops.lookup(loop);
-    if (count > 1 || tile::containsOp(loop, fillsRegisters))
+    if (count > 1 || tile::containsOp(loop, fillsRegisters) ||
+        tile::containsOp<scf::ForOp>(loop, [&](scf::ForOp inner) {
+          return inner != loop && isFull(inner);
+        }))
       lowering::keepLean(loop, /*mayHoist=*/false);
     if (count == 0 && tile::enclosesOp<pipe::MmaOp>(loop))
       count = 1;

@@ -23,11 +23,11 @@ static constexpr unsigned ended = UINT_MAX;
 /// Fewer instructions are not worth a branch to keep them in place.
 static constexpr int64_t leastOverlappedWork = 64;
 
-/// About how many instructions of arithmetic lead up to `await` without a
-/// branch or another MMA.
-static int64_t countWorkBefore(pipe::AwaitOp await) {
+/// About how many instructions of arithmetic lead up to `end` without a branch
+/// or another MMA.
+static int64_t countWorkBefore(Operation *end) {
   int64_t work = 0;
-  for (Operation *op = await->getPrevNode();
+  for (Operation *op = end->getPrevNode();
        op && !isa<pipe::MmaOp, pipe::AwaitOp, pipe::WaitOp, pipe::AcquireOp,
                   RegionBranchOpInterface>(op);
        op = op->getPrevNode())
@@ -36,7 +36,19 @@ static int64_t countWorkBefore(pipe::AwaitOp await) {
   return work;
 }
 
+/// Whether `mma` can take the registers that the arithmetic before it frees.
+/// ptxas would start it sooner, and spill to make room.
+static bool reusesRegisters(pipe::MmaOp mma) {
+  return countWorkBefore(mma) >= leastOverlappedWork &&
+         !tile::isInRegisters(mma.getA().getType()) &&
+         tile::isSplat(mma.getAcc().getDefiningOp());
+}
+
 PendingMmas::PendingMmas(tile::LaunchOp launch) {
+  launch.walk([&](pipe::MmaOp mma) {
+    if (reusesRegisters(mma))
+      afterWork.insert(mma);
+  });
   launch.walk([&](pipe::AwaitOp await) {
     SmallVector<Value> path;
     unsigned count = countSince(await.getSource(), await, ended, path);
@@ -131,7 +143,9 @@ Value describe(Emitter &b, const Role &role, const WgmmaPlan::Operand &operand,
 }
 
 struct LowerMma : KernelPattern<pipe::MmaOp> {
-  using KernelPattern::KernelPattern;
+  LowerMma(const TypeConverter &converter, MLIRContext *context,
+           const Kernel &kernel, const PendingMmas &pending)
+      : KernelPattern(converter, context, kernel), pending(pending) {}
 
   LogicalResult
   matchAndRewrite(pipe::MmaOp op, OneToNOpAdaptor adaptor,
@@ -142,6 +156,8 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
       return op.emitOpError("has layouts that the tensor cores cannot take");
 
     Emitter b(op.getLoc(), rewriter);
+    if (pending.followsWork(op))
+      emitBlockEnd(b);
     const Role &role = kernel.getRole(op);
     SmallVector<Value> a;
     if (plan->aInRegisters) {
@@ -180,6 +196,8 @@ struct LowerMma : KernelPattern<pipe::MmaOp> {
     rewriter.replaceOpWithMultiple(op, {acc});
     return success();
   }
+
+  const PendingMmas &pending;
 };
 
 struct LowerAwait : OpConversionPattern<pipe::AwaitOp> {
@@ -215,6 +233,6 @@ void lowering::populateMmaPatterns(const TypeConverter &converter,
                                    RewritePatternSet &patterns,
                                    const Kernel &kernel,
                                    const PendingMmas &pending) {
-  patterns.add<LowerMma>(converter, patterns.getContext(), kernel);
+  patterns.add<LowerMma>(converter, patterns.getContext(), kernel, pending);
   patterns.add<LowerAwait>(converter, patterns.getContext(), pending);
 }

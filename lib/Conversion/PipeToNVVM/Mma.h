@@ -15,10 +15,9 @@ public:
 
   /// None if the MMA is known to have ended already.
   std::optional<unsigned> get(pipe::AwaitOp await) const;
-  /// Whether arithmetic before `await` is meant to run while its MMA does.
-  bool followsWork(pipe::AwaitOp await) const {
-    return afterWork.contains(await);
-  }
+  /// Whether ptxas must not move `op`, an MMA or an await, above the arithmetic
+  /// before it.
+  bool followsWork(mlir::Operation *op) const { return afterWork.contains(op); }
 
 private:
   unsigned countSince(mlir::Value tile, mlir::Operation *point,

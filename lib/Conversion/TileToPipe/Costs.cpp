@@ -272,6 +272,8 @@ void Estimator::addElementwise(Operation *op) {
           tile::CastOp>(op)) {
     Type from = getElementTypeOrSelf(op->getOperand(0)),
          to = getElementTypeOrSelf(op->getResult(0));
+    if (from.isInteger(32) && to.isF32())
+      return useAlu(slots, machine.aluPerCycle);
     // A short integer is widened, biased and rounded in the ALU.
     if (isa<FloatType>(from) != isa<FloatType>(to))
       return from.isInteger() && from.getIntOrFloatBitWidth() <= 16

@@ -118,6 +118,13 @@ SmallVector<Value> LoopGraph::getOutputs(unsigned node) const {
   return outputs;
 }
 
+/// A broadcast only gives the registers of its source more names.
+static unsigned countOwnRegisters(Value tile) {
+  while (auto broadcast = tile.getDefiningOp<tile::BroadcastOp>())
+    tile = broadcast.getSource();
+  return tile::countRegisters(tile.getType());
+}
+
 /// To the solver, all that a node makes lives equally long. A large tile would
 /// then seem to live as long as the small ones beside it, or the carried ones.
 void LoopGraph::findResidents() {
@@ -125,9 +132,7 @@ void LoopGraph::findResidents() {
     SmallVector<Value> outputs = getOutputs(node);
     if (outputs.size() < 2)
       continue;
-    auto sizes = llvm::map_to_vector(outputs, [](Value value) {
-      return tile::countRegisters(value.getType());
-    });
+    auto sizes = llvm::map_to_vector(outputs, countOwnRegisters);
     for (auto [value, size] : llvm::zip(outputs, sizes))
       if (4 * size <= *llvm::max_element(sizes) ||
           llvm::is_contained(loop.getYieldedValues(), value))
@@ -138,7 +143,7 @@ void LoopGraph::findResidents() {
 unsigned LoopGraph::countResidentRegisters() const {
   unsigned registers = 0;
   for (Value value : residents)
-    registers += tile::countRegisters(value.getType());
+    registers += countOwnRegisters(value);
   return registers;
 }
 
@@ -179,7 +184,7 @@ schedule::Node LoopGraph::describe(unsigned node, unsigned copies) const {
   result.name = getMainOp(node)->getName().stripDialect();
   for (Value value : getOutputs(node))
     if (!residents.contains(value))
-      result.registers += tile::countRegisters(value.getType());
+      result.registers += countOwnRegisters(value);
   // Half of a hand-off's time is the writer's, and half the reader's.
   for (Value value : getOutputs(node)) {
     if (std::optional<int64_t> cycles =

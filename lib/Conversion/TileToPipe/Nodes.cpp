@@ -310,7 +310,9 @@ void Grouping::joinWaits() {
     Operation *first =
         *llvm::min_element(readers, std::mem_fn(&Operation::isBeforeInBlock));
     if (isa<pipe::MmaOp>(first) ||
-        (readers.size() == 1 && isOpen[nodeOf[first]]))
+        (isOpen[nodeOf[first]] && llvm::all_of(readers, [&](Operation *reader) {
+           return nodeOf[reader] == nodeOf[first];
+         })))
       nodeOf[wait] = nodeOf[first];
   }
 }

@@ -37,7 +37,7 @@ static bool copiesByThreads(tile::LaunchOp launch) {
 }
 
 /// About what the tiles of a block need at once: those that its loop carries,
-/// and the results of two more MMAs.
+/// and the results of two more MMAs, or of one if a thread cannot have as many.
 static unsigned countNeededRegisters(Block &block) {
   SmallVector<unsigned> fresh;
   for (auto mma : block.getOps<pipe::MmaOp>())
@@ -50,10 +50,11 @@ static unsigned countNeededRegisters(Block &block) {
               ? read->user_begin()->getResultTypes().front()
               : read.getType()));
   llvm::sort(fresh, std::greater());
-  unsigned registers = llvm::sum_of(ArrayRef(fresh).take_front(2), 0U);
+  fresh.resize(2);
+  unsigned registers = fresh[0];
   for (Type type : block.getArgumentTypes())
     registers += tile::countRegisters(type);
-  return registers;
+  return registers + (registers + fresh[1] <= UINT8_MAX ? fresh[1] : 0);
 }
 
 /// Whether fetches have so many indices that ptxas, which keeps an offset or a

@@ -6,6 +6,8 @@ import pytest
 from kernels import HOPPER, Guarded, aligned, build_all, gemm, wide
 from test_warp_mma import compiled
 
+from gpuc._compile import compile_for_emulator
+
 E4M3, E5M2 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 
 
@@ -95,15 +97,17 @@ def test_a_computed_operand_is_cut_into_runs():
     check(module, (70, 24, 400), skipped=192)
 
 
-@pytest.mark.parametrize(
-    ("tile", "native"),
-    [((128, 192, 128), True), ((64, 256, 128), True), ((128, 256, 64), False)],
-    ids=str,
-)
-def test_the_second_accumulator_must_fit(tile, native):
+@pytest.mark.parametrize("tile", [(128, 192, 128), (64, 256, 128), (128, 256, 64)], ids=str)
+def test_the_second_accumulator_fits_whole_or_in_parts(tile):
     module = compiled(fp8_gemm(tile))
-    assert ("f32.e4m3.e4m3" in module.ptx) == native
-    assert ["second accumulator" in reason for reason in widenings(module)] == [True] * (not native)
+    assert "f32.e4m3.e4m3" in module.ptx
+    assert not widenings(module)
+    check(module, (40, 48, 272))
+
+
+def test_without_room_for_a_part_the_operands_are_widened():
+    module = compile_for_emulator(fp8_gemm((128, 208, 64)), HOPPER)
+    assert ["second accumulator" in reason for reason in widenings(module)] == [True]
     check(module, (40, 48, 272))
 
 

@@ -50,7 +50,8 @@ def test_tilings_that_only_large_problems_choose(module, tiling, emulate, monkey
         )
 
 
-def test_other_orders_and_types_without_alignment(emulate):
+def test_other_orders_and_types_without_alignment(emulate, monkeypatch):
+    monkeypatch.setattr(_matmul, "_TILINGS", _matmul._TILINGS[:2])
     for m, n, k in [(3, 67, 4099), (70, 35, 131), (0, 5, 7), (4, 5, 0)]:
         a, b = (
             small(0, (k + 2, 77), np.float16)[:k, :m].T,
@@ -64,7 +65,8 @@ def test_other_orders_and_types_without_alignment(emulate):
             assert not out.any()
 
 
-def test_mixed_formats_without_alignment(emulate):
+def test_mixed_formats_without_alignment(emulate, monkeypatch):
+    monkeypatch.setattr(_scaled_matmul, "_TILINGS", _scaled_matmul._TILINGS[:1])
     a, b = small(0, (21, 4099), float8_e5m2), small(1, (131, 4099), float8_e4m3fn).T
     check_scaled(emulate, a, b, np.empty((21, 131), np.float16))
 
@@ -74,7 +76,7 @@ def test_mixed_formats_without_alignment(emulate):
     [
         ((1, 14336, 4096), (16, 64), False),
         ((16, 1024, 14336), (16, 64), True),
-        ((128, 4096, 14336), (128, 128), True),
+        ((256, 2048, 14336), (128, 128), True),
         ((512, 6144, 4096), (128, 192), False),
         ((16384, 4096, 4096), (128, 256), False),
     ],

@@ -82,8 +82,9 @@ namespace {
 /// Makes one part of tiles, where its builder is.
 class PartMaker {
 public:
-  PartMaker(ImplicitLocOpBuilder &b, int64_t first, int64_t extent)
-      : b(b), home(b.getInsertionBlock()), first(first), extent(extent) {}
+  PartMaker(ImplicitLocOpBuilder &b, bool isRows, int64_t first, int64_t extent)
+      : b(b), home(b.getInsertionBlock()), isRows(isRows), first(first),
+        extent(extent) {}
 
   void bind(Value tile, unsigned axis, Value part) {
     parts[{tile, axis}] = part;
@@ -95,6 +96,8 @@ private:
 
   ImplicitLocOpBuilder &b;
   Block *home;
+  /// Whether the sum is cut into parts of its rows.
+  bool isRows;
   int64_t first, extent;
   unsigned depth = 0;
   DenseMap<std::pair<Value, unsigned>, Value> parts;
@@ -151,6 +154,9 @@ Value PartMaker::make(Value tile, unsigned axis) {
     copy.getAccMutable().assign(acc);
     copy.getResult().setType(type);
     return copy;
+  } else if (shape.size() == 1 && isRows) {
+    // A thread has few factors of rows, and one load serves all parts.
+    return SliceOp::create(b, type, tile, OpFoldResult(b.getIndexAttr(first)));
   } else {
     return takePart(b, tile, axis, first, extent);
   }
@@ -169,8 +175,8 @@ static scf::ForOp cut(scf::ForOp loop, unsigned index,
   ImplicitLocOpBuilder b(update.back()->getLoc(), loop);
   SmallVector<Value> inits;
   for (int64_t part : llvm::seq(count))
-    inits.push_back(
-        PartMaker(b, part * extent, extent).get(loop.getInits()[index], axis));
+    inits.push_back(PartMaker(b, axis == 0, part * extent, extent)
+                        .get(loop.getInits()[index], axis));
 
   IRRewriter rewriter(loop);
   loop = cast<scf::ForOp>(**loop.replaceWithAdditionalIterOperands(
@@ -182,7 +188,7 @@ static scf::ForOp cut(scf::ForOp loop, unsigned index,
   SmallVector<Value> results;
   for (int64_t part : llvm::seq(count)) {
     unsigned place = part == 0 ? index : loop.getNumResults() - count + part;
-    PartMaker maker(b, part * extent, extent);
+    PartMaker maker(b, axis == 0, part * extent, extent);
     maker.bind(sum, axis, loop.getRegionIterArg(place));
     for (Operation *op : update)
       maker.get(op->getResult(0), axis);
@@ -226,7 +232,8 @@ static bool cutSums(scf::ForOp loop, const Machine &machine) {
       continue;
 
     for (int64_t count = 2; count <= maxParts; ++count) {
-      // Parts of the rows keep the instructions as wide as they were.
+      // Parts of the rows keep the instructions as wide as they were. On either
+      // chip, 128 rows keep two warpgroups busy.
       unsigned axis = shape[0] % (count * tensorLanes) == 0 ? 0 : 1;
       if (shape[0] * shape[1] > count * room ||
           (axis == 1 &&

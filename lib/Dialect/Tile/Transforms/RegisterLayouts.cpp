@@ -3,6 +3,7 @@
 #include "RegisterLayouts.h"
 
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Layout/Algebra.h"
 #include "gpuc/Layout/Distribution.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -175,12 +176,11 @@ void Propagation::linkWindow(Value whole, Value part,
 }
 
 /// The layout in which a tile of `shape` is cut into parts like `part` without
-/// moving anything, if that wastes no register.
+/// moving anything, if that wastes few registers.
 static std::optional<Layout> repeatPart(const Layout &part,
                                         ArrayRef<int64_t> shape) {
-  if (part.hasDeadSlots() || llvm::any_of(part.inputs(), [&](Input input) {
-        return part.isReplicated(input);
-      }))
+  constexpr int64_t fewElements = 16;
+  if (part.hasDeadSlots())
     return std::nullopt;
   Modes registers(part.modes(Input::Register));
   for (auto [axis, whole, own] : llvm::enumerate(shape, part.shape())) {
@@ -188,6 +188,10 @@ static std::optional<Layout> repeatPart(const Layout &part,
       return std::nullopt;
     registers.push_back({whole / own, own, static_cast<unsigned>(axis)});
   }
+  if (domainSize(registers) > fewElements &&
+      llvm::any_of(part.inputs(),
+                   [&](Input input) { return part.isReplicated(input); }))
+    return std::nullopt;
   return Layout({{Input::Register, registers},
                  {Input::Lane, Modes(part.modes(Input::Lane))},
                  {Input::Warp, Modes(part.modes(Input::Warp))}},
