@@ -7,6 +7,7 @@
 #include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -15,11 +16,8 @@ using namespace gpuc;
 /// than one more step of a typical ring of loads.
 static constexpr int64_t preferredPartBytes = 16 * 1024;
 
-static std::optional<StoreParts> cut(RankedTensorType type,
-                                     unsigned contiguousDim, unsigned dim,
-                                     int64_t extent) {
-  SmallVector<int64_t> shape(type.getShape()), offset(type.getRank());
-  shape[dim] = extent;
+static std::optional<StoreParts>
+cut(RankedTensorType type, unsigned contiguousDim, ArrayRef<int64_t> shape) {
   unsigned bits = tile::getStorageBits(type);
   // Threads that hold whole chunks lose nothing by writing each under a test.
   bool mayTest =
@@ -27,7 +25,8 @@ static std::optional<StoreParts> cut(RankedTensorType type,
           chunkBytes * 8 &&
       tile::getLayout(type)->hasDeadSlots();
   StoreParts staging;
-  for (; offset[dim] < type.getDimSize(dim); offset[dim] += extent) {
+  for (SmallVector<int64_t> offset :
+       StaticTileOffsetRange(type.getShape(), shape)) {
     auto slice = sliceRegisters(*tile::getLayout(type), offset, shape);
     if (!slice || (slice->layout.hasDeadSlots() && !mayTest))
       return std::nullopt;
@@ -59,20 +58,27 @@ static auto rank(pipe::RingType ring, unsigned contiguousDim) {
 std::optional<StoreParts> gpuc::cutStore(RankedTensorType type,
                                          unsigned contiguousDim) {
   std::optional<StoreParts> best;
-  for (auto [dim, whole] : llvm::enumerate(type.getShape())) {
-    for (int64_t extent = whole; extent > 0; --extent) {
-      if (whole % extent != 0)
-        continue;
-      std::optional<StoreParts> staging = cut(type, contiguousDim, dim, extent);
-      if (!staging)
-        continue;
-      if (!best ||
-          rank(staging->ring, contiguousDim) > rank(best->ring, contiguousDim))
-        best = staging;
-      if (staging->ring.getTileBytes() <= preferredPartBytes)
-        break;
+  auto cutFurther = [&](ArrayRef<int64_t> start) {
+    for (auto [dim, whole] : llvm::enumerate(start)) {
+      SmallVector<int64_t> shape(start);
+      for (int64_t &extent = shape[dim]; extent > 0; --extent) {
+        std::optional<StoreParts> staging =
+            whole % extent == 0 ? cut(type, contiguousDim, shape)
+                                : std::nullopt;
+        if (!staging)
+          continue;
+        if (!best || rank(staging->ring, contiguousDim) >
+                         rank(best->ring, contiguousDim))
+          best = staging;
+        if (staging->ring.getTileBytes() <= preferredPartBytes)
+          break;
+      }
     }
-  }
+  };
+  cutFurther(type.getShape());
+  // Where the threads share both dimensions, neither alone may be enough.
+  if (best && best->ring.getTileBytes() > preferredPartBytes)
+    cutFurther(best->ring.getTile().getShape());
   return best;
 }
 

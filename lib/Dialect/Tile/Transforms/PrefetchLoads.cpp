@@ -26,6 +26,14 @@ static bool isSideInput(LoadOp load, const LaunchAnalysis &analysis) {
          llvm::any_of(loop.getOps<MmaOp>(), runsOnTensorCores);
 }
 
+/// Whether each thread needs so much of the small tile of `load`, as of a bias,
+/// that it would spend long on loading the elements one by one.
+static bool isReadWidely(LoadOp load, const LaunchAnalysis &analysis) {
+  constexpr int64_t manyElements = 32;
+  return analysis.isInvariant(load) &&
+         getLayout(load.getType())->size(Input::Register) >= manyElements;
+}
+
 /// Whether `load` stands among MMAs whose operands all come from registers. No
 /// ring of theirs then hides a latency, and only the load's own can.
 static bool feedsComputedOperands(LoadOp load) {
@@ -75,7 +83,7 @@ static std::optional<Layout> chooseLayout(LoadOp load,
   if (!isInRegisters(type) || onlyNamesRows(load) || !analysis.canStream(load))
     return std::nullopt;
   bool isSmall = countBytes(type) < kMinStreamedBytes;
-  if (isSmall && !isSideInput(load, analysis))
+  if (isSmall && !isSideInput(load, analysis) && !isReadWidely(load, analysis))
     return std::nullopt;
 
   unsigned bits = getStorageBits(type);
