@@ -204,7 +204,12 @@ std::optional<WgmmaPlan> planWgmma(const Layout &acc, const Layout &a,
       !dividesInto(k, 1, instructionKBits / elementBits))
     return std::nullopt;
 
-  for (int64_t n = maxInstructionN; n > 0; n -= coreRows) {
+  // ptxas fits an instruction into the registers with which a kernel starts,
+  // whatever `setmaxnreg` adds: 128 beside three warpgroups, and 96 beside
+  // four.
+  int64_t groups = acc.size(Input::Warp) / 4;
+  int64_t widest = groups <= 2 ? maxInstructionN : groups == 3 ? 192 : 128;
+  for (int64_t n = widest; n > 0; n -= coreRows) {
     if (columns % n != 0 || (integer && n > 32 && n % 16 != 0))
       continue;
     if (std::optional<WgmmaPlan> plan =

@@ -214,11 +214,25 @@ static void rebase(scf::ForOp loop, Ranges &ranges) {
   ranges.visit(loop);
 }
 
+/// A loop that starts beyond a small end may as well start at that end.
+static void clampStart(scf::ForOp loop, Ranges &ranges) {
+  ConstantRange start = ranges.get(loop.getLowerBound()),
+                end = ranges.get(loop.getUpperBound());
+  if (fits(start) || !fits(start.smin(end)))
+    return;
+  ImplicitLocOpBuilder b(loop.getLoc(), loop);
+  auto clamped =
+      arith::MinSIOp::create(b, loop.getLowerBound(), loop.getUpperBound());
+  ranges.visit(clamped);
+  loop.setLowerBound(clamped);
+}
+
 static void narrowLoop(scf::ForOp loop, Ranges &ranges) {
   if (!loop.getStep().getType().isIndex() || loop.getUnsignedCmp() ||
       !ranges.get(loop.getStep()).isAllNonNegative())
     return;
   rebase(loop, ranges);
+  clampStart(loop, ranges);
   ConstantRange start = ranges.get(loop.getLowerBound()),
                 end = ranges.get(loop.getUpperBound()),
                 step = ranges.get(loop.getStep()),
