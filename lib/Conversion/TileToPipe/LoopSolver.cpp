@@ -236,13 +236,14 @@ static void avoidMoves(LoopSchedule &result, const LoopGraph &graph,
 }
 
 llvm::Expected<LoopSchedule>
-gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
+gpuc::solveLoop(const LoopGraph &graph, const LoopResources &offered,
                 std::optional<tile::Overlap> overlap,
                 std::optional<int64_t> beat) {
   auto *answers = graph.getLoop()
                       .getContext()
                       ->getLoadedDialect<BuiltinDialect>()
                       ->getRegisteredInterface<Answers>();
+  LoopResources resources = offered;
   std::optional<LoopSchedule> best;
   std::string obstacle;
   auto consider = [&](schedule::Problem problem, unsigned copies) {
@@ -278,8 +279,11 @@ gpuc::solveLoop(const LoopGraph &graph, const LoopResources &resources,
   // with those of other warpgroups.
   unsigned reserve = graph.countTemporaryRegisters() + resources.withheld;
   attempt(reserve, pipe::kMaxStages);
-  if (!best && reserve > 0 && !beat)
+  if (!best && reserve > 0 && !beat) {
+    // A role that only issues MMAs runs ahead without taking any registers.
+    resources.keepsTripsWhole |= graph.getMachine().tensorMemoryColumns > 0;
     attempt(0, resources.keepsTripsWhole ? pipe::kMaxStages : 1);
+  }
   if (!best)
     return llvm::createStringError(obstacle);
   if (std::optional<schedule::Problem> slow =

@@ -108,3 +108,20 @@ def test_a_split_that_pads_rows_is_tried():
     splits = module.report["kernels"][0]["splits"]
     assert [split["warpgroups"] for split in splits if split["chosen"]] == ["2x1"]
     check(module, "uneven_heights", inputs, out)
+
+
+@gpuc.kernel
+def largest_biased(a, b, bias, out):
+    """The product and the bias would each fill half of the registers."""
+    for _ in gl.grid(1):
+        x, top = a[:128, :128], gl.zeros(128)
+        for j in range(0, len(b), 256):
+            top = gl.maximum(top, (x @ b[j : j + 256, :128].T + bias[j : j + 256]).max(1))
+        out[:128] = top
+
+
+def test_mmas_run_ahead_of_a_role_without_spare_registers():
+    inputs, out = [*draw(2, (600, 128)), np.arange(600, dtype=np.float32)], np.zeros(128, "f4")
+    module = build_all(largest_biased.source(*inputs, out, target="sm_100a"))
+    assert main_loop(module)["interval"] == main_loop(module)["tensor_cycles"]
+    check(module, "largest_biased", inputs, out)
