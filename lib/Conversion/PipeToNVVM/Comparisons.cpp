@@ -191,6 +191,14 @@ Scalars lowering::compareCoordinates(arith::CmpIOp op,
           b.i32(lhs->getOffset(slots, reg) - rhs->getOffset(slots, reg)));
     Value subtrahend = first(*lhs);
     right.assign(slots.size(), getDistance(b, first(*rhs), subtrahend));
+  } else if (!(lhs && rhs) && llvm::is_contained({eq, ne}, op.getPredicate())) {
+    // Equality survives wrapping, so the data can take the thread's number.
+    const LinearTile &side = lhs ? *lhs : *rhs;
+    Value start = first(side);
+    for (auto [reg, element] : llvm::enumerate(operands[lhs ? 1 : 0])) {
+      left.push_back(arith::SubIOp::create(b, b.toBits(element), start));
+      right.push_back(getInteger(b, width, side.getOffset(slots, reg)));
+    }
   } else {
     left = emitSide(lhs, operands[0]);
     right = emitSide(rhs, operands[1]);

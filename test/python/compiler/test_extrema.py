@@ -135,3 +135,43 @@ def test_products(rows, target):
     b[300:] = b[rng.integers(300, size=228)]
     inputs = [a, b, rng.random(528, np.float32)]
     assert SEARCH in compare(most_alike, inputs, [np.zeros(140, np.float32)], rows=rows)
+
+
+@gpuc.kernel
+def one_hot(labels, out, first: int):
+    for _ in gl.grid(1):
+        out[:8, :512] = gl.int32(first) + gl.arange(512, gl.int32) == labels[:8, None]
+
+
+def test_places_that_wrap_still_equal_their_labels():
+    labels = np.array([2**31 - 9, 2**31 - 1, -(2**31), 400 - 2**31, 503 - 2**31, 0, 9, -1], "i4")
+    out = np.zeros((8, 512), np.int8)
+    source = one_hot.source(labels, out, 0, target="sm_90a")
+    build_all(source)["one_hot"].emulate(labels, out, 2**31 - 9)
+    assert np.argwhere(out).tolist() == [[0, 0], [1, 8], [2, 9], [3, 409]]
+
+
+COMBINERS = {
+    "first minimum": (lambda x, i, y, j: (x < y) | (x == y) & (i < j), True),
+    "first maximum": (lambda x, i, y, j: (y <= x) & ((x > y) | (j >= i)), True),
+    "last minimum": (lambda x, i, y, j: (x < y) | (x == y) & (i > j), False),
+    "least magnitude": (lambda x, i, y, j: (x * x < y * y) | (x * x == y * y) & (i < j), False),
+}
+
+
+@gpuc.kernel
+def reduce_pairs(x, bests, places, *, wins):
+    def combine(left, right):
+        takes_left = wins(*left, *right)
+        return [gl.where(takes_left, a, b) for a, b in zip(left, right, strict=True)]
+
+    for _ in gl.grid(1):
+        bests[:8], places[:8] = gl.reduce(combine, (x[:8, :512], gl.arange(512, gl.int32)), 1)
+
+
+@pytest.mark.parametrize("name", COMBINERS)
+def test_a_reduction_of_pairs(name):
+    wins, is_search = COMBINERS[name]
+    x = np.random.default_rng(0).integers(-50, 50, (8, 512)).astype(np.float32)
+    outputs = [np.zeros(8, np.float32), np.zeros(8, np.int32)]
+    assert (SEARCH in compare(reduce_pairs, [x], outputs, wins=wins)) == is_search

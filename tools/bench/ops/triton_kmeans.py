@@ -1,4 +1,4 @@
-"""The Triton peer of `ops.kmeans_assign`: the points stay in place while TMA streams the centres."""
+"""The Triton peer of `ops.kmeans_assign`: the points stay while TMA streams the centres."""
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 

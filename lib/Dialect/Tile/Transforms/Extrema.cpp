@@ -5,10 +5,11 @@
 //   least = reduce min x
 //   place = reduce min select(x == least, iota, filler)
 //
-// which takes four instructions for each element. But the minimum is a tree,
-// whose inner nodes tell where to look. A thread puts its n elements in about
-// sqrt(n) groups, selects the elements of the first group that holds its
-// minimum, and searches only those: little more than two instructions in all.
+// or as one reduction of pairs, which takes four instructions for each element.
+// But the minimum is a tree, whose inner nodes tell where to look. A thread
+// puts its n elements in about sqrt(n) groups, selects the elements of the
+// first group that holds its minimum, and searches only those: little more than
+// two instructions in all.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -244,7 +246,96 @@ static void locate(Search &search) {
   search.place.getResult(0).replaceAllUsesWith(place);
 }
 
+/// The arguments that `combiner` yields for two pairs of a float and a place,
+/// if it does nothing but compare them and choose.
+static SmallVector<Value, 2> evaluate(Block &combiner, float left, float right,
+                                      bool isLeftFirst) {
+  IRMapping chosen;
+  DenseMap<Value, APFloat> floats = {{combiner.getArgument(0), APFloat(left)},
+                                     {combiner.getArgument(2), APFloat(right)}};
+  DenseMap<Value, APInt> integers = {
+      {combiner.getArgument(1), APInt(2, !isLeftFirst)},
+      {combiner.getArgument(3), APInt(2, isLeftFirst)}};
+  DenseMap<Value, bool> truths;
+  for (Operation &op : combiner.without_terminator()) {
+    auto knows = [&](const auto &map, size_t count) {
+      return op.getNumOperands() >= count &&
+             llvm::all_of(op.getOperands().take_front(count),
+                          [&](Value value) { return map.contains(value); });
+    };
+    auto get = [&](const auto &map, unsigned index) {
+      return map.at(op.getOperand(index));
+    };
+    // Any other predicate would give NaN a rank.
+    using enum arith::CmpFPredicate;
+    if (auto test = dyn_cast<arith::CmpFOp>(op);
+        test && knows(floats, 2) && test.getLhs() != test.getRhs() &&
+        llvm::is_contained({OEQ, OLT, OLE, OGT, OGE}, test.getPredicate()))
+      truths[test] = arith::applyCmpPredicate(test.getPredicate(),
+                                              get(floats, 0), get(floats, 1));
+    else if (auto order = dyn_cast<arith::CmpIOp>(op);
+             order && knows(integers, 2))
+      truths[order] = arith::applyCmpPredicate(
+          order.getPredicate(), get(integers, 0), get(integers, 1));
+    else if (isa<arith::AndIOp, arith::OrIOp>(op) && knows(truths, 2))
+      truths[op.getResult(0)] =
+          get(truths, get(truths, 0) == isa<arith::AndIOp>(op));
+    else if (isa<arith::SelectOp>(op) && knows(truths, 1))
+      chosen.map(op.getResult(0),
+                 chosen.lookupOrDefault(op.getOperand(get(truths, 0) ? 1 : 2)));
+    else
+      return {};
+  }
+  return llvm::map_to_vector<2>(
+      combiner.getTerminator()->getOperands(),
+      [&](Value value) { return chosen.lookupOrDefault(value); });
+}
+
+/// The kind of extremum whose first place the region of `reduce` finds.
+static std::optional<CombiningKind> matchPairs(ReduceOp reduce) {
+  if (reduce.getSources().size() != 2 || reduce.getDims().size() != 1 ||
+      !isa<FloatType>(getElementTypeOrSelf(reduce.getSources()[0])) ||
+      !countsAlong(reduce.getSources()[1], reduce.getDims().front()) ||
+      getStorageBits(reduce.getSources()[1].getType()) < 32)
+    return std::nullopt;
+  Block &combiner = reduce.getCombiner().front();
+  auto takes = [&](bool takesLeft, float left, float right, bool isLeftFirst) {
+    return llvm::equal(evaluate(combiner, left, right, isLeftFirst),
+                       combiner.getArguments().slice(takesLeft ? 0 : 2, 2));
+  };
+  for (bool isMinimum : {true, false})
+    if (llvm::all_of(ArrayRef({true, false}), [&](bool isLeftFirst) {
+          return takes(isMinimum, 0, 1, isLeftFirst) &&
+                 takes(!isMinimum, 1, 0, isLeftFirst) &&
+                 takes(isLeftFirst, 0, 0, isLeftFirst);
+        }))
+      return isMinimum ? CombiningKind::MinNumF : CombiningKind::MaxNumF;
+  return std::nullopt;
+}
+
+/// Such a region is not commutative on NaN, so any element is right for a row
+/// that has one. The search replaces what is made here.
+static void spellOut(ReduceOp pairs, CombiningKind kind) {
+  ImplicitLocOpBuilder b(pairs.getLoc(), pairs);
+  Value values = pairs.getSources()[0], places = pairs.getSources()[1];
+  auto type = cast<ShapedType>(places.getType());
+  ArrayRef<int64_t> dims = pairs.getDims();
+  Value best = reduceAlong(b, kind, values, dims);
+  Value hits =
+      isEqual(b, values, BroadcastOp::create(b, values.getType(), best, dims));
+  Value last = createInteger(b, type, type.getDimSize(dims.front()) - 1);
+  Value place =
+      reduceAlong(b, CombiningKind::MinSI,
+                  arith::SelectOp::create(b, hits, places, last), dims);
+  pairs->replaceAllUsesWith(ValueRange{best, place});
+}
+
 void tile::locateExtrema(LaunchOp launch) {
+  launch.walk([](ReduceOp reduce) {
+    if (std::optional<CombiningKind> kind = matchPairs(reduce);
+        kind && halve(reduce))
+      spellOut(reduce, *kind);
+  });
   SmallVector<ReduceOp> reductions;
   launch.walk([&](ReduceOp reduce) { reductions.push_back(reduce); });
   for (ReduceOp reduce : reductions)
