@@ -448,6 +448,37 @@ void LoopGraph::addChannelEdges(schedule::Problem &problem) const {
   }
 }
 
+/// A small side input that meets the result of an MMA is read after
+/// that has been issued, where its latency and its fence hold nothing up.
+static void readBehindMmas(schedule::Problem &problem, ArrayRef<Node> nodes) {
+  auto has = [&](unsigned node, auto test) {
+    return llvm::any_of(nodes[node], test);
+  };
+  auto feeds = [&](unsigned from, unsigned to) {
+    return llvm::any_of(problem.edges, [&](const Edge &edge) {
+      return edge.from == from && edge.to == to && edge.distance == 0;
+    });
+  };
+  auto all = llvm::seq<unsigned>(nodes.size());
+  for (unsigned read : all) {
+    if (!has(read, llvm::IsaPred<pipe::ReadOp>) ||
+        !problem.nodes[read].uses.empty())
+      continue;
+    llvm::BitVector later = findReachable(problem, read, /*backwards=*/false);
+    for (Edge edge : problem.edges) {
+      if (!has(edge.from, llvm::IsaPred<pipe::MmaOp>) ||
+          !has(edge.to, llvm::IsaPred<pipe::AwaitOp>) ||
+          llvm::none_of(all, [&](unsigned user) {
+            return feeds(edge.to, user) && feeds(read, user);
+          }))
+        continue;
+      if (!later[edge.from])
+        addLocalEdge(problem, edge.from, read, 0);
+      break;
+    }
+  }
+}
+
 schedule::Problem LoopGraph::getProblem(unsigned copies) const {
   schedule::Problem problem;
   problem.units = {
@@ -469,5 +500,6 @@ schedule::Problem LoopGraph::getProblem(unsigned copies) const {
   addChannelEdges(problem);
   addOverwriteEdges(problem);
   addTurnEdges(problem);
+  readBehindMmas(problem, nodes);
   return problem;
 }

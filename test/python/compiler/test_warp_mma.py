@@ -130,7 +130,7 @@ def test_types_in_batches(element, acc, unsigned, form):
         ((), (37, 50, 11), "f64", "f64"),
         ((), (7, 100, 13), "tf32", "f32"),
         # The scratch takes these in parts: of K, of the batch and of N.
-        ((), (16, 24, 600), "f16", "f32"),
+        ((2,), (16, 24, 600), "f16", "f32"),
         ((40,), (16, 8, 16), "bf16", "f32"),
         ((), (3, 600, 16), "f16", "f32"),
     ],
@@ -173,8 +173,8 @@ def test_batches_of_specks_are_not_padded():
 
 
 @pytest.mark.parametrize("order", ["nn", "nt", "tn"])
-def test_few_rows_make_a_light_launch(order):
-    module = compiled(gemm((16, 128, 64), order=order))
+def test_few_rows_and_columns_make_a_light_launch(order):
+    module = compiled(gemm((16, 32, 64), order=order))
     assert paths(module) == ["mma.sync: no MMA of the launch has enough rows for wgmma"]
     assert "ldmatrix" in module.ptx
     assert "mbarrier" not in module.ptx

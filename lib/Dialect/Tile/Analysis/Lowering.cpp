@@ -84,9 +84,11 @@ static bool isLoadedIn(Operation *loop, Value tile) {
 /// Whether memory bounds the loop of `mma`, so that padding costs nothing and a
 /// ring of TMA loads gains much.
 static bool streamsOperand(tile::MmaOp mma) {
-  constexpr int64_t leastBytes = 16 * 1024;
+  // With more columns, a padded accumulator would not fit.
+  constexpr int64_t leastBytes = 16 * 1024, mostColumns = 512;
   auto loop = mma->getParentOfType<scf::ForOp>();
   return loop && !loop->hasAttr(tile::kIndependentAttr) &&
+         mma.getType().getDimSize(1) <= mostColumns &&
          tile::countBytes(mma.getB().getType()) >= leastBytes &&
          isLoadedIn(loop, mma.getB());
 }
