@@ -49,6 +49,10 @@ static unsigned countNeededRegisters(Block &block) {
           read->hasOneUse() && isa<pipe::PickOp>(*read->user_begin())
               ? read->user_begin()->getResultTypes().front()
               : read.getType()));
+  // Otherwise an operand in registers can take the place of a result.
+  if (fresh.empty())
+    for (auto mma : block.getOps<pipe::MmaOp>())
+      fresh.push_back(tile::countRegisters(mma.getA().getType()));
   llvm::sort(fresh, std::greater());
   fresh.resize(2);
   unsigned registers = fresh[0];

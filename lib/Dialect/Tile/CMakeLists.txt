@@ -24,6 +24,7 @@ gpuc_add_mlir_library(GpucTile
   Transforms/AddVariants.cpp
   Transforms/ApplyScales.cpp
   Transforms/AssignLayouts.cpp
+  Transforms/CheapTiles.cpp
   Transforms/CheckSupported.cpp
   Transforms/ChooseOrder.cpp
   Transforms/ColumnBudget.cpp

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 
 import gpuc
 import gpuc.language as gl
-from gpuc.ops._chip import is_blackwell
 from gpuc.ops._split import Tiling, multiply
 
 # The levels of a column of weights go in turn to 8 streams of bits, which are cut into words of 16.
@@ -66,9 +65,9 @@ def _list_tilings(group_size: int) -> list[Tiling]:
     deep = _BLOCK if group_size % (2 * _BLOCK) and group_size > _BLOCK else 2 * _BLOCK
     return [
         Tiling(16, 128, deep, splits=True),
-        Tiling(64, 128, _BLOCK, splits=True),
+        Tiling(64, 128, deep, splits=True),
         Tiling(128, 128, _BLOCK, splits=True),
-        Tiling(256, 128, _BLOCK) if is_blackwell() else Tiling(128, 256, _BLOCK),
+        Tiling(128, 256, _BLOCK),
     ]
 
 

@@ -109,9 +109,10 @@ def test_values(dtype):
 def linear(x, weights, scales, y, *, form):
     for j in gl.grid(range(0, y.shape[1], 128)):
         acc = 0
-        for g in range(len(scales)):
-            w = form(weights, g, j).astype(x.dtype) * scales[g, j : j + 128]
-            acc += x[:128, 64 * g : 64 * (g + 1)] @ w
+        for g in range(len(scales) // 2):
+            levels = form(weights, g, j).reshape(2, 32, 128)
+            w = levels.astype(x.dtype) * scales[2 * g : 2 * g + 2, None, j : j + 128]
+            acc += x[:128, 64 * g : 64 * (g + 1)] @ w.reshape(64, 128)
         y[:128, j : j + 128] = acc
 
 
@@ -141,13 +142,13 @@ WEIGHTS = {
 def test_weights_are_unpacked_into_the_operand(name, target):
     shape, form, unpack = WEIGHTS[name]
     rng = np.random.default_rng(0)
-    x, scales = (aligned(rng.integers(-2, 3, each), bfloat16) for each in ((128, 192), (3, 128)))
+    x, scales = (aligned(rng.integers(-2, 3, each), bfloat16) for each in ((128, 192), (6, 128)))
     weights = aligned(rng.integers(256, size=shape), np.uint8)
     y = aligned(np.zeros((128, 128)), np.float32)
     source = linear.source(x, weights, scales, y, form=form, target=target)
     module = compile_for_emulator(source, target)
     module["linear"].emulate(x, weights, scales, y)
-    np.testing.assert_array_equal(y, wide(x) @ (unpack(weights) * wide(scales).repeat(64, 0)))
+    np.testing.assert_array_equal(y, wide(x) @ (unpack(weights) * wide(scales).repeat(32, 0)))
     assert "cvt.rn.bf16" not in module.ptx
 
     assert "stmatrix" not in module.ptx

@@ -40,6 +40,8 @@ static Operation *getMaker(Value tile) {
 /// left one.
 static bool couldStayInRegisters(MmaOp mma) {
   Operation *maker = getMaker(mma.getB());
+  while (isa_and_present<ConcatenateOp, ReshapeOp>(maker))
+    maker = getMaker(maker->getOperand(0));
   return maker && maker->hasTrait<OpTrait::Elementwise>() &&
          maker->getBlock() == mma->getBlock() &&
          getStorageBits(mma.getB().getType()) == 16;

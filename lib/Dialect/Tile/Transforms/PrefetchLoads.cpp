@@ -34,12 +34,12 @@ static bool isReadWidely(LoadOp load, const LaunchAnalysis &analysis) {
          getLayout(load.getType())->size(Input::Register) >= manyElements;
 }
 
-/// Whether `load` stands among MMAs whose operands all come from registers. No
-/// ring of theirs then hides a latency, and only the load's own can.
+/// Whether `load` stands among MMAs that each have an operand from registers.
+/// No ring of theirs then hides its latency, and only the load's own can.
 static bool feedsComputedOperands(LoadOp load) {
   auto mmas = load->getBlock()->getOps<MmaOp>();
   return !mmas.empty() && llvm::all_of(mmas, [](MmaOp mma) {
-    return llvm::all_of(
+    return llvm::any_of(
         ArrayRef<Value>{mma.getA(), mma.getB()}, [](Value operand) {
           if (auto transpose = operand.getDefiningOp<TransposeOp>())
             operand = transpose.getSource();

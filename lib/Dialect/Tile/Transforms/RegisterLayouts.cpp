@@ -2,6 +2,7 @@
 
 #include "RegisterLayouts.h"
 
+#include "CheapTiles.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Layout/Algebra.h"
 #include "gpuc/Layout/Distribution.h"
@@ -10,7 +11,6 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -19,59 +19,6 @@
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::tile;
-
-//===----------------------------------------------------------------------===//
-// Recomputing
-//===----------------------------------------------------------------------===//
-
-/// The most ops that are repeated to spare one use a change of layout.
-static constexpr unsigned maxRecomputedOps = 24;
-
-static Value copyTree(OpBuilder &b, Value tile) {
-  Operation *copy = tile.getDefiningOp()->clone();
-  for (OpOperand &operand : copy->getOpOperands())
-    if (isTile(operand.get().getType()))
-      operand.set(copyTree(b, operand.get()));
-  return b.insert(copy)->getResult(0);
-}
-
-/// Masks, indices and constants can be made in any layout. Each use gets its
-/// own copy of them, so that they join no classes; equal copies merge again
-/// later.
-static void copyCheapTiles(LaunchOp launch) {
-  DenseMap<Value, unsigned> costs;
-  SmallVector<OpOperand *> uses;
-  launch.walk([&](Operation *op) {
-    bool isCheap =
-        op->getNumResults() == 1 && isTile(op->getResultTypes()[0]) &&
-        (isSplat(op) ||
-         isa<arith::ConstantOp, IotaOp, BroadcastOp, ReshapeOp, TransposeOp>(
-             op) ||
-         (op->hasTrait<OpTrait::Elementwise>() && !isa<InlinePtxOp>(op)));
-    unsigned cost = 1;
-    for (Value operand : op->getOperands())
-      cost += isTile(operand.getType())
-                  ? costs.lookup_or(operand, maxRecomputedOps)
-                  : 0;
-    if (isCheap && cost <= maxRecomputedOps) {
-      costs[op->getResult(0)] = cost;
-      return;
-    }
-    for (OpOperand &operand : op->getOpOperands())
-      if (costs.contains(operand.get()))
-        uses.push_back(&operand);
-  });
-
-  for (OpOperand *use : uses) {
-    OpBuilder b(use->getOwner());
-    use->set(copyTree(b, use->get()));
-  }
-  launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (op->getNumResults() == 1 && costs.contains(op->getResult(0)) &&
-        op->use_empty())
-      op->erase();
-  });
-}
 
 //===----------------------------------------------------------------------===//
 // Classes and links
