@@ -5,6 +5,7 @@ import pytest
 from kernels import Guarded, aligned, wide
 
 import gpuc
+import gpuc.language as gl
 
 M, N, D = 128, 64, 32
 LOWEST, MINUS_INFINITY = "0xFF7FFFFF", "0xFF800000"
@@ -153,3 +154,31 @@ def test_only_where_it_pays_and_is_allowed():
     assert not lags(gpuc.compile(pooling(PLAIN), target="sm_90a"))
     strict = PLAIN.replace("fastmath<reassoc>", "")
     assert not lags(gpuc.compile(pooling(strict), target="sm_100a"))
+
+
+@gpuc.kernel
+def pool_widely(x, v, o):
+    for _ in gl.grid(1):
+        top, acc = gl.full(64, gl.float32.min), gl.zeros((64, 256))
+        for j in range(0, len(v), 32):
+            scores = x[:64, j : j + 32]
+            higher = gl.maximum(top, scores.max(1))
+            with gl.fastmath("reassoc", "afn"):
+                decay, weights = gl.exp(top - higher), gl.exp(scores - higher[:, None])
+            top, acc = higher, acc * decay[:, None] + weights.astype(v.dtype) @ v[j : j + 32, :256]
+        o[:64, :256] = acc
+
+
+def test_a_wide_accumulator_lags_in_registers_too():
+    """The maxima of some warps never move, those of others a little, and some far in every trip."""
+    rng = np.random.default_rng(0)
+    slopes = np.repeat([0, 0.02, 1, 0], 16)[:, None]
+    slopes[63] = 0.5
+    x = aligned(rng.standard_normal((64, 192)) + slopes * np.arange(192), np.float32)
+    v, o = aligned(rng.standard_normal((192, 256)), np.float16), Guarded((64, 256), np.float32)
+    module = gpuc.compile(pool_widely.source(x, v, o.array, target="sm_90a"), target="sm_90a")
+    assert lags(module) and "vote.sync" in module.ptx
+    assert not any(kernel["ptxas_messages"] for kernel in module.report["kernels"])
+    module["pool_widely"].emulate(x, v, o.array)
+    weights = np.exp(wide(x) - x.max(1, keepdims=True))
+    assert (np.abs(o.result() - weights @ wide(v)) <= 2**-10 * weights @ np.abs(wide(v))).all()

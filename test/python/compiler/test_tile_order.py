@@ -8,6 +8,7 @@ import pytest
 from kernels import Guarded, gemm, small_integers, wide
 
 import gpuc
+import gpuc.language as gl
 
 MATRIX, STACK, RESULT = "memref<?x?xf16>", "memref<?x?x?xf16>", "memref<?x?x?xf32>"
 TILE, ACC = "tensor<64x64xf16>", "tensor<64x64xf32>"
@@ -249,3 +250,19 @@ def test_nothing_is_shared_under_control_flow_that_differs():
     assert "along dimension 2" in report(source)["tile_order"]
     assert "tiles_handed_out" not in report(source)
     assert "multicast_loads" not in report(source)
+
+
+@gpuc.kernel
+def sum_unevenly(a, ends, out, *, points):
+    for i in gl.grid(points if len(a) > 0 else 0):
+        acc = gl.zeros((64, 64))
+        for j in range(0, ends[i], 64):
+            acc += a[:64, j : j + 64] @ a[j : j + 64, :64]
+        out[i, :64] = acc.sum(1)
+
+
+@pytest.mark.parametrize(("points", "way"), [(132, None), (133, "on demand")])
+def test_one_wave_of_points_needs_no_counter(points, way):
+    arrays = np.zeros((64, 64), np.float16), np.zeros(2, np.int32), np.zeros((2, 64), np.float32)
+    source = sum_unevenly.source(*arrays, points=points, target="sm_90a")
+    assert gpuc.compile(source, "sm_90a").report["kernels"][0].get("tiles_handed_out") == way
