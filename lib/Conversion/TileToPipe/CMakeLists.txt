@@ -10,6 +10,7 @@ gpuc_add_mlir_library(GpucTileToPipe
   Ingredients.cpp
   Lifetimes.cpp
   LoadLatency.cpp
+  LoopEdges.cpp
   LoopGraph.cpp
   LoopSolver.cpp
   Mmas.cpp
