@@ -92,7 +92,7 @@ class LinearAttention(Op):
     def triton_calls(self, configuration: Any, target: str, *arrays: Any) -> Sequence[TritonCall]:
         from .triton_linear_attention import calls
 
-        return calls(configuration, SCALE, *arrays)
+        return calls(configuration, target, SCALE, *arrays)
 
     def _torch(self, q: Any, k: Any, v: Any, _: Any, *log_decay: Any) -> Launch:
         import torch

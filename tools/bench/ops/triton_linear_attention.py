@@ -7,11 +7,12 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from ..kernel import HOPPER
 from ..triton_call import Descriptor, TritonCall
 
 
 @triton.jit
-def attend(q, k, v, o, log_decay, tokens, scale):
+def attend(q, k, v, o, log_decay, tokens, scale, BY_TMA: tl.constexpr):
     CHUNK: tl.constexpr = q.block_shape[1]
     SIZE: tl.constexpr = q.block_shape[2]
     WIDTH: tl.constexpr = v.block_shape[2]
@@ -33,18 +34,25 @@ def attend(q, k, v, o, log_decay, tokens, scale):
         scores = tl.where(places[:, None] >= places[None, :], scores, 0.0)
         out = tl.dot(scores.to(v.dtype), vs, out)
         state = tl.dot(ks.T, added, state)
-        o.store([h, t, column], (out * scale).to(o.dtype).reshape(1, CHUNK, WIDTH))
+        out = (out * scale).to(q.dtype)
+        if BY_TMA:
+            o.store([h, t, column], out.reshape(1, CHUNK, WIDTH))
+        else:
+            rows = t + places[:, None]
+            start = o + h.to(tl.int64) * tokens * SIZE + column
+            tl.store(start + rows * SIZE + tl.arange(0, WIDTH), out, rows < tokens)
 
 
-def calls(
-    tiling: tuple[int, ...], scale: float, q: Any, k: Any, v: Any, o: Any, log_decay: Any = None
-) -> list[TritonCall]:
+def calls(tiling: tuple[int, ...], target: str, scale: float, *arrays: Any) -> list[TritonCall]:
     width, warps, stages = tiling
+    q, k, v, o, log_decay = (*arrays, None)[:5]
     batch, heads, tokens, size = q.shape
-    tiles = [
+    *inputs, output = (
         Descriptor(array.reshape(batch * heads, tokens, size), (1, 64, columns))
         for array, columns in ((q, size), (k, size), (v, width), (o, width))
-    ]
-    arguments = (*tiles, log_decay, tokens, scale)
-    options = {"num_warps": warps, "num_stages": stages}
-    return [TritonCall(attend, (size // width, batch * heads), arguments, options)]
+    )
+    # For Blackwell, Triton 3.6 cannot pipeline this loop with a store by TMA.
+    by_tma = target == HOPPER
+    arguments = (*inputs, output if by_tma else o, log_decay, tokens, scale)
+    keywords = {"BY_TMA": by_tma, "num_warps": warps, "num_stages": stages}
+    return [TritonCall(attend, (size // width, batch * heads), arguments, keywords)]
