@@ -25,6 +25,7 @@ def test_sizes_of_any_kind(emulate):
     rng = np.random.default_rng(0)
     for rows, sizes in (
         (300, [0, 129, 0, 0, 1, 170]),
+        (600, [330, 270]),
         (300, [5, -7, 20]),
         (300, [200, 2**31 - 1, 2**31 - 1, 3]),
         (300, [1] * 270 + [0, 30]),
@@ -40,15 +41,19 @@ def test_sizes_of_any_kind(emulate):
         assert (out[len(groups) :] == 7).all()
 
 
-@pytest.mark.parametrize(("k", "n"), [(72, 264), (67, 21)], ids=["aligned", "unaligned"])
-def test_a_token_sums_its_experts(emulate, k, n):
+@pytest.mark.parametrize(
+    ("sizes", "k", "n"),
+    [([500, 0, 300], 72, 264), ([140, 0, 60], 67, 21)],
+    ids=["aligned", "unaligned"],
+)
+def test_a_token_sums_its_experts(emulate, sizes, k, n):
     rng = np.random.default_rng(0)
-    sizes, tokens = np.array([140, 0, 60]), rng.integers(-3, 53, 200)
+    sizes, tokens = np.array(sizes), rng.integers(-3, 53, sum(sizes))
     x, w = small(rng, (50, k), np.float16), small(rng, (3, n, k), np.float16).mT
-    factors, out = small(rng, 200) / 2, np.ones((50, n), np.float32)
+    factors, out = small(rng, len(tokens)) / 2, np.ones((50, n), np.float32)
     emulate(ops.grouped_matmul, x, w, sizes, out, tokens, tokens, factors, accumulate=True)
     expected, valid = np.ones((50, n)), (tokens >= 0) & (tokens < 50)
-    rows = multiply(x[tokens[valid]], w[find_groups(sizes, 200)[valid]])
+    rows = multiply(x[tokens[valid]], w[find_groups(sizes, len(tokens))[valid]])
     np.add.at(expected, tokens[valid], rows * factors[valid, None].astype(float))
     np.testing.assert_array_equal(out, expected)
 
