@@ -45,7 +45,8 @@ def attend(q, k, v, o, log_decay, tokens, scale, BY_TMA: tl.constexpr):
 
 def calls(tiling: tuple[int, ...], target: str, scale: float, *arrays: Any) -> list[TritonCall]:
     width, warps, stages = tiling
-    q, k, v, o, log_decay = (*arrays, None)[:5]
+    q, k, v, o = arrays[:4]
+    log_decay = arrays[4] if len(arrays) > 4 else None
     batch, heads, tokens, size = q.shape
     *inputs, output = (
         Descriptor(array.reshape(batch * heads, tokens, size), (1, 64, columns))
