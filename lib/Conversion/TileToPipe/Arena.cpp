@@ -7,6 +7,7 @@
 #include "gpuc/Dialect/Tile/PointOrder.h"
 #include "gpuc/Target/TensorMemory.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -161,6 +162,14 @@ static unsigned countUses(const Buffer &buffer) {
   return most;
 }
 
+/// Whether `buffer` serves only one side of a choice, and so may lie idle.
+static bool isAlternative(const Buffer &buffer) {
+  return llvm::all_of(buffer.tenures, [](const Tenure &tenure) {
+    auto branch = dyn_cast<scf::IfOp>(tenure.first->getParentOp());
+    return branch && branch.elseBlock();
+  });
+}
+
 /// Whether the schedule gives a slot back in a later stage than it fills it.
 static bool isHeldLong(const Buffer &buffer) {
   return llvm::any_of(buffer.tenures, [](const Tenure &tenure) {
@@ -235,7 +244,9 @@ void Arena::place() {
     };
   };
   grow(inInnermost(3));
-  grow([](const Buffer &buffer) { return std::min(countUses(buffer), 2U); });
+  grow([](const Buffer &buffer) {
+    return isAlternative(buffer) ? 1 : std::min(countUses(buffer), 2U);
+  });
   grow(inInnermost(maxDepth));
   grow([](const Buffer &buffer) { return std::max(countUses(buffer), 2U); });
   if (mayShare)

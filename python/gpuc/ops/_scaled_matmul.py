@@ -7,7 +7,7 @@ from gpuc.ops._split import Tiling, multiply
 _BLOCK = 128
 # A step lies within one block of b.
 _TILINGS = (
-    Tiling(16, 128, _BLOCK, splits=True),
+    Tiling(32, 128, _BLOCK, splits=True),
     Tiling(64, 128, _BLOCK, splits=True),
     Tiling(128, 128, _BLOCK, splits=True),
     Tiling(256, 128, _BLOCK),

@@ -96,3 +96,21 @@ def test_a_loop_over_a_part_counts_in_32_bits():
     module["stretches"].emulate(a, b, c)
     np.testing.assert_array_equal(c.sum(0), wide(a) @ wide(b))
     assert not c[3:].any()
+
+
+@gpuc.kernel
+def either(a, b, exact, c, is_exact: bool):
+    for i, j in gl.grid(range(0, c.shape[0], 128), range(0, c.shape[1], 128)):
+        acc = 0
+        for p in range(0, a.shape[1], 64):
+            acc += a[i : i + 128, p : p + 64] @ b[p : p + 64, j : j + 128]
+        if is_exact:
+            exact[i : i + 128, j : j + 128] = acc
+        else:
+            c[i : i + 128, j : j + 128] = acc
+
+
+def test_a_store_that_may_not_happen_takes_no_stage_from_the_loop():
+    (a,), exact = draw((8, 8)), np.zeros((8, 8), np.float32)
+    module = compile_for_emulator(either.source(a, a, exact, a, True), HOPPER)
+    assert [ring["depth"] for ring in module.report["kernels"][0]["rings"]] == [6, 6, 1, 1]

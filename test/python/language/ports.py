@@ -54,7 +54,7 @@ def gemm_int8(a, b, c):
 
 
 def gemm_fp8(a, b, c, scale):
-    _linear(a, b, c, 128, 128, scale)
+    _linear(a, b, c, 256, 128, scale)
 
 
 def gemm_fp8_fast(a, b, c, scale):
