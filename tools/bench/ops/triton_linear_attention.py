@@ -54,6 +54,8 @@ def calls(tiling: tuple[int, ...], target: str, scale: float, *arrays: Any) -> l
     )
     # For Blackwell, Triton 3.6 cannot pipeline this loop with a store by TMA.
     by_tma = target == HOPPER
+    # With a decay, its pipeline there also overwrites keys that an MMA is still reading.
+    stages = stages if by_tma or log_decay is None else 1
     arguments = (*inputs, output if by_tma else o, log_decay, tokens, scale)
     keywords = {"BY_TMA": by_tma, "num_warps": warps, "num_stages": stages}
     return [TritonCall(attend, (size // width, batch * heads), arguments, keywords)]
