@@ -39,6 +39,11 @@ class Tiling(NamedTuple):
         return is_blackwell() and not self.splits
 
 
+def _overlap(first: int, second: int) -> int:
+    """The cycles of two jobs that run side by side, but not perfectly."""
+    return max(first, second) + min(first, second) // 4
+
+
 class _Product(NamedTuple):
     """Run-time extents, and the bits of an element of each operand."""
 
@@ -65,13 +70,10 @@ class _Product(NamedTuple):
         loaded = columns // 2 if tiling.is_paired else columns
         loads = (min(m, rows) * a_bits + loaded * b_bits) * tiling.depth // (8 * _L2_BYTES)
         unpacking = columns * tiling.depth // _UNPACKED if b_bits < a_bits else 0
-        point = (
-            gl.cdiv(k, tiling.depth * parts) * max(tensor, unpacking, loads) + rows * columns // 32
-        )
+        step = _overlap(max(tensor, unpacking), loads)
+        point = gl.cdiv(k, tiling.depth * parts) * step + rows * columns // 32
         busy = gl.cdiv(self.count_tiles(tiling) * parts, sm_count()) * point
-        memory = (m * a_bits + n * b_bits) * k // (8 * memory_bytes)
-        # They do not overlap perfectly.
-        return max(busy, memory) + min(busy, memory) // 8
+        return _overlap(busy, (m * a_bits + n * b_bits) * k // (8 * memory_bytes))
 
     def choose(self, tilings: Sequence[Tiling]) -> tuple[int, int]:
         """The position of the fastest tiling, and its number of parts."""

@@ -37,10 +37,10 @@ def check_scaled(emulate, a, b, out):
 
 @pytest.mark.parametrize(
     ("module", "tiling"),
-    [(module, tiling) for module in (_matmul, _scaled_matmul) for tiling in module._TILINGS[2:]],
+    [(module, tiling) for module in (_matmul, _scaled_matmul) for tiling in module._TILINGS[1:]],
     ids=lambda x: getattr(x, "__name__", None) or "x".join(map(str, x[:3])),
 )
-def test_tilings_that_only_large_problems_choose(module, tiling, emulate, monkeypatch):
+def test_tilings_that_only_larger_problems_choose(module, tiling, emulate, monkeypatch):
     monkeypatch.setattr(module, "_TILINGS", (tiling,))
     check, dtype = (check_matmul, bfloat16) if module is _matmul else (check_scaled, float8_e4m3fn)
     sizes = [(2 * tiling.rows + 5, tiling.columns + 8, 144)] + [(9, 24, 4112)] * tiling.splits
