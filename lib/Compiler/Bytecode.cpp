@@ -21,10 +21,12 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/raw_ostream.h"
+#include "llvm/Support/thread.h"
 
 #include <array>
 #include <csignal>
 #include <fcntl.h>
+#include <optional>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,7 +56,7 @@ static void confine(uint64_t size) {
   if (uint64_t pages = 0;
       usage && !(*usage)->getBuffer().consumeInteger(10, pages))
     limit(RLIMIT_AS, pages * llvm::sys::Process::getPageSizeEstimate() +
-                         (256 << 20) + 1000 * size);
+                         (512 << 20) + 1000 * size);
 }
 
 static void answer(StringRef bytecode, MLIRContext &context, int descriptor) {
@@ -101,7 +103,9 @@ llvm::Expected<std::string> gpuc::printBytecode(StringRef bytecode) {
   if (child == 0) {
     close(reader);
     confine(bytecode.size());
-    answer(bytecode, context, writer);
+    // On this thread, std::bad_alloc would unwind into the caller's handlers.
+    constexpr std::optional<unsigned> stackBytes = 8 << 20;
+    llvm::thread(stackBytes, [&] { answer(bytecode, context, writer); }).join();
     _exit(0);
   }
   llvm::Error error = child < 0 ? failToStart() : llvm::Error::success();

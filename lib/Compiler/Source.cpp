@@ -15,6 +15,8 @@
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
 
+#include <utility>
+
 using namespace mlir;
 using namespace gpuc;
 
@@ -74,14 +76,51 @@ static LogicalResult checkLiterals(const AsmParserState &state) {
   return success();
 }
 
+/// Whether the parser has yet to attach `block` to the module.
+static bool isAdrift(Block *block) {
+  while (Operation *parent = block->getParentOp())
+    if (block = parent->getBlock(); !block)
+      return false;
+  return true;
+}
+
+/// After an error MLIR frees unfinished regions, although an earlier op may use
+/// a value of theirs, and then writes to that value. So the first error, which
+/// comes before that, takes those uses away.
+static LogicalResult parseOps(const llvm::SourceMgr &sources,
+                              MLIRContext &context, Block &block,
+                              AsmParserState &state) {
+  bool hasFailed = false;
+  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Error &&
+        !std::exchange(hasFailed, true)) {
+      for (const auto &definition : state.getOpDefs())
+        if (isAdrift(definition.op->getBlock()))
+          definition.op->dropAllUses();
+      for (const auto &definition : state.getBlockDefs())
+        if (isAdrift(definition.block))
+          for (BlockArgument argument : definition.block->getArguments())
+            argument.dropAllUses();
+    }
+    return failure();
+  });
+  return parseAsmSourceFile(sources, &block, ParserConfig(&context), &state);
+}
+
+LogicalResult gpuc::checkSyntax(const llvm::SourceMgr &sources,
+                                MLIRContext &context) {
+  Block block;
+  AsmParserState state;
+  return parseOps(sources, context, block, state);
+}
+
 OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
                                         MLIRContext &context) {
   StringRef name =
       sources.getMemoryBuffer(sources.getMainFileID())->getBufferIdentifier();
   Block block;
   AsmParserState state;
-  if (failed(
-          parseAsmSourceFile(sources, &block, ParserConfig(&context), &state)))
+  if (failed(parseOps(sources, context, block, state)))
     return nullptr;
   auto module = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context, FileLineColLoc::get(&context, name, 1, 1));

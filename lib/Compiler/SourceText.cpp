@@ -15,6 +15,7 @@ using namespace gpuc;
 
 /// Several times what the deepest valid program takes, in any spelling.
 static constexpr size_t maxTextDepth = 512;
+static constexpr uint64_t maxResults = 1 << 16;
 
 /// Drops a string literal, whose opening quote is gone already.
 static void skipString(StringRef &text) {
@@ -26,9 +27,16 @@ static bool isInName(char c) {
   return llvm::isAlnum(c) || StringRef("$._-").contains(c);
 }
 
-/// MLIR's parser and printer recurse without a limit. This is the first place
-/// at which `text` is nested too deeply for them, if there is one.
-static std::optional<SMLoc> findDeepNesting(StringRef text) {
+namespace {
+struct Excess {
+  const char *place;
+  StringRef message;
+};
+} // namespace
+
+/// MLIR's parser and printer recurse and allocate without a limit. This is the
+/// first place at which `text` asks too much of them, if there is one.
+static std::optional<Excess> findExcess(StringRef text) {
   // Besides brackets, an affine expression nests by its operators, and an
   // attribute or a type by the aliases that it names.
   SmallVector<size_t> outerDepths;
@@ -52,6 +60,11 @@ static std::optional<SMLoc> findDeepNesting(StringRef text) {
     } else if (StringRef("%@^#!").contains(*place)) {
       StringRef name(place, 1 + text.drop_front().take_while(isInName).size());
       text = text.drop_front(name.size());
+      // For `%x#n` the parser makes room for n results.
+      if (uint64_t number = 0; *place == '#' &&
+                               !name.drop_front().getAsInteger(10, number) &&
+                               number > maxResults)
+        return Excess{place, "no op has so many results"};
       if (outerDepths.empty() && text.ltrim().starts_with("="))
         defined = &aliasDepths[name];
       aliased = aliasDepths.lookup(name);
@@ -70,7 +83,7 @@ static std::optional<SMLoc> findDeepNesting(StringRef text) {
         depth = outerDepths.empty() ? 0 : outerDepths.back() + 1;
     }
     if (depth + aliased > maxTextDepth)
-      return SMLoc::getFromPointer(place);
+      return Excess{place, "the text is nested too deeply"};
     if (defined)
       *defined = std::max(*defined, depth + aliased);
   }
@@ -91,13 +104,13 @@ gpuc::decodeSource(StringRef bytes, StringRef name) {
                "in UTF-16 with a byte order mark: it holds a zero byte");
 
   auto buffer = llvm::MemoryBuffer::getMemBufferCopy(*text, name);
-  std::optional<SMLoc> place = findDeepNesting(buffer->getBuffer());
-  if (!place)
+  std::optional<Excess> excess = findExcess(buffer->getBuffer());
+  if (!excess)
     return buffer;
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
-  auto [line, column] = sources.getLineAndColumn(*place);
+  auto [line, column] =
+      sources.getLineAndColumn(SMLoc::getFromPointer(excess->place));
   return llvm::createStringError(name + ":" + Twine(line) + ":" +
-                                 Twine(column) +
-                                 ": error: the text is nested too deeply");
+                                 Twine(column) + ": error: " + excess->message);
 }

@@ -19,6 +19,11 @@ namespace gpuc {
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 decodeSource(llvm::StringRef bytes, llvm::StringRef name);
 
+/// Reports the errors in the main buffer of `sources`, after some of which
+/// MLIR's own entry points would corrupt the heap.
+mlir::LogicalResult checkSyntax(const llvm::SourceMgr &sources,
+                                mlir::MLIRContext &context);
+
 /// Parses and verifies the main buffer of `sources`, which is from
 /// `decodeSource`, and records the names of the functions' arguments. Reports
 /// an error and returns null if it cannot.

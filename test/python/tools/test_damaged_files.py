@@ -1,11 +1,13 @@
 """A slice of `python -m tools.fuzz.files`: damaged files are read or refused."""
 
 import functools
+import os
 import re
 
 import pytest
 
 import gpuc
+from gpuc._compile import compile_for_emulator
 from tools.fuzz import campaign
 from tools.fuzz.files.check import GOOD_OUTCOMES, check
 
@@ -42,3 +44,38 @@ def test_a_hoisted_constant_is_blamed_on_its_user():
     }}"""
     with pytest.raises(gpuc.CompileError, match=r"^<source>:\d+:\d+: error: .* an encoding"):
         gpuc.compile(source)
+
+
+@pytest.mark.parametrize("command", ["gpuc explain -", "gpuc-opt"])
+def test_an_error_in_a_region_whose_values_were_used_too_early(run_tool, command):
+    names = [f"%later{number}" for number in range(20)]
+    source = f"""func.func @f(%n: index) {{
+      {" ".join(f"arith.addi {name}, {name} : index" for name in names)}
+      tile.launch grid(%n) {{
+        {" ".join(f"{name} = arith.constant 0 : index" for name in names)}
+      ^next:
+        oops.oops
+      }}
+    }}"""
+    result = run_tool(*command.split(), input=source, timeout=60)
+    assert result.returncode == 1 and result.stderr.startswith("<stdin>:6:9: error: ")
+
+
+def test_a_huge_count_anywhere_in_bytecode(run_tool, tmp_path):
+    """The reader fails to allocate, and its exception must not bring the child back to Python."""
+    data = run_tool(
+        "gpuc-opt", "--emit-bytecode", input=b"func.func @f() {return}", text=False
+    ).stdout
+    path, parent, refused = tmp_path / "f.mlirbc", os.getpid(), 0
+    count = (2**31 << 5 | 16).to_bytes(5, "little")
+    for place in range(4, len(data) - 5):
+        path.write_bytes(data[:place] + count + data[place + 5 :])
+        try:
+            compile_for_emulator(path)
+        except gpuc.CompileError:
+            refused += 1
+        finally:
+            if os.getpid() != parent:
+                (tmp_path / "escaped").touch()
+                os._exit(0)
+    assert refused and not (tmp_path / "escaped").exists()

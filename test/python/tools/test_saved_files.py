@@ -101,6 +101,7 @@ def test_an_error_in_bytecode_points_at_its_source(succeed):
         pytest.param(b"ML\xefR\x0dMLIR", "the bytecode is damaged", id="truncated bytecode"),
         pytest.param(b"ML\xefR\x7fMLIR99\0", "version 63 is newer", id="later bytecode"),
         pytest.param(b"!t = " + b"tuple<" * 100_000, "nested too deeply", id="nesting"),
+        pytest.param(b"func.return %x#2000000000 : i1", "so many results", id="a result number"),
     ],
 )
 @pytest.mark.parametrize("command", ["gpuc explain -", "gpuc run - --interpret", "gpuc-opt"])

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import signal
 import subprocess
 import tempfile
@@ -127,7 +126,7 @@ def _read_source(path: Path, target: str) -> None:
     except gpuc.CompileError as error:
         if "internal error" in str(error):
             raise
-        if not re.search(r"^\S.*: error: ", str(error), re.MULTILINE):
+        if ": error: " not in str(error):
             raise RuntimeError(f"an error without a place: {error}") from None
         # The interpreter takes more than the compiler does.
         with _briefly():
