@@ -61,12 +61,13 @@ static unsigned countNeededRegisters(Block &block) {
   return registers + (registers + fresh[1] <= UINT8_MAX ? fresh[1] : 0);
 }
 
-/// Whether fetches have so many indices that ptxas, which keeps an offset or a
-/// test for each across loops, spills them when it has no room to spare.
-static bool fetchesMuch(tile::LaunchOp launch) {
+/// Whether threads copy with so many indices that ptxas, which keeps an offset
+/// or a test for each across loops, spills them when it has no room to spare.
+static bool copiesMuch(tile::LaunchOp launch) {
   constexpr size_t mostIndices = 16;
   size_t indices = 0;
   launch.walk([&](pipe::FetchOp op) { indices += op.getIndices().size(); });
+  launch.walk([&](pipe::FlushOp op) { indices += op.getIndices().size(); });
   return indices > mostIndices;
 }
 
@@ -98,10 +99,10 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
     RegisterBudget roomy = splitRegisters(machine, groups, copyRegisters),
                    tight = splitRegisters(machine, groups, tightCopyRegisters);
     RegisterBudget ample = splitRegisters(machine, groups, manyCopiesRegisters);
-    if (fetchesMuch(launch) && needed + comfortRegisters <= ample.tiles)
+    if (copiesMuch(launch) && needed + comfortRegisters <= ample.tiles)
       return ample;
     if (needed <= roomy.tiles ||
-        (fetchesMuch(launch) && needed + leastScalarRegisters <= roomy.compute))
+        (copiesMuch(launch) && needed + leastScalarRegisters <= roomy.compute))
       return roomy;
     if (needed <= tight.tiles)
       return tight;

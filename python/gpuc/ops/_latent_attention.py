@@ -39,8 +39,9 @@ def latent_attention(
     assert 0 < latent <= min(size, 512), "o must have rows of 1 to 512, and no longer than a key"
     assert len(o) == len(q) and out_heads == heads > 0, "o must have the batch and the heads of q"
     # Beside the queries there is room for 128 tokens. Hopper's warpgroups each take half of a tile,
-    # and need it wide. Blackwell gains more from having four on their way.
-    pages = Pages(table, lengths, page, tile=32 if is_blackwell() else 64)
+    # and need it wide. Blackwell works on two at once, so two more must be on their way.
+    tile, depth = (32, 4) if is_blackwell() else (64, None)
+    pages = Pages(table, lengths, page, tile, depth)
 
     def load(b: int, start: int, length: int, head: int) -> tuple[gl.Tile, gl.Tile]:
         keys = pages.load(cache, b, start, length)

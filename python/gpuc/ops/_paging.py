@@ -30,6 +30,8 @@ class Pages(NamedTuple):
     lengths: gl.Array
     size: int
     tile: int
+    # A pin on the number of tiles in shared memory.
+    depth: int | None = None
 
     def length(self, b: int | slice) -> gl.Tile:
         """It lies within the table, whatever `lengths` holds."""
@@ -55,8 +57,8 @@ class Pages(NamedTuple):
         for skipped in gl.static(range(0, self.tile, self.piece)):
             page, row = divmod(start + skipped, self.size)
             row = min(row, length - page * self.size - self.piece)
-            piece = cache[self.table[b, page], row : row + self.piece, *head]
-            pieces.append(piece.reshape(self.piece, -1))
+            piece = cache.at[self.table[b, page], row : row + self.piece, *head]
+            pieces.append(piece.load(depth=self.depth).reshape(self.piece, -1))
         return gl.concatenate(pieces)
 
     def are_new(self, start: int, length: int) -> gl.Tile:
