@@ -7,6 +7,7 @@
 #include "gpuc/Compiler/Source.h"
 #include "gpuc/Dialect/Tile/Tile.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace gpuc {
@@ -39,6 +40,8 @@ public:
   }
 
   std::string takeDiagnostics() {
+    // A zero byte in a name would end the message in C.
+    llvm::replace(diagnostics, '\0', '?');
     return llvm::StringRef(std::exchange(diagnostics, "")).rtrim().str();
   }
 

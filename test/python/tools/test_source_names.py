@@ -52,3 +52,8 @@ def test_names_stay_text(target):
 def test_a_name_that_is_not_text_is_refused():
     with pytest.raises(gpuc.CompileError, match=r"^<source>:1:1: error: .* must be UTF-8"):
         gpuc.compile(r'func.func @"\FF"() { return }')
+
+
+def test_a_zero_byte_in_a_location_does_not_cut_an_error_short():
+    with pytest.raises(gpuc.CompileError, match=r"^a\?b:1:2: error: .*operand"):
+        gpuc.parse(r'func.func @f(%x: i1) { return %x : i1 loc("a\00b":1:2) }')
