@@ -157,19 +157,20 @@ GRAPHS: list[Callable[[int], str]] = [linalg_chain, linalg_layers]
 KINDS: list[Callable[[int], str]] = [elementwise, accesses, reductions, mmas, loops, deep_nests]
 
 
+def processor_seconds() -> float:
+    """Of all threads of this process, and of the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def _measure(tool: Path, source: str) -> tuple[float, float]:
     """Processor seconds, and seconds on the clock."""
-
-    def used() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.mlir")
         path.write_text(source)
-        before, start = used(), time.monotonic()
+        before, start = processor_seconds(), time.monotonic()
         subprocess.run([tool, "compile", path, "-o", path.with_suffix(".cubin")], check=True)
-        return used() - before, time.monotonic() - start
+        return processor_seconds() - before, time.monotonic() - start
 
 
 def main() -> int:

@@ -14,6 +14,7 @@ from pathlib import Path
 import gpuc
 
 from . import sass
+from .compile_time import processor_seconds
 from .kernel import GPUC, HOPPER, Kernel
 from .report import Json, format_table, versions
 
@@ -23,7 +24,7 @@ def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> 
     # The first run loads libraries, and is not timed.
     if not (names := compile_to()):
         return None
-    seconds = timeit.repeat(compile_to, number=1, repeat=repeats)
+    seconds = timeit.repeat(compile_to, timer=processor_seconds, number=1, repeat=repeats)
     median = round(statistics.median(seconds), 3) if seconds else None
     return {"compile_s": median, **asdict(sass.figures(cubin, names))}
 
@@ -69,7 +70,7 @@ def measure(kernels: Sequence[Kernel], repeats: int, target: str = HOPPER) -> Js
         "format": 1,
         "host": {"machine": platform.machine(), "cores": os.cpu_count()},
         "versions": versions(),
-        "method": f"median wall time of {repeats} uncached compiles for {target}, ptxas included: "
+        "method": f"median processor time of {repeats} uncached compiles for {target}, ptxas included: "
         "gpuc as a process of its own, Triton in a warm Python process",
         "kernels": rows,
     }

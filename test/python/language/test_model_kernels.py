@@ -1,4 +1,4 @@
-"""Kernels of the kinds that models need, each against NumPy at small ragged sizes."""
+"""First drafts of the kernels that models need, untuned, against NumPy at small ragged sizes."""
 
 from math import inf
 
