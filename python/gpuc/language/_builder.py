@@ -72,6 +72,8 @@ class Block:
     ops: list[_Op] = field(default_factory=list)
     # Scalars that the block has computed, by their text.
     known: dict[str, str] = field(default_factory=dict)
+    # Likewise, what it has taken from arrays since its last op that may write.
+    loaded: dict[str, str] = field(default_factory=dict)
     # The block that has taken over the ops.
     spliced_into: "Block | None" = None
 
@@ -127,6 +129,8 @@ class Builder:
         """Appends an op, and returns the names of its `count` results."""
         name = self.fresh()
         self.blocks[-1].ops.append(_Op(name, count, text, effect, self.location(self.position)))
+        if effect not in ("cheap", "pure"):
+            self.blocks[-1].loaded.clear()
         return [name] if count == 1 else [f"{name}#{number}" for number in range(count)]
 
     def value(self, head: str, types: str, effect: Effect = "pure", pins: str = "") -> str:
@@ -134,9 +138,14 @@ class Builder:
         text = self.spell(head, types, pins)
         if effect == "cheap" and "tensor<" in types:
             effect = "pure"
-        if effect not in ("cheap", "pure") or "tensor<" in types or "memref<" in types:
+        if effect not in ("cheap", "pure") or "tensor<" in types:
             return self.add(text, 1, effect)[0]
         # One name for equal scalars is what gives `x[a * b : a * b + 8]` a known length.
+        if "memref<" in types:
+            loaded = self.blocks[-1].loaded
+            if text not in loaded:
+                loaded[text] = self.add(text, 1, effect)[0]
+            return loaded[text]
         for block in self.blocks:
             if text in block.known:
                 return block.known[text]
@@ -155,6 +164,7 @@ class Builder:
 
     def splice(self, block: Block) -> None:
         self.blocks[-1].ops += block.ops
+        self.blocks[-1].loaded.clear()
         block.spliced_into = self.blocks[-1]
 
     def inside(self, block: Block, **state: object) -> AbstractContextManager[None]:

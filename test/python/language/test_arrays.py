@@ -117,6 +117,21 @@ def test_a_position_between_slices_goes_straight_to_the_tensor_cores():
     assert "wgmma" in fast and "ld.shared" not in fast and "ld.global" not in fast
 
 
+def test_a_slice_may_read_its_start_twice():
+    @gpuc.kernel
+    def follow(x, starts, out):
+        for i in gl.grid(len(out)):
+            out[i, 0, :4] = x[starts[i] : starts[i] + 4]
+            first = starts[i]
+            if first > 0:
+                starts[i] = 9
+            out[i, 1, :4] = x[starts[i] + 1 : starts[i] + 5] - first
+
+    x, out = np.arange(20, dtype=np.int32), np.zeros((2, 2, 4), np.int32)
+    follow.emulate(x, np.array([0, 3]), out)
+    np.testing.assert_array_equal(out, np.array([[0, 1], [3, 7]])[..., None] + np.arange(4))
+
+
 def test_atomics():
     @gpuc.kernel
     def kernel(bins, counts, largest, flag, winners):
