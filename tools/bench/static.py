@@ -70,8 +70,8 @@ def measure(kernels: Sequence[Kernel], repeats: int, target: str = HOPPER) -> Js
         "format": 1,
         "host": {"machine": platform.machine(), "cores": os.cpu_count()},
         "versions": versions(),
-        "method": f"median processor time of {repeats} uncached compiles for {target}, ptxas included: "
-        "gpuc as a process of its own, Triton in a warm Python process",
+        "method": f"median processor time of {repeats} uncached compiles for {target}, "
+        "ptxas included: gpuc as a process of its own, Triton in a warm Python process",
         "kernels": rows,
     }
 
