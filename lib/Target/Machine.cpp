@@ -27,13 +27,16 @@ static constexpr Machine hopper = {
     .aluPerCycle = {64, Published},
     .sfuPerCycle = {16, Published},
     .sharedBytesPerCycle = {128, Published},
+    .loadBytesPerCycle = {64, Estimated},
     .launchLatency = {4000, Estimated},
+    .loadLatency = {450, Estimated},
     .sharedLatency = {29, Published},
     .aluLatency = {4, Estimated},
     .mmaIssue = {8, Estimated},
     .mmaLatency = {64, Estimated},
     .barrierLatency = {40, Estimated},
     .copyIssue = {32, Estimated},
+    .queuedMmas = {4, Estimated},
 };
 
 static constexpr Machine blackwell = {
@@ -54,14 +57,17 @@ static constexpr Machine blackwell = {
     .aluPerCycle = {64, Estimated},
     .sfuPerCycle = {16, Published},
     .sharedBytesPerCycle = {128, Published},
+    .loadBytesPerCycle = {64, Estimated},
     .tensorMemoryBytesPerCycle = {1024, Estimated},
     .launchLatency = {4000, Estimated},
+    .loadLatency = {450, Estimated},
     .sharedLatency = {29, Estimated},
     .aluLatency = {4, Estimated},
     .mmaIssue = {8, Estimated},
     .mmaLatency = {64, Estimated},
     .barrierLatency = {40, Estimated},
     .copyIssue = {32, Estimated},
+    .queuedMmas = {4, Estimated},
 };
 
 llvm::ArrayRef<Machine> Machine::all() {

@@ -76,6 +76,8 @@ struct Machine {
   /// Special functions, such as exp2.
   Figure sfuPerCycle;
   Figure sharedBytesPerCycle;
+  /// From L2 into shared memory.
+  Figure loadBytesPerCycle;
   /// Between tensor memory and registers.
   Figure tensorMemoryBytesPerCycle;
 
@@ -83,6 +85,8 @@ struct Machine {
 
   /// What a kernel adds to the time of a stream if it has nothing to do.
   Figure launchLatency;
+  /// Until the first byte of a copy from L2 has arrived.
+  Figure loadLatency;
   Figure sharedLatency;
   Figure aluLatency;
   /// How long one MMA instruction holds the warp that issues it.
@@ -93,6 +97,9 @@ struct Machine {
   Figure barrierLatency;
   /// How long one bulk copy holds the warp that issues it.
   Figure copyIssue;
+
+  /// The instructions that a warp can be ahead of the tensor cores.
+  Figure queuedMmas;
 };
 
 } // namespace gpuc

@@ -53,9 +53,7 @@ static bool isInOrderedLoop(Operation *op) {
 
 /// The load beside `mma` that is its `operand`, or null.
 static Operation *getLoad(tile::MmaOp mma, Value operand) {
-  while (auto transpose = operand.getDefiningOp<tile::TransposeOp>())
-    operand = transpose.getSource();
-  auto load = operand.getDefiningOp<tile::LoadOp>();
+  auto load = tile::skipTransposes(operand).getDefiningOp<tile::LoadOp>();
   return load && load->getBlock() == mma->getBlock() ? load : nullptr;
 }
 

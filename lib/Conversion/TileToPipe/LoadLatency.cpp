@@ -11,11 +11,6 @@
 using namespace mlir;
 using namespace gpuc;
 
-/// Estimates, for a tile that is in L2.
-static constexpr int64_t firstByteCycles = 450, bytesPerCycle = 64;
-/// The instructions that a warp can be ahead of the tensor cores.
-static constexpr int64_t queuedMmas = 4;
-
 /// The channel that `node` loads into ahead of its readers, if any.
 static pipe::ChannelOp getLoadedChannel(const Node &node) {
   auto acquire = dyn_cast<pipe::AcquireOp>(node.front());
@@ -25,8 +20,10 @@ static pipe::ChannelOp getLoadedChannel(const Node &node) {
              : nullptr;
 }
 
-static int64_t estimateLatency(pipe::ChannelOp channel) {
-  return firstByteCycles + channel.getSlotBytes() / bytesPerCycle;
+static int64_t estimateLatency(pipe::ChannelOp channel,
+                               const Machine &machine) {
+  return machine.loadLatency.value +
+         channel.getSlotBytes() / machine.loadBytesPerCycle.value;
 }
 
 /// When the last slot of `channel` that a trip takes is free again.
@@ -55,7 +52,8 @@ static bool starvesLoads(const LoopSchedule &result, const LoopGraph &graph,
     spareBytes -= (depth - channel.getDepth()) * channel.getSlotBytes();
     int64_t held = findRelease(channel, result, graph) - start;
     if (held > schedule.interval &&
-        held + estimateLatency(channel) > depth * schedule.interval)
+        held + estimateLatency(channel, graph.getMachine()) >
+            depth * schedule.interval)
       lackingBytes += channel.getSlotBytes();
   }
   return lackingBytes > std::max<int64_t>(spareBytes, 0);
@@ -66,9 +64,10 @@ gpuc::poseSlowLoads(const LoopSchedule &result, const LoopGraph &graph,
                     const LoopResources &resources) {
   if (resources.turns > 1 || !starvesLoads(result, graph, resources.spareBytes))
     return std::nullopt;
+  const Machine &machine = graph.getMachine();
   schedule::Problem problem = result.problem;
   // A release behind a long MMA is late, since few instructions can queue.
-  int64_t queued = queuedMmas * graph.getMachine().mmaIssue.value;
+  int64_t queued = machine.queuedMmas.value * machine.mmaIssue.value;
   for (auto [node, ops] : llvm::zip(problem.nodes, graph.getNodes()))
     if (isa<pipe::MmaOp>(ops.back()) && node.issue > 4 * queued)
       node.issue = std::max(node.issue, node.uses.front().cycles *
@@ -78,6 +77,6 @@ gpuc::poseSlowLoads(const LoopSchedule &result, const LoopGraph &graph,
     if (pipe::ChannelOp channel = getLoadedChannel(graph.getNodes()[edge.from]);
         channel && edge.kind == schedule::Edge::Kind::Order &&
         edge.distance == 0)
-      edge.latency += estimateLatency(channel) * 3 / 2;
+      edge.latency += estimateLatency(channel, machine) * 3 / 2;
   return problem;
 }

@@ -25,7 +25,8 @@ TEST(Machine, LeavesNoFigureOut) {
     for (Figure figure :
          {m.mmaFlopsPerCycle16, m.fmaPerCycle, m.aluPerCycle, m.sfuPerCycle,
           m.sharedBytesPerCycle, m.sharedLatency, m.aluLatency, m.mmaIssue,
-          m.mmaLatency, m.barrierLatency, m.copyIssue})
+          m.mmaLatency, m.barrierLatency, m.copyIssue, m.loadBytesPerCycle,
+          m.loadLatency, m.queuedMmas})
       EXPECT_GT(figure.value, 0) << m.name.str();
   }
 }

@@ -31,8 +31,16 @@ bool isNativeFp8(MmaOp mma);
 bool hasWarpMmaTypes(MmaOp mma);
 
 /// Whether `launch` is built around wgmma, with one CTA on each SM. If padding
-/// to 64 rows would at least double all its MMAs, more CTAs serve it better.
+/// to 64 rows would at least double all its MMAs, more CTAs serve it better,
+/// unless an MMA has scales or a loop streams a large right operand into one.
 bool isWorthWgmma(LaunchOp launch);
+
+/// What `tile` is before any transpositions.
+inline mlir::Value skipTransposes(mlir::Value tile) {
+  while (auto transpose = tile.getDefiningOp<TransposeOp>())
+    tile = transpose.getSource();
+  return tile;
+}
 
 /// Whether a tile of `type` is in shared or tensor memory, where it has a slot.
 inline bool isInSlot(mlir::Type type) {

@@ -4,6 +4,7 @@
 #include "Parts.h"
 #include "PrefetchLoads.h"
 #include "RegisterLayouts.h"
+#include "Rewriting.h"
 #include "Scales.h"
 #include "WarpMmas.h"
 #include "WidenMmas.h"
@@ -98,13 +99,8 @@ static void assignLayouts(LaunchOp launch, const Machine &machine) {
 namespace {
 struct AssignLayouts : tile::impl::AssignLayoutsBase<AssignLayouts> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<LaunchOp>()) {
-      const Machine *machine = getMachine(launch);
-      if (!machine)
-        return signalPassFailure();
-      if (!launch.getTileWarps())
-        assignLayouts(launch, *machine);
-    }
+    if (failed(rewriteSourceLaunches(getOperation(), assignLayouts)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -249,20 +249,20 @@ static bool cutSums(scf::ForOp loop, const Machine &machine) {
   return loop.getNumResults() > sums;
 }
 
+static void cutLoops(LaunchOp launch, const Machine &machine) {
+  if (!isWorthWgmma(launch))
+    return;
+  bool hasCut = false;
+  launch.walk([&](scf::ForOp loop) { hasCut |= cutSums(loop, machine); });
+  if (hasCut)
+    eraseDeadOps(launch);
+}
+
 namespace {
 struct CutSums : tile::impl::CutSumsBase<CutSums> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<LaunchOp>()) {
-      const Machine *machine = getMachine(launch);
-      if (!machine)
-        return signalPassFailure();
-      if (launch.getTileWarps() || !isWorthWgmma(launch))
-        continue;
-      bool hasCut = false;
-      launch.walk([&](scf::ForOp loop) { hasCut |= cutSums(loop, *machine); });
-      if (hasCut)
-        eraseDeadOps(launch);
-    }
+    if (failed(rewriteSourceLaunches(getOperation(), cutLoops)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Rewriting.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
@@ -31,9 +32,7 @@ static constexpr int64_t leastOperandBytes = 4096;
 
 /// The op that makes `tile` before any transpositions, or null.
 static Operation *getMaker(Value tile) {
-  while (auto transpose = tile.getDefiningOp<TransposeOp>())
-    tile = transpose.getSource();
-  return tile.getDefiningOp();
+  return skipTransposes(tile).getDefiningOp();
 }
 
 /// Whether the right operand is made in registers, and could stay there as the
@@ -169,13 +168,8 @@ static void orientMmas(LaunchOp launch, const Machine &machine) {
 namespace {
 struct OrientMmas : tile::impl::OrientMmasBase<OrientMmas> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<LaunchOp>()) {
-      const Machine *machine = getMachine(launch);
-      if (!machine)
-        return signalPassFailure();
-      if (!launch.getTileWarps())
-        orientMmas(launch, *machine);
-    }
+    if (failed(rewriteSourceLaunches(getOperation(), orientMmas)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -10,6 +10,7 @@
 #include "PromoteSums.h"
 
 #include "Parts.h"
+#include "Rewriting.h"
 #include "WidenMmas.h"
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
@@ -120,13 +121,8 @@ static void promoteSums(LaunchOp launch, const Machine &machine) {
 namespace {
 struct PromoteSums : tile::impl::PromoteSumsBase<PromoteSums> {
   void runOnOperation() override {
-    for (auto launch : getOperation().getOps<LaunchOp>()) {
-      const Machine *machine = getMachine(launch);
-      if (!machine)
-        return signalPassFailure();
-      if (!launch.getTileWarps())
-        promoteSums(launch, *machine);
-    }
+    if (failed(rewriteSourceLaunches(getOperation(), promoteSums)))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -65,6 +65,19 @@ OpOperand *tile::getUnmasked(arith::SelectOp select) {
                                            : nullptr;
 }
 
+LogicalResult tile::rewriteSourceLaunches(
+    func::FuncOp function,
+    function_ref<void(LaunchOp, const Machine &)> rewrite) {
+  for (auto launch : function.getOps<LaunchOp>()) {
+    const Machine *machine = getMachine(launch);
+    if (!machine)
+      return failure();
+    if (!launch.getTileWarps())
+      rewrite(launch, *machine);
+  }
+  return success();
+}
+
 SmallVector<tile::LaunchOp>
 tile::getUnscheduledLaunches(func::FuncOp function) {
   auto isPipeOp = [](Operation &op) {

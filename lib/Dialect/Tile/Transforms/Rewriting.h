@@ -39,6 +39,12 @@ mlir::Value repeatLike(mlir::ImplicitLocOpBuilder &b, mlir::Value model,
 /// If one choice of `select` is an infinity, the other; else null.
 mlir::OpOperand *getUnmasked(mlir::arith::SelectOp select);
 
+/// Rewrites each launch of `function` that has no layouts yet. Reports an error
+/// if the module names no target.
+mlir::LogicalResult rewriteSourceLaunches(
+    mlir::func::FuncOp function,
+    llvm::function_ref<void(LaunchOp, const Machine &)> rewrite);
+
 /// The launches of `function` that have layouts, and no roles yet.
 llvm::SmallVector<LaunchOp> getUnscheduledLaunches(mlir::func::FuncOp function);
 
