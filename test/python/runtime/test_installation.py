@@ -63,8 +63,10 @@ def test_the_documented_project_launches(prefix, examples, tmp_path):
 
 def test_the_runtime_is_small_and_stands_alone(prefix):
     library = prefix / "lib/libgpuc-runtime.so"
-    assert library.stat().st_size < 3_000_000
     needed = set(re.findall(r"(\S+)\.so\S* =>", run("ldd", library)))
+    if any("asan" in name for name in needed):
+        pytest.skip("an instrumented library is larger, and needs the sanitizers' own")
+    assert library.stat().st_size < 3_000_000
     assert needed <= {"libc", "libm", "libgcc_s", "libstdc++"}
 
 
