@@ -84,6 +84,7 @@ private:
   void merge();
   bool maySink(Operation *op) const;
   void sink();
+  void sinkForks();
   void joinWaits();
 
   scf::ForOp loop;
@@ -95,6 +96,8 @@ private:
   /// The nodes that await an MMA.
   llvm::BitVector awaits;
   DenseMap<Operation *, Sources> sources;
+  /// MMAs that may have to follow what comes after them in the program.
+  DenseSet<Operation *> postponed;
 };
 
 } // namespace
@@ -297,6 +300,57 @@ void Grouping::sink() {
   }
 }
 
+/// A node that makes a second large tile beside one that is narrowed to an
+/// MMA's operand would keep both for as long as the second waits for its users.
+/// So it runs with those, and so does the narrowing.
+void Grouping::sinkForks() {
+  auto getNode = [&](Operation *op) {
+    return nodeOf.lookup_or(
+        op ? loop.getBody()->findAncestorOpInBlock(*op) : op, count);
+  };
+  for (Operation *op : ops) {
+    if (!makesHeldOperand(op) || op->getNumOperands() != 1 ||
+        !llvm::all_of(op->getUsers(),
+                      llvm::IsaPred<pipe::MmaOp, pipe::AwaitOp>))
+      continue;
+    Value wide = op->getOperand(0);
+    unsigned node = getNode(wide.getDefiningOp());
+    if (node == count || !isOpen[node])
+      continue;
+    auto members = llvm::filter_to_vector(
+        ops, [&](Operation *other) { return nodeOf[other] == node; });
+    SetVector<unsigned> next;
+    bool forks = false;
+    for (Operation *member : members) {
+      for (OpOperand &use : member->getUses()) {
+        if (use.getOwner() == op || getNode(use.getOwner()) == node)
+          continue;
+        next.insert(getNode(use.getOwner()));
+        forks |=
+            use.get() != wide && tile::countRegisters(use.get().getType()) >=
+                                     tile::countRegisters(wide.getType());
+      }
+    }
+    if (!forks || next.size() != 1 || next[0] == count || !isOpen[next[0]] ||
+        llvm::any_of(members, hasEffects) ||
+        // The second tile's users may wait for this very MMA.
+        llvm::any_of(ops, [&](Operation *other) {
+          return nodeOf[other] == next[0] &&
+                 (sources[other].own.test(nodeOf[op]) ||
+                  other->getAttr(pipe::kRoleAttr) !=
+                      op->getAttr(pipe::kRoleAttr));
+        }))
+      continue;
+    for (Operation *other : ops)
+      if (other != op && nodeOf[other] == nodeOf[op])
+        members.push_back(other);
+    members.push_back(op);
+    for (Operation *member : members)
+      nodeOf[member] = next[0];
+    postponed.insert_range(op->getUsers());
+  }
+}
+
 /// The model takes loads to be instant. The later the wait for one, the closer
 /// that is to the truth, so it joins the first op to read the slot.
 void Grouping::joinWaits() {
@@ -309,7 +363,7 @@ void Grouping::joinWaits() {
       continue;
     Operation *first =
         *llvm::min_element(readers, std::mem_fn(&Operation::isBeforeInBlock));
-    if (isa<pipe::MmaOp>(first) ||
+    if ((isa<pipe::MmaOp>(first) && !postponed.contains(first)) ||
         (isOpen[nodeOf[first]] && llvm::all_of(readers, [&](Operation *reader) {
            return nodeOf[reader] == nodeOf[first];
          })))
@@ -322,6 +376,7 @@ SmallVector<Node> Grouping::run() {
   findSources();
   merge();
   sink();
+  sinkForks();
   joinWaits();
   SmallVector<Node> nodes(count);
   for (Operation *op : ops)

@@ -297,3 +297,30 @@ LOOPS["carried_operand"] = program(
       %h1 = arith.truncf %cut : {F} to {H}""",
     STORE,
 )
+
+# The registers hold two sums and two products, but not an activation and its slope beside them.
+PART, NARROW = tensor(128, 64, "f32"), tensor(128, 64, "bf16")
+LOOPS["activation_and_slope"] = program(
+    128,
+    64,
+    f"""{QUERIES}
+    %q2 = tile.load %a[%c0, %c0] : !A -> {H}
+    %none = arith.constant dense<0.0> : {PART}
+    %one = arith.constant dense<1.0> : {PART}""",
+    [("acc", F, "0.0"), ("other", F, "0.0")],
+    f"""%k = tile.load %b[%p, %c0] : !B -> {Y}
+      %kt = tile.transpose %k [1, 0] : {Y} -> {X}
+      %s = tile.mma %q, %kt, %none : {H}, {X} -> {PART}
+      %active = arith.maxnumf %s, %none : {PART}
+      %slope = arith.minnumf %active, %one : {PART}
+      %left = arith.truncf %active : {PART} to {NARROW}
+      %v = tile.load %c[%p, %c0] : !A -> {Y}
+      %acc1 = tile.mma %left, %v, %acc : {NARROW}, {Y} -> {F}
+      %vt = tile.transpose %v [1, 0] : {Y} -> {X}
+      %t = tile.mma %q2, %vt, %none : {H}, {X} -> {PART}
+      %passed = arith.mulf %t, %slope : {PART}
+      %right = arith.truncf %passed : {PART} to {NARROW}
+      %other1 = tile.mma %right, %k, %other : {NARROW}, {Y} -> {F}""",
+    f"""%both = arith.addf %r#0, %r#1 : {F}
+    tile.store %both, %o[%i, %j] : {F} -> !O""",
+)
