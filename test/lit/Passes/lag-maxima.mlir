@@ -16,7 +16,10 @@
 // CHECK:           %[[NEXT:.*]] = arith.select %[[NEAR]], %[[SHIFT]], %[[MAX]]
 // CHECK:           arith.subf %[[SHIFT]], %[[NEXT]]
 // CHECK:           %[[ONE:.*]] = arith.constant dense<1.0
-// CHECK:           %[[FACTOR:.*]] = arith.select %[[NEAR]], %[[ONE]]
+// The first trip has only zeros to rescale.
+// CHECK:           arith.cmpi eq
+// CHECK:           %[[STAYS:.*]] = arith.ori %[[NEAR]]
+// CHECK:           %[[FACTOR:.*]] = arith.select %[[STAYS]], %[[ONE]]
 // CHECK:           tile.broadcast %[[FACTOR]]
 // CHECK:           arith.mulf %[[ACC]], %{{.*}} {tile.mostly_identity}
 // CHECK:           tile.broadcast %[[NEXT]]

@@ -18,6 +18,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 
 #include <numbers>
 
@@ -159,12 +160,30 @@ static scf::ForOp lag(scf::ForOp loop, unsigned index,
 
   // A fused product could leave a drop that is not quite 0.
   Type type = shift.getType();
+  bool startsEmpty = llvm::all_of(maximum.sums, [&](const Sum &sum) {
+    return matchPattern(loop.getInitArgs()[sum.index], m_AnyZeroFloat());
+  });
   for (Operation *decay : maximum.decays) {
     b.setInsertionPointAfter(decay);
-    Value power = decay->getResult(0);
-    auto factor =
-        arith::SelectOp::create(b, isNear, createFloat(b, type, 1), power);
-    power.replaceAllUsesExcept(factor, factor);
+    Value power = decay->getResult(0), one = createFloat(b, type, 1);
+    auto users = llvm::to_vector(llvm::make_pointer_range(power.getUses()));
+    Value stays = isNear;
+    // Zeros are the same after a finite factor.
+    if (startsEmpty) {
+      Value isFirst =
+          arith::CmpIOp::create(b, arith::CmpIPredicate::eq,
+                                loop.getInductionVar(), loop.getLowerBound());
+      Value limit =
+          arith::SelectOp::create(b, isFirst, createFloat(b, b.getF32Type(), 1),
+                                  createFloat(b, b.getF32Type(), -1));
+      stays = arith::OrIOp::create(b, stays,
+                                   arith::CmpFOp::create(b, CmpFPredicate::OLE,
+                                                         power,
+                                                         fill(b, type, limit)));
+    }
+    Value factor = arith::SelectOp::create(b, stays, one, power);
+    for (OpOperand *use : users)
+      use->set(factor);
   }
 
   b.setInsertionPointAfter(loop);
