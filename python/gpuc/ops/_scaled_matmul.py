@@ -16,18 +16,18 @@ _TILINGS = (
 
 @gpuc.kernel
 def scaled_matmul(
-    a: gl.Array, a_scales: gl.Array, b: gl.Array, b_scales: gl.Array, out: gl.Array
+    a: gl.Array, b: gl.Array, a_scales: gl.Array, b_scales: gl.Array, out: gl.Array
 ) -> None:
     """`out = (a * a_scales) @ (b * b_scales)`, where a scale counts for its whole block.
 
     Args:
         a: [m, k] of an 8-bit float type.
-        a_scales: [m, ceil(k / 128)] of float32.
         b: [k, n] of an 8-bit float type. It should be contiguous along k, as `weight.T` is.
+        a_scales: [m, ceil(k / 128)] of float32.
         b_scales: [ceil(k / 128), ceil(n / 128)] of float32.
         out: [m, n] of any floating-point type.
     """
-    arrays = (a, a_scales, b, b_scales, out)
+    arrays = (a, b, a_scales, b_scales, out)
     assert all(x.ndim == 2 for x in arrays), "all arguments must be matrices"
     types = (gl.float8_e4m3fn, gl.float8_e5m2)
     assert a.dtype in types and b.dtype in types, "a and b must be 8-bit floats"

@@ -7,7 +7,7 @@ import pytest
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("page", ["tutorial.md", "kernels.md"])
+@pytest.mark.parametrize("page", ["tutorial.md", "kernels.md", "library.md"])
 def test_the_code_of_a_page_runs(page, repo_root, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (repo_root / "docs" / page).read_text(), re.DOTALL)
     assert blocks

@@ -29,7 +29,7 @@ def check_scaled(emulate, a, b, out):
     blocks = -(-k // 128)
     a_scales, b_scales = small(2, (m, blocks), "f4"), small(3, (blocks, -(-n // 128)), "f4")
     out[...] = np.nan
-    emulate(ops.scaled_matmul, a, a_scales, b, b_scales, out, sm_count=2)
+    emulate(ops.scaled_matmul, a, b, a_scales, b_scales, out, sm_count=2)
     x = wide(a) * a_scales.repeat(128, 1)[:, :k]
     w = wide(b) * b_scales.repeat(128, 0).repeat(128, 1)[:k, :n]
     np.testing.assert_array_equal(out, (x @ w).astype(np.float32).astype(out.dtype))
@@ -97,9 +97,9 @@ def test_refusals():
         (ops.matmul, (a, a.T, out[:3]), "a's rows and b's columns"),
         (ops.matmul, (a, a.T.astype(np.float16), out), "the same type"),
         (ops.matmul, (a, a.T, out.astype(np.int32)), "floating-point type"),
-        (ops.scaled_matmul, (a, scales, a.T, scales[:2, :1], out), "8-bit floats"),
-        (ops.scaled_matmul, (fp8, scales[:, :1], fp8.T, scales[:2, :1], out), "a_scales must be"),
-        (ops.scaled_matmul, (fp8, scales, fp8.T, scales[:1], out), "b_scales must be"),
+        (ops.scaled_matmul, (a, a.T, scales, scales[:2, :1], out), "8-bit floats"),
+        (ops.scaled_matmul, (fp8, fp8.T, scales[:, :1], scales[:2, :1], out), "a_scales must be"),
+        (ops.scaled_matmul, (fp8, fp8.T, scales, scales[:1], out), "b_scales must be"),
     ]:
         with pytest.raises(gpuc.Error, match=message):
             op.interpret(*arguments)

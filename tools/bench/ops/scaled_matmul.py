@@ -46,7 +46,7 @@ class ScaledMatmul(Op):
 
     def call(self, shape: Shape, *arrays: Any) -> Sequence[Any]:
         a, a_scales, b, b_scales, out = arrays
-        return a, a_scales.T, b.T, b_scales.T, out
+        return a, b.T, a_scales.T, b_scales.T, out
 
     def work(self, shape: Shape) -> int:
         m, n, k = shape
@@ -77,7 +77,7 @@ class ScaledMatmul(Op):
     def _scaled_mm(self, *arrays: Any) -> Launch:
         import torch
 
-        a, a_scales, b, b_scales, out = self.call((), *arrays)
+        a, b, a_scales, b_scales, out = self.call((), *arrays)
         return lambda: {"out": torch._scaled_mm(a, b, a_scales, b_scales, out_dtype=out.dtype)}
 
 
