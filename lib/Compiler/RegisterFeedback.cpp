@@ -63,7 +63,11 @@ bool RegisterFeedback::learn(ModuleOp lowered, const Assembly &assembly) {
       return false;
     int64_t gain = 0;
     for (auto [now, before] : llvm::zip(latest, kernels)) {
-      bool isMuchSlower = now.interval > before.interval + before.interval / 8;
+      // Spills that fewer tiles do not cure are likely those of a helper role,
+      // which cost little.
+      bool isMuchSlower =
+          now.interval >
+          before.interval + before.interval / (now.harm == 0 ? 8 : 32);
       if (now.harm > before.harm ||
           (isMuchSlower && before.harm - now.harm < seriousHarm))
         return false;

@@ -74,23 +74,23 @@ def attention(
     def attend(kind: type[OnlineSoftmax]) -> None:
         heads = range(0, queries.heads, abreast)
         for b, first, tile, own in gl.grid(queries.batch, heads, queries.count_tiles(span), pair):
-            s, top = queries.locate(b, tile, span)
+            asking, top = queries.locate(b, tile, span)
+            asked, g = keys.get(asking.number), first // group
             h, i = first + own % abreast, top + own // abreast * height
-            own_q, own_o = queries.head(q, s, h), queries.head(o, s, h)
-            own_k, own_v = keys.head(k, s, first // group), keys.head(v, s, first // group)
-            mask = Mask(len(own_q), len(own_k), window, causal)
+            own_k, own_v = asked.head(k, g), asked.head(v, g)
+            mask = Mask(asking.length, asked.length, window, causal)
             start, stop = mask.keys(top, span)
 
-            rows = own_q[i : i + height]
+            rows = asking.head(q, h)[i : i + height]
             softmax, acc = kind.start(height), gl.zeros((height, value_size))
-            for j in range(start, 0 if queries.is_spare(s, top) else stop, width):
+            for j in range(start, 0 if asking.is_spare(top) else stop, width):
                 scores = logits(rows @ own_k[j : j + width].T, factor, cap)
                 visible = mask.sees(i + gl.arange(height)[:, None], j + gl.arange(width))
                 softmax, weights, decay = softmax.absorb(gl.where(visible, scores, -inf))
                 acc = acc * decay + weights.astype(v.dtype) @ own_v[j : j + width]
-            own_o[i : i + height] = softmax.normalise(acc)
+            asking.head(o, h)[i : i + height] = softmax.normalise(acc)
             if lse is not None:
-                queries.lse(lse, s, h)[i : i + height] = softmax.lse()
+                asking.lse(lse, h)[i : i + height] = softmax.lse()
 
     if cap is not None and v.dtype == gl.bfloat16 and cap <= BoundedSoftmax.LIMIT:
         attend(BoundedSoftmax)

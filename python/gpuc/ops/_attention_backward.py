@@ -6,6 +6,7 @@ from math import e, inf, log2
 
 import gpuc
 import gpuc.language as gl
+from gpuc.ops._chip import is_blackwell
 from gpuc.ops._sequences import Mask, check_options, find_sequences
 
 _LOG2_E = log2(e)
@@ -13,11 +14,25 @@ _LOG2_E = log2(e)
 
 def _choose_tile(size: int) -> tuple[int, int]:
     """The queries and the keys of a step, as many as there is room for beside heads of `size`."""
-    if size <= 64:
+    if size <= 64 and not is_blackwell():
         return 128, 128
     if size <= 128:
         return 64, 128
     return (64, 64) if size <= 256 else (16, 32)
+
+
+def _weigh(
+    dots: gl.Tile, visible: gl.Tile, base: gl.Tile, scale: float, cap: float | None
+) -> tuple[gl.Tile, gl.Tile]:
+    """The weights, and the same times the slope of the soft cap."""
+    with gl.fastmath("afn"):
+        if cap is None:
+            p = gl.exp2(gl.where(visible, dots * (scale * _LOG2_E) - base, -inf))
+            return p, p
+        # Masked here, it is one tile and not two. The filler's square is finite.
+        bent = gl.where(visible, gl.tanh(dots * (scale / cap)), -1e19)
+        p = gl.exp2(bent * (cap * _LOG2_E) - base)
+        return p, p * (1 - bent * bent)
 
 
 @gpuc.kernel
@@ -61,54 +76,55 @@ def attention_backward(
     group = queries.heads // max(keys.heads, 1)
     height, width = _choose_tile(max(size, value_size))
 
-    # For each query, in whole tiles: its lse to base 2, the sum of do * o, and dq transposed.
+    # For each query, in whole tiles: its lse to base 2, the sum of do * o, and dq. A tile of dq
+    # has its longer side first, since warpgroups share the rows of an MMA.
+    is_turned = size > height
     query_tiles = queries.batch, queries.heads, queries.count_tiles(height)
     bases = gl.scratch((*query_tiles, height), gl.float32)
     means = gl.scratch((*query_tiles, height), gl.float32)
-    sums = gl.scratch((*query_tiles, size, height), gl.float32)
+    sums = gl.scratch((*query_tiles, max(size, height), min(size, height)), gl.float32)
     for b, h, tile in gl.grid(*query_tiles):
-        s, i = queries.locate(b, tile, height)
-        outs, douts = (queries.head(x, s, h)[i : i + height].astype(gl.float32) for x in (o, do))
-        bases[b, h, tile] = queries.lse(lse, s, h)[i : i + height] * _LOG2_E
+        asking, i = queries.locate(b, tile, height)
+        outs, douts = (asking.head(x, h)[i : i + height].astype(gl.float32) for x in (o, do))
+        logs = asking.lse(lse, h)[i : i + height]
+        bases[b, h, tile] = gl.where(logs == -inf, inf, logs * _LOG2_E)
         means[b, h, tile] = (outs * douts).sum(1)
         sums[b, h, tile] = 0
 
     # Scores have a row for each key, so that p and ds are left operands as they stand.
     for b, g, tile in gl.grid(keys.batch, keys.heads, keys.count_tiles(width)):
-        s, j = keys.locate(b, tile, width)
-        own_k, own_v = keys.head(k, s, g), keys.head(v, s, g)
-        mask = Mask(len(queries.head(q, s, g)), len(own_k), window, causal)
+        asked, j = keys.locate(b, tile, width)
+        asking = queries.get(asked.number)
+        mask = Mask(asking.length, asked.length, window, causal)
         start, stop = mask.queries(j, width)
-        stop = 0 if keys.is_spare(s, j) else stop
-        first = queries.first_tile(s, height)
+        tiles = range(start // height, 0 if asked.is_spare(j) else gl.cdiv(max(stop, 0), height))
+        first = asking.first_tile(height)
 
-        ks, vs = own_k[j : j + width], own_v[j : j + width]
+        ks, vs = asked.head(k, g)[j : j + width], asked.head(v, g)[j : j + width]
         dks, dvs = gl.zeros((width, size)), gl.zeros((width, value_size))
-        for h in range(g * group, (g + 1) * group):
-            own_q, own_do = queries.head(q, s, h), queries.head(do, s, h)
-            for t in range(start // height, gl.cdiv(stop, height)):
+        # The minima change nothing, and show that a head's number fits in 32 bits.
+        for h in range(min(g * group, queries.heads), min((g + 1) * group, queries.heads)):
+            own_q, own_do = asking.head(q, h), asking.head(do, h)
+            for t in tiles:
                 i = t * height
                 qs = own_q[i : i + height]
-                dots = ks @ qs.T
-                with gl.fastmath("afn"):
-                    if cap is None:
-                        scores = dots * (scale * _LOG2_E)
-                    else:
-                        capped = gl.tanh(dots * (scale / cap))
-                        scores = capped * (cap * _LOG2_E)
-                    visible = mask.sees(i + gl.arange(height), j + gl.arange(width)[:, None])
-                    p = gl.exp2(gl.where(visible, scores - bases[b, h, first + t], -inf))
-                douts = own_do[i : i + height]
-                slopes = p if cap is None else p * (1 - capped * capped)
-                ds = slopes * (vs @ douts.T - means[b, h, first + t])
-                p, ds = p.astype(q.dtype), ds.astype(q.dtype)
-                dvs += p @ douts
-                dqs = ks.T @ ds
+                visible = mask.sees(i + gl.arange(height), j + gl.arange(width)[:, None])
+                p, slopes = _weigh(ks @ qs.T, visible, bases[b, h, first + t], scale, cap)
+                p, douts = p.astype(q.dtype), own_do[i : i + height]
+                # Hopper gains registers by using p at once. On Blackwell, MMAs that share a tile
+                # keep their order, and the next one should not wait for p.
+                if not is_blackwell():
+                    dvs += p @ douts
+                ds = (slopes * (vs @ douts.T - means[b, h, first + t])).astype(q.dtype)
+                if is_blackwell():
+                    dvs += p @ douts
+                dqs = ks.T @ ds if is_turned else ds.T @ ks
                 dks += ds @ qs
                 sums.at[b, h, first + t].atomic("add", dqs)
-        keys.head(dk, s, g)[j : j + width] = dks * scale
-        keys.head(dv, s, g)[j : j + width] = dvs
+        asked.head(dk, g)[j : j + width] = dks * scale
+        asked.head(dv, g)[j : j + width] = dvs
 
     for b, h, tile in gl.grid(*query_tiles):
-        s, i = queries.locate(b, tile, height)
-        queries.head(dq, s, h)[i : i + height] = (sums[b, h, tile] * scale).astype(dq.dtype).T
+        asking, i = queries.locate(b, tile, height)
+        dqs = (sums[b, h, tile] * scale).astype(dq.dtype)
+        asking.head(dq, h)[i : i + height] = dqs.T if is_turned else dqs

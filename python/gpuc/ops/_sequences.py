@@ -8,89 +8,71 @@ from typing import NamedTuple
 import gpuc.language as gl
 
 
-class Dense(NamedTuple):
-    """Sequences of one length, in arrays of [batch, heads, length, size]."""
+class Sequence(NamedTuple):
+    """One of a batch. `start` is its first token in packed arrays, and None in dense ones."""
+
+    number: int
+    start: int | None
+    length: int
+
+    def head(self, x: gl.Array, h: int) -> gl.Array:
+        """One of its heads, as [length, size]."""
+        if self.start is None:
+            return x.at[self.number, h].view()
+        return x.at[self.start : self.start + self.length, h].view()
+
+    def lse(self, x: gl.Array, h: int) -> gl.Array:
+        if self.start is None:
+            return x.at[self.number, h].view()
+        return x.at[h, self.start : self.start + self.length].view()
+
+    def first_tile(self, height: int) -> int:
+        """Packed tiles are numbered through all sequences.
+
+        This start leaves each enough and at most one to spare, and needs no sum of lengths.
+        """
+        return 0 if self.start is None else self.start // height + self.number
+
+    def is_spare(self, row: int) -> bool:
+        """Whether the tile at this row has nothing of the sequence."""
+        return self.start is not None and row >= self.length
+
+
+class Sequences(NamedTuple):
+    """Those of [batch, heads, length, size], or with `starts` of [length, heads, size]."""
 
     batch: int
     heads: int
     length: int
-
-    @property
-    def lse_shape(self) -> tuple[int, ...]:
-        return self.batch, self.heads, self.length
+    starts: gl.Array | None = None
 
     def count_tiles(self, height: int) -> int:
-        return -(-self.length // height)
+        """Those of one head, in one element of the batch or in all packed sequences."""
+        if self.starts is None:
+            return -(-self.length // height)
+        return self.length // height + len(self.starts) - 1 if len(self.starts) > 1 else 0
 
-    def locate(self, b: int, tile: int, height: int) -> tuple[int, int]:
+    def get(self, number: int) -> Sequence:
+        """It lies inside the arrays, whatever the starts are."""
+        if self.starts is None:
+            return Sequence(number, None, self.length)
+        start, end = (min(max(int(self.starts[number + n]), 0), self.length) for n in (0, 1))
+        return Sequence(number, start, max(end - start, 0))
+
+    def locate(self, b: int, tile: int, height: int) -> tuple[Sequence, int]:
         """The sequence of a tile, and the tile's first row in it."""
-        return b, tile * height
-
-    def is_spare(self, sequence: int, row: int) -> bool:
-        """Whether the tile at this row has nothing of the sequence."""
-        return False
-
-    def first_tile(self, sequence: int, height: int) -> int:
-        return 0
-
-    def head(self, x: gl.Array, sequence: int, h: int) -> gl.Array:
-        """One head of one sequence, as [length, size]."""
-        return x.at[sequence, h].view()
-
-    def lse(self, x: gl.Array, sequence: int, h: int) -> gl.Array:
-        return x.at[sequence, h].view()
-
-
-class Packed(NamedTuple):
-    """Sequences one after another, in arrays of [tokens, heads, size]. The methods are `Dense`'s.
-
-    Tiles are numbered through all sequences. Starting those of sequence s at
-    `start // height + s` leaves it enough and at most one to spare, and needs no sum of lengths.
-    """
-
-    batch: int
-    heads: int
-    tokens: int
-    starts: gl.Array
-
-    @property
-    def lse_shape(self) -> tuple[int, ...]:
-        return self.heads, self.tokens
-
-    def count_tiles(self, height: int) -> int:
-        sequences = len(self.starts) - 1
-        return self.tokens // height + sequences if sequences > 0 else 0
-
-    def locate(self, b: int, tile: int, height: int) -> tuple[int, int]:
-        low, high = 0, len(self.starts) - 1
+        if self.starts is None:
+            return self.get(b), tile * height
+        low, high = gl.uint32(0), gl.uint32(len(self.starts) - 1)
         while high - low > 1:
             middle = (low + high) // 2
-            is_before = tile < self.first_tile(middle, height)
+            is_before = tile < self.get(int(middle)).first_tile(height)
             low, high = (low, middle) if is_before else (middle, high)
-        own = tile - self.first_tile(low, height)
+        # The minimum changes nothing, and shows that the number fits in 31 bits.
+        sequence = self.get(min(int(low), tile))
+        row = (tile - sequence.first_tile(height)) * height
         # A tile before the first sequence gets a row beyond any length.
-        return low, self.tokens if own < 0 else min(max(own * height, 0), self.tokens)
-
-    def is_spare(self, sequence: int, row: int) -> bool:
-        span = self._span(sequence)
-        return bool(row >= span.stop - span.start)
-
-    def first_tile(self, sequence: int, height: int) -> int:
-        return self._start(sequence) // height + sequence
-
-    def head(self, x: gl.Array, sequence: int, h: int) -> gl.Array:
-        return x.at[self._span(sequence), h].view()
-
-    def lse(self, x: gl.Array, sequence: int, h: int) -> gl.Array:
-        return x.at[h, self._span(sequence)].view()
-
-    def _start(self, sequence: int) -> int:
-        """It lies inside the arrays, whatever `starts` holds."""
-        return min(max(int(self.starts[sequence]), 0), self.tokens)
-
-    def _span(self, sequence: int) -> slice:
-        start = self._start(sequence)
-        return slice(start, start + max(self._start(sequence + 1) - start, 0))
+        return sequence, self.length if row < 0 else min(max(row, 0), self.length)
 
 
 def find_sequences(
@@ -101,7 +83,7 @@ def find_sequences(
     lse: gl.Array | None,
     query_starts: gl.Array | None,
     key_starts: gl.Array | None,
-) -> tuple[Dense | Packed, Dense | Packed]:
+) -> tuple[Sequences, Sequences]:
     """Those of the queries and of the keys. Checks the arrays, and makes their sizes static."""
     rank = 4 if query_starts is None else 3
     assert q.ndim == k.ndim == v.ndim == o.ndim == rank, (
@@ -119,12 +101,13 @@ def find_sequences(
     assert v.shape[:-1] == k.shape[:-1], "v must have a row for each row of k"
     assert o.shape == (*q.shape[:-1], value_size), "o must have the rows of q and the size of v"
 
-    queries: Dense | Packed
-    keys: Dense | Packed
     if query_starts is None:
         assert key_starts is None, "key_starts needs query_starts"
         assert len(k) == len(q), "k must have the batch of q"
-        queries, keys = Dense(*q.shape[:3]), Dense(*k.shape[:3])
+        queries, keys = (
+            Sequences(len(q), q.shape[1], q.shape[2]),
+            Sequences(len(k), k.shape[1], k.shape[2]),
+        )
     else:
         if key_starts is None:
             assert len(k) == len(q), "without key_starts, k must have the tokens of q"
@@ -134,12 +117,12 @@ def find_sequences(
                 "the starts must be a vector of integers"
             )
         assert len(key_starts) == len(query_starts), "key_starts must be as long as query_starts"
-        queries = Packed(1, q.shape[1], len(q), query_starts)
-        keys = Packed(1, k.shape[1], len(k), key_starts)
+        queries = Sequences(1, q.shape[1], len(q), query_starts)
+        keys = Sequences(1, k.shape[1], len(k), key_starts)
     assert queries.heads // max(keys.heads, 1) * keys.heads == queries.heads, (
         "the heads of q must be a multiple of those of k"
     )
-    assert lse is None or lse.shape == queries.lse_shape, (
+    assert lse is None or lse.shape == (q.shape[1::-1] if rank == 3 else q.shape[:3]), (
         "lse must be [batch, heads, length], or with query_starts [heads, tokens]"
     )
     return queries, keys
@@ -174,7 +157,7 @@ class Mask(NamedTuple):
 
     def sees(self, query: gl.Tile, key: gl.Tile) -> gl.Tile:
         """It may say anything of a query that does not exist."""
-        before, after = self._reach()
+        before, _ = self._reach()
         position = query + (self.n - self.m)
         visible = key <= position if self.causal else key < self.n
         if before is not None:

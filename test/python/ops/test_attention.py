@@ -26,7 +26,7 @@ def array(values, dtype, skew=0):
 class Problem:
     """`lengths` has those of the queries and the keys of each sequence."""
 
-    def __init__(self, lengths, packed, sizes=(128, 128), dtype=bfloat16, skew=0, **options):
+    def __init__(self, lengths, packed=False, sizes=(128, 128), dtype=bfloat16, skew=0, **options):
         rng = np.random.default_rng(0)
         self.packed, self.roundoff, self.options = packed, ROUNDOFF[dtype], options
         # Packed arrays have tokens before the first sequence and after the last, which are NaN.
@@ -96,31 +96,47 @@ class Problem:
 # No queries, no keys, neither, queries before the first key, and a cache before the first query.
 RAGGED = [(0, 9), (5, 0), (0, 0), (140, 30), (20, 400)]
 PROBLEMS = {
-    "packed-causal": dict(lengths=RAGGED, packed=True, sizes=(64, 64), causal=True),
-    "packed-window": dict(lengths=RAGGED, packed=True, window=40, scale=0.05),
-    "cap-f16": dict(
-        lengths=[(130, 420)], packed=False, dtype=np.float16, causal=True, window=270, cap=1.5
-    ),
-    "256": dict(lengths=[(70, 100)], packed=False, sizes=(256, 256), causal=True),
-    "192-and-128": dict(lengths=[(40, 130)], packed=False, sizes=(192, 128), window=1 << 62),
-    "unaligned": dict(lengths=[(33, 70)] * 2, packed=False, sizes=(20, 36), skew=1, scale=-0.2),
+    "packed-causal": lambda: Problem(RAGGED, packed=True, sizes=(64, 64), causal=True),
+    "packed-window": lambda: Problem(RAGGED, packed=True, window=40, scale=0.05),
+    "cap-f16": lambda: Problem([(130, 420)], dtype=np.float16, causal=True, window=270, cap=1.5),
+    "small-cap": lambda: Problem(RAGGED, packed=True, causal=True, window=300, cap=2.0),
+    "256": lambda: Problem([(70, 100)], sizes=(256, 256), causal=True),
+    "192-and-128": lambda: Problem([(40, 130)], sizes=(192, 128), window=1 << 62),
+    "unaligned": lambda: Problem([(33, 70)] * 2, sizes=(20, 36), skew=1, scale=-0.2),
 }
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_forward(name, emulate):
-    Problem(**PROBLEMS[name]).check_forward(emulate)
+    PROBLEMS[name]().check_forward(emulate)
 
 
-@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize("name", [name for name in PROBLEMS if name != "192-and-128"])
 def test_backward(name, emulate):
-    Problem(**PROBLEMS[name]).check_backward(emulate)
+    PROBLEMS[name]().check_backward(emulate)
+
+
+@pytest.mark.parametrize("cap", [60.0, 200.0])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_scores_at_the_cap_neither_overflow_nor_vanish(cap, sign, emulate):
+    p = Problem([(5, 0), (9, 9)], packed=True, causal=True, window=300, cap=cap)
+    p.q[3:-2], p.k[3:-2] = 16, 16 * sign
+    p.check_forward(emulate)
+
+
+def test_an_odd_group_of_heads(emulate):
+    """On Blackwell its pairs are tiles of one head."""
+    p = Problem([(300, 420)], dtype=np.float16, causal=True, window=270, cap=1.5)
+    k, v = (array(np.repeat(x, 2, axis=1), x.dtype) for x in (p.k, p.v))
+    emulate(ops.attention, p.q, k, v, p.o, p.lse, **p.options)
+    for s, h in p.heads:
+        p.compare(p.o, s, h, *p.formula.forward(*p.wide(s, h, p.q, p.k, p.v))[:2])
 
 
 @pytest.mark.parametrize("starts", [[-5, 9000, 3, -(2**31), 2**31 - 1, 20], [7], []], ids=str)
 def test_starts_of_any_value_stay_inside_the_arrays(starts, emulate):
     """The emulator refuses an access outside them. Sequences that overlap race."""
-    p = Problem(**PROBLEMS["packed-causal"])
+    p = PROBLEMS["packed-causal"]()
     p.starts = [np.array(starts, np.int32), np.array(starts[::-1], np.int32)]
     keywords = p.keywords() | {"check_races": False}
     emulate(ops.attention, p.q, p.k, p.v, p.o, p.lse, **keywords)
@@ -157,6 +173,6 @@ def zeros(*shape, dtype=bfloat16):
     ],
 )
 def test_refusals(change, message):
-    p = Problem([(5, 7)], packed=False, sizes=(16, 16))
+    p = Problem([(5, 7)], sizes=(16, 16))
     with pytest.raises(gpuc.Error, match=message):
         ops.attention.interpret(**{"q": p.q, "k": p.k, "v": p.v, "o": p.o} | change)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import gpuc.ops
-from tools.bench import ops
+from tools.bench import ops, sass
 from tools.bench.backends import Emulator
 
 KERNELS = list(dict.fromkeys(row.kernel for target in ops.TARGETS for row in target.rows))
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.name)
-def test_op(kernel, target):
+def test_op(kernel, target, tmp_path):
     module = gpuc.compile(kernel.source(target), target)
     cases = [case for case in kernel.cases() if not case.hardware_only]
     assert cases
@@ -26,7 +26,13 @@ def test_op(kernel, target):
     for launch in module.report["kernels"]:
         assert launch["ptxas_messages"] == [], launch["name"]
         # The listed sizes run the fast variant. The other is not compiled again for a small spill.
-        assert launch["spill_bytes"] <= 256 * (launch.get("variant") == "general"), launch["name"]
+        is_general = launch.get("variant") == "general"
+        limit = 256 if is_general else kernel.known_spill_bytes
+        assert launch["spill_bytes"] <= limit, launch["name"]
+        if launch["spill_bytes"] and not is_general:
+            module.save(tmp_path / "op.cubin")
+            loop = sass.main_loop(sass.list_kernels(tmp_path / "op.cubin")[launch["name"]])
+            assert not [text for text in loop if "LDL" in text or "STL" in text]
     assert any(
         loop["schedule"] != "sequential"
         for launch in module.report["kernels"]

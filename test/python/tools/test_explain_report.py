@@ -114,7 +114,7 @@ def test_the_solved_schedule_of_attention(explain, run_tool, examples, tmp_path)
     busy = f"{loop['modelled_tensor_occupancy']:.0%}"
     assert re.search(rf"tensor cores +{busy} busy", text)
     assert re.search(rf"tensor core +{busy}  [#+.]{{64}}\n", text)
-    assert re.search(r"not pipelined +it only runs where a mask has its edge", text)
+    assert re.search(r"not pipelined +it holds control flow", text)
     lanes = {f"role compute, warpgroup {copy}" for copy in range(loop["copies"])}
     assert len(lanes) > 1 and lanes | {"role load", "unit tensor core"} <= {*texts(svg)}
 

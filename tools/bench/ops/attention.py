@@ -117,6 +117,8 @@ class Packed(_Packed, VarlenAttention):
 
 class PackedBackward(_Packed, AttentionBackward):
     op = "attention_backward"
+    # On Hopper the tiles leave the thread that loads 24 registers, too few for two views.
+    known_spill_bytes = 64
 
     def work(self, shape: Shape) -> int:
         lengths = VarlenAttention.lengths(shape)

@@ -19,6 +19,8 @@ class Op(Kernel):
 
     # The name in `gpuc.ops`.
     op: ClassVar[str]
+    # The bytes that the fast variant is known to spill, none of them in the loop of its MMAs.
+    known_spill_bytes: ClassVar[int] = 0
 
     def call(self, shape: Shape, *arrays: Any) -> Sequence[object]:
         """The op's positional arguments, which may be None or views, from the operands' arrays."""
