@@ -108,6 +108,24 @@ def test_scatter(target, rows, columns, n, dtype, adds):
 
 
 @gpuc.kernel
+def overwrite(a, b, places, out):
+    for _ in gl.grid(1):
+        for i in range(0, len(a), 128):
+            out[places[i : i + 128], :32] = a[i : i + 128, :64] @ b[:64, :32]
+
+
+def test_a_later_trip_overwrites_the_rows_of_an_earlier_one(target):
+    rng = np.random.default_rng(0)
+    a, b = (small_integers(rng, shape, bfloat16) for shape in ((640, 64), (64, 32)))
+    places = np.concatenate([rng.permutation(128) for _ in range(5)]).astype(np.int32)
+    out = Guarded((128, 32), np.float32)
+    run(overwrite, target, a, b, places, out.array)
+    np.testing.assert_array_equal(out.result()[places[-128:]], wide(a)[-128:] @ wide(b))
+    source = overwrite.source(a, b, places, out.array, target=target)
+    assert "ring<tensor<128xi32" not in gpuc.parse(source).lower("pipe", target)
+
+
+@gpuc.kernel
 def chase(table, w, out):
     """The rows come from a product, so that no other role can know them."""
     for _ in gl.grid(1):

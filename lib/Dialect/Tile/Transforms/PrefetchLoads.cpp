@@ -58,29 +58,29 @@ static Layout getRowMajorLayout(ArrayRef<int64_t> shape) {
   return {inputs, {stride}};
 }
 
-/// Whether `tile` only serves to name rows for a role that gathers them, which
-/// reads such indices for itself.
-static bool onlyNamesRows(Value tile, unsigned depth = 0) {
+/// Whether `tile` only serves to name rows for a role that gathers or scatters
+/// them, which reads such indices for itself.
+static bool onlyNamesRows(Value tile, const LaunchAnalysis &analysis,
+                          unsigned depth = 0) {
   constexpr unsigned maxDepth = 6;
-  return depth < maxDepth &&
-         llvm::all_of(
-             tile.getUsers(),
-             [&](Operation *user) {
-               if (!isa<GatherOp>(user) &&
-                   !user->hasTrait<OpTrait::Elementwise>())
-                 return false;
-               return llvm::all_of(user->getResults(), [&](Value result) {
-                 return isInSharedMemory(result.getType()) ||
-                        onlyNamesRows(result, depth + 1);
-               });
-             });
+  auto namesRows = [&](Operation *user) {
+    if (auto access = dyn_cast<AccessOpInterface>(user); access && writes(user))
+      return user->getOperand(0) != tile && analysis.canStream(access);
+    return (isa<GatherOp>(user) || user->hasTrait<OpTrait::Elementwise>()) &&
+           llvm::all_of(user->getResults(), [&](Value result) {
+             return isInSharedMemory(result.getType()) ||
+                    onlyNamesRows(result, analysis, depth + 1);
+           });
+  };
+  return depth < maxDepth && llvm::all_of(tile.getUsers(), namesRows);
 }
 
 /// None if `load` is better left as it is.
 static std::optional<Layout> chooseLayout(LoadOp load,
                                           const LaunchAnalysis &analysis) {
   Type type = load.getType();
-  if (!isInRegisters(type) || onlyNamesRows(load) || !analysis.canStream(load))
+  if (!isInRegisters(type) || onlyNamesRows(load, analysis) ||
+      !analysis.canStream(load))
     return std::nullopt;
   bool isSmall = countBytes(type) < kMinStreamedBytes;
   if (isSmall && !isSideInput(load, analysis) && !isReadWidely(load, analysis))
