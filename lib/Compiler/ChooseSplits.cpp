@@ -3,6 +3,7 @@
 #include "ChooseSplits.h"
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Dialect/Tile/Splits.h"
 #include "gpuc/Target/Machine.h"
 
@@ -203,6 +204,11 @@ void ChooseSplits::runOnOperation() {
       if (!launch.getFallback() || !chosen) {
         SmallVector<SplitOption> options = tile::listSplits(launch, *machine);
         chosen = choose(launch, options);
+        if (tile::getPinnedSplit(launch).value_or(chosen->split) !=
+            chosen->split)
+          tile::recordFallback(&launch.getBody()->front(),
+                               "the pinned split is ignored: it would leave a "
+                               "warpgroup without rows");
       }
       pin(launch, *chosen);
     }
