@@ -60,8 +60,9 @@ def HandOutPoints : Pass<"pipe-hand-out-points", "::mlir::func::FuncOp"> {
 def ReadAhead : Pass<"pipe-read-ahead", "::mlir::func::FuncOp"> {
   let summary = "Load the scalars that copies depend on one trip early";
   let description = [{
-    Afterwards an innermost loop that drives the copy engine carries such
-    scalars from the trip before, if its role has the registers.
+    Afterwards an innermost loop that drives the copy engine, or that issues
+    MMAs, carries the scalars that it reads from the trip before, if its role
+    has the registers.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
