@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 from kernels import HOPPER, Guarded, aligned, build_all, gemm, wide
-from test_warp_mma import compiled
 
 from gpuc._compile import compile_for_emulator
 
@@ -38,7 +37,7 @@ def test_small_products_are_not_lost(k, target):
 
 
 def test_fast_accumulation_is_opt_in():
-    module = compiled(fp8_gemm((64, 8, 128), flags="fastmath<fast>"))
+    module = build_all(fp8_gemm((64, 8, 128), flags="fastmath<fast>"))
     assert 65536 <= sum_beside_a_large_product(module) < 66552
 
 
@@ -55,7 +54,7 @@ def check(module, size, order="nt", types=(E4M3, E4M3), skipped=0):
 
 @pytest.mark.parametrize("order", ["nn", "nt", "tn", "tt"])
 def test_operand_order(order):
-    module = compiled(fp8_gemm((64, 32, 32), order))
+    module = build_all(fp8_gemm((64, 32, 32), order))
     assert ("f32.e4m3.e4m3" in module.ptx) == (order == "nt")
     assert ["along K" in reason for reason in widenings(module)] == [True] * (order != "nt")
     check(module, (80, 48, 96), order)
@@ -78,7 +77,7 @@ def test_mixed_formats():
         "tensor<160x24x",
     ):
         text = text.replace(f"{old}f8E4M3FN", f"{old}f8E5M2")
-    module = compiled(text)
+    module = build_all(text)
     assert "f32.e4m3.e5m2" in module.ptx
     check(module, (70, 48, 336), types=(E4M3, E5M2))
 
@@ -92,14 +91,14 @@ def test_a_computed_operand_is_cut_into_runs():
             %chosen = arith.select %later, %x, %none : {tile}
             %next = tile.mma %chosen,""",
     )
-    module = compiled(text)
+    module = build_all(text)
     assert "f32.e4m3.e4m3" in module.ptx
     check(module, (70, 24, 400), skipped=192)
 
 
 @pytest.mark.parametrize("tile", [(128, 192, 128), (64, 256, 128), (128, 256, 64)], ids=str)
 def test_the_second_accumulator_fits_whole_or_in_parts(tile):
-    module = compiled(fp8_gemm(tile))
+    module = build_all(fp8_gemm(tile))
     assert "f32.e4m3.e4m3" in module.ptx
     assert not widenings(module)
     check(module, (40, 48, 272))
@@ -112,6 +111,6 @@ def test_without_room_for_a_part_the_operands_are_widened():
 
 
 def test_few_rows_are_widened_for_mma_sync():
-    module = compiled(fp8_gemm((16, 32, 128)))
+    module = build_all(fp8_gemm((16, 32, 128)))
     assert "mma.sync" in module.ptx
     assert sum_beside_a_large_product(module) == 66552

@@ -5,9 +5,7 @@ import functools
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import Guarded, aligned, gemm, small_integers, wide
-
-import gpuc
+from kernels import Guarded, aligned, build_all, gemm, small_integers, wide
 
 STORED = {
     "f16": np.float16,
@@ -22,13 +20,6 @@ STORED = {
 
 
 @functools.cache
-def compiled(source):
-    module = gpuc.compile(source)
-    for kernel in module.report["kernels"]:
-        assert (kernel["spill_bytes"], kernel["ptxas_messages"]) == (0, [])
-    return module
-
-
 def paths(module):
     reasons = [entry["reason"] for entry in module.report["kernels"][0]["fallbacks"]]
     return [reason.removeprefix("the MMA runs as ") for reason in reasons if "MMA runs" in reason]
@@ -79,7 +70,7 @@ def convert(name, value, shape, source, target):
 
 
 def check(batch, tile, element, acc, unsigned=("", ""), transposed=False, ragged=0):
-    module = compiled(product(batch, tile, element, acc, unsigned, transposed))
+    module = build_all(product(batch, tile, element, acc, unsigned, transposed))
     m, n, k = tile[0] - ragged, tile[1] - ragged, 2 * tile[2] - ragged
     rng = np.random.default_rng(0)
     limit = 128 if element == "i8" else 3
@@ -158,7 +149,7 @@ def test_a_batch_of_one_is_no_batch(batch, tile, element, acc, transposed):
 
 
 def test_padding_keeps_infinities_to_their_rows_and_columns():
-    module = compiled(product((), (3, 600, 16), "f16", "f32"))
+    module = build_all(product((), (3, 600, 16), "f16", "f32"))
     a, b = np.ones((3, 16)), np.ones((16, 600))
     a[1, 2], b[5, 590] = np.inf, np.inf
     c = aligned(np.zeros((3, 600)), np.float32)
@@ -174,7 +165,7 @@ def test_batches_of_specks_are_not_padded():
 
 @pytest.mark.parametrize("order", ["nn", "nt", "tn"])
 def test_few_rows_and_columns_make_a_light_launch(order):
-    module = compiled(gemm((16, 32, 64), order=order))
+    module = build_all(gemm((16, 32, 64), order=order))
     assert paths(module) == ["mma.sync: no MMA of the launch has enough rows for wgmma"]
     assert "ldmatrix" in module.ptx
     assert "mbarrier" not in module.ptx
@@ -193,7 +184,7 @@ def test_a_product_feeds_the_next_in_registers():
     q, k, v = "tensor<4x16x32xf16>", "tensor<4x32x20xf16>", "tensor<4x20x8xf16>"
     s, p, o = "tensor<4x16x20xf32>", "tensor<4x16x20xf16>", "tensor<4x16x8xf32>"
     halves, floats = "memref<?x?x?xf16>", "memref<?x?x?xf32>"
-    module = compiled(f"""
+    module = build_all(f"""
       func.func @f(%q: {halves}, %k: {halves}, %v: {halves}, %o: {floats}) {{
         %c0 = arith.constant 0 : index
         %c20 = arith.constant 20 : index
@@ -235,7 +226,7 @@ def test_beside_wgmma_when_shared_memory_is_full():
         """
         for i, (x, y) in enumerate(types)
     )
-    module = compiled(f"""
+    module = build_all(f"""
       func.func @f(%a: {halves}, %b: {halves}, %c: {floats}) {{
         %k0 = arith.constant 0 : index
         %k1 = arith.constant 256 : index
@@ -268,7 +259,7 @@ def test_a_batch_in_the_epilogue_of_wgmma():
       %none = arith.constant dense<0.0> : tensor<4x32x16xf32>
       %mixed = tile.mma %rows, %weights, %none : {rows}, {weights} -> tensor<4x32x16xf32>
       %value = tile.reshape %mixed : tensor<4x32x16xf32> -> $T"""
-    module = compiled(
+    module = build_all(
         gemm(
             (128, 16, 32),
             "f16",
