@@ -1,6 +1,7 @@
 """The attention and GEMM rows accept what gpuc computes, and nothing else."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -81,4 +82,5 @@ def test_static_figures_of_attention():
 
 def test_every_row_names_a_function_of_its_source():
     for kernel in rows.KERNELS:
-        assert f"func.func @{kernel.entry}(" in kernel.source("sm_90a") or not kernel.entry
+        if kernel.entry:
+            assert re.search(rf'func.func @"?{kernel.entry}"?\(', kernel.source("sm_90a"))

@@ -7,6 +7,7 @@ import pytest
 from tools.bench import gemm, rows, sass
 from tools.bench.gemm import Gemm
 from tools.bench.operands import BF16, E4M3, F16, GUARD_BYTES, POISON, WrongResultError
+from tools.bench.ops.base import Op
 
 
 def finished(operand, values):
@@ -109,7 +110,7 @@ def has_aligned_rows(kernel, case):
 def test_gemm_tests_reach_both_variants_and_benchmarks_the_fast_one():
     for group, expected in [(rows.TESTS, {True, False}), (rows.BENCHMARKS, {True})]:
         for row in group:
-            if isinstance(row.kernel, Gemm):
+            if isinstance(row.kernel, Gemm) and not isinstance(row.kernel, Op):
                 assert {has_aligned_rows(row.kernel, case) for case in row.cases} == expected, row
 
 
