@@ -16,6 +16,7 @@
 #include "Turns.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Ranges.h"
 #include "gpuc/Dialect/Tile/Rewrites.h"
 
 #include "mlir/Analysis/Liveness.h"
@@ -294,6 +295,16 @@ static void markOrder(const LoopGraph &graph, const LoopSchedule &result) {
   }
 }
 
+/// Whether a steady state would run at most once. LLVM then dissolves it, and
+/// ptxas serialises MMAs whose accumulators start as copies of one value.
+static bool hasFewTrips(tile::LaunchOp launch, scf::ForOp loop) {
+  tile::Ranges ranges;
+  launch.walk<WalkOrder::PreOrder>([&](Operation *op) { ranges.visit(op); });
+  std::optional<APInt> step = loop.getConstantStep();
+  return step && !ranges.get(loop.getInductionVar())
+                      .isSizeLargerThan(2 * step->getLimitedValue(UINT32_MAX));
+}
+
 llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
                                                         int64_t arithmetic) {
   auto loop = dyn_cast<scf::ForOp>(op);
@@ -317,7 +328,8 @@ llvm::Expected<NamedAttrList> LaunchScheduler::pipeline(Operation *op,
     settleDepths(loop);
   LoopResources resources = getResources(loop, holders);
   resources.turns = loop->hasAttr(pipe::kInTurnAttr) ? turns : 1;
-  resources.keepsTripsWhole = isKeptSmall || resources.turns > 1;
+  resources.keepsTripsWhole = isKeptSmall || resources.turns > 1 ||
+                              (!hasIssuer() && hasFewTrips(launch, loop));
   llvm::Expected<LoopSchedule> result = solveLoop(*graph, resources, overlap);
   if (!result)
     return result.takeError();

@@ -9,6 +9,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace gpuc::tile {
@@ -241,6 +242,19 @@ static void branch(scf::ForOp loop, Unmasking &unmasking,
   }
 }
 
+/// Whether a branch would hold a second large tile, since the one that it masks
+/// is still needed. Without one, each element is masked where it is used.
+static bool wouldCopy(arith::SelectOp select, Value kept) {
+  constexpr unsigned mostCopiedRegisters = 64;
+  return countRegisters(kept.getType()) > mostCopiedRegisters &&
+         !matchPattern(kept, m_Constant()) &&
+         llvm::any_of(kept.getUsers(), [&](Operation *user) {
+           user = select->getBlock()->findAncestorOpInBlock(*user);
+           return user && select->isBeforeInBlock(user) &&
+                  !isOpTriviallyDead(user);
+         });
+}
+
 static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
   // A second loop would drain the pipeline of the MMAs, and a branch does not
   // keep them from running beside the masks.
@@ -279,8 +293,12 @@ static void splitIfMasked(LaunchOp launch, scf::ForOp loop) {
       continue;
     int64_t elements = getLayout(mask.getType())->size(Input::Register);
     spared += elements;
-    if (branches && elements >= minSparedElements)
-      selects.push_back(cast<arith::SelectOp>(op));
+    if (!branches || elements < minSparedElements)
+      continue;
+    auto select = cast<arith::SelectOp>(op);
+    if (!wouldCopy(select,
+                   wanted ? select.getTrueValue() : select.getFalseValue()))
+      selects.push_back(select);
   }
   if (!selects.empty())
     branch(loop, unmasking, selects);
