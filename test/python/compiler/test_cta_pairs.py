@@ -298,14 +298,23 @@ def test_a_computed_left_operand(seed):
     np.testing.assert_array_equal(c, -a @ b)
 
 
-def test_a_computed_left_operand_in_shared_memory():
+def test_a_transposed_left_operand_that_is_computed():
     transposed = f"""%u = tile.load %a[%s, %p, %i] : {STACK} -> {RIGHT}
                      %v = arith.negf %u : {RIGHT}
                      %left = tile.transpose %v [1, 0] : {RIGHT} -> {LEFT}"""
-    source = batched(operands=transposed)
+    a, b, c, _ = run(batched(operands=transposed), (2, 328, 136, 328), sm_count=2)
+    np.testing.assert_array_equal(c, -a.swapaxes(1, 2) @ b)
+
+
+NEGATED = f"%left = arith.negf %x : {LEFT}"
+
+
+def test_a_computed_left_operand_in_shared_memory():
+    # Tensor memory takes no operand whose K is padded.
+    source = re.sub(r"(?<=[x< ])64(?=[x ])", "56", batched(operands=NEGATED))
     assert "mbarrier.arrive.release.cluster" in compiled(source, BLACKWELL).ptx
     a, b, c, _ = run(source, (2, 328, 136, 328), sm_count=2)
-    np.testing.assert_array_equal(c, -a.swapaxes(1, 2) @ b)
+    np.testing.assert_array_equal(c, -a @ b)
 
 
 PRINT = 'tile.print "row {}", %i : index'
@@ -315,7 +324,7 @@ PADDED = "%seven = arith.constant 7.0 : f16"
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (batched(operands=f"%right = arith.negf %y : {RIGHT}"), "is not loaded directly"),
+        (batched(operands=f"{NEGATED} %right = arith.negf %y : {RIGHT}"), "is not loaded directly"),
         (batched(**BY_ROW), "no dimension of the grid"),
         (batched().replace("%b[%s, %p, %j]", "%b[%i, %s, %j]"), "different right operands"),
         (batched(prepare=PADDED).replace("%i, %p]", "%i, %p] pad %seven"), "threads copy"),
