@@ -115,12 +115,11 @@ class Kernel(ABC):
         operands = self.operands(self.cases()[0].shape, np.random.default_rng(0))
         return [operand.view(operand.memory) for operand in operands]
 
-    def compile_with_triton(self, target: str) -> Sequence[Any]:
-        """The kernels of the Triton peer, as for large, round sizes. Needs no GPU."""
+    def static_triton_calls(self, target: str) -> Sequence[TritonCall]:
+        """The launches of the Triton peer that static figures are given for."""
         if (configuration := self.static_triton_configuration(target)) is None:
             return []
-        calls = self.triton_calls(configuration, target, *self.sample_arrays())
-        return [call.compile(target, for_round_sizes=True) for call in calls]
+        return self.triton_calls(configuration, target, *self.sample_arrays())
 
 
 @dataclass(frozen=True)

@@ -6,65 +6,71 @@ import platform
 import statistics
 import subprocess
 import tempfile
-import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
 import gpuc
 
 from . import sass
 from .compile_time import processor_seconds
+from .gemm import Gemm
 from .kernel import GPUC, HOPPER, Kernel
 from .report import Json, format_table, versions
 
-
-def _measure(compile_to: Callable[[], list[str]], cubin: Path, repeats: int) -> Json | None:
-    """`compile_to` writes the cubin and names the kernels that count, if it has any."""
-    # The first run loads libraries, and is not timed.
-    if not (names := compile_to()):
-        return None
-    seconds = timeit.repeat(compile_to, timer=processor_seconds, number=1, repeat=repeats)
-    median = round(statistics.median(seconds), 3) if seconds else None
-    return {"compile_s": median, **asdict(sass.figures(cubin, names))}
+Result = TypeVar("Result")
 
 
-def _kernel_rows(kernel: Kernel, folder: Path, repeats: int, target: str) -> list[Json]:
-    source, cubin = folder / "kernel.mlir", folder / "kernel.cubin"
+def _time(work: Callable[[], Result], repeats: int) -> tuple[Result, float | None]:
+    """Its result, and the median of its times. Without repeats it runs once, untimed."""
+    seconds = []
+    for _ in range(max(repeats, 1)):
+        start = processor_seconds()
+        result = work()
+        seconds.append(processor_seconds() - start)
+    return result, round(statistics.median(seconds), 3) if repeats else None
+
+
+def _with_gpuc(kernel: Kernel, cubin: Path, repeats: int, target: str) -> Json:
+    source = cubin.with_suffix(".mlir")
     source.write_text(kernel.source(target))
+    command: list[str | Path] = [GPUC, "compile", source, "--target", target, "-o", cubin]
+    _, seconds = _time(lambda: subprocess.check_call(command), repeats)
+    module = gpuc.load(cubin)
+    launches = module[kernel.entry or next(iter(module))].launches
+    names = [launch["variants"][0]["kernel"] for launch in launches]
+    return {"compile_s": seconds, **asdict(sass.figures(cubin, names))}
 
-    def with_gpuc() -> list[str]:
-        subprocess.run([GPUC, "compile", source, "--target", target, "-o", cubin], check=True)
-        module = gpuc.load(cubin)
-        launches = module[kernel.entry or next(iter(module))].launches
-        return [launch["variants"][0]["kernel"] for launch in launches]
 
-    def with_triton() -> list[str]:
-        if not importlib.util.find_spec("triton"):
-            return []
-        import triton
+def _with_triton(kernel: Kernel, cubin: Path, repeats: int, target: str) -> Json | None:
+    if not importlib.util.find_spec("triton") or not (calls := kernel.static_triton_calls(target)):
+        return None
+    import triton
 
-        with triton.knobs.compilation.scope():
-            triton.knobs.compilation.always_compile = True
-            compiled = kernel.compile_with_triton(target)
-        if not compiled:
-            return []
-        # The other launches of a peer only prepare or merge, and have less code.
-        main = max(compiled, key=lambda each: len(each.asm["cubin"]))
-        cubin.write_bytes(main.asm["cubin"])
-        return [main.name]
-
-    return [
-        {"kernel": kernel.name, "compiler": name, **figures}
-        for name, compile_to in (("gpuc", with_gpuc), ("Triton", with_triton))
-        if (figures := _measure(compile_to, cubin, repeats))
-    ]
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.always_compile = True
+        compiled, seconds = _time(
+            lambda: [call.compile(target, for_round_sizes=True) for call in calls], repeats
+        )
+    # The other launches of a peer only prepare or merge, and have less code.
+    main = max(compiled, key=lambda each: len(each.asm["cubin"]))
+    cubin.write_bytes(main.asm["cubin"])
+    return {"compile_s": seconds, **asdict(sass.figures(cubin, [main.name]))}
 
 
 def measure(kernels: Sequence[Kernel], repeats: int, target: str = HOPPER) -> Json:
     with tempfile.TemporaryDirectory() as folder:
+        cubin = Path(folder, "kernel.cubin")
+        compilers = {"gpuc": _with_gpuc, "Triton": _with_triton}
+        # A first compile loads libraries.
+        for compile_with in compilers.values() if repeats else ():
+            compile_with(Gemm(), cubin, 0, target)
         rows = [
-            row for kernel in kernels for row in _kernel_rows(kernel, Path(folder), repeats, target)
+            {"kernel": kernel.name, "compiler": name, **figures}
+            for kernel in kernels
+            for name, compile_with in compilers.items()
+            if (figures := compile_with(kernel, cubin, repeats, target))
         ]
     return {
         "format": 1,

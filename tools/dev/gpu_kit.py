@@ -114,7 +114,7 @@ def main() -> None:
     make_venv(python, venv, ["build"])
     copy_runtime(staging / "gpuc")
     build_extension(venv / "bin/python", staging / "gpuc", work / "extension")
-    ignore = shutil.ignore_patterns("__pycache__", "emulator_speed.py")
+    ignore = shutil.ignore_patterns("__pycache__", "emulator_speed.py", "modelled.py")
     shutil.copytree(ROOT / "tools/bench", staging / "bench", ignore=ignore)
     (staging / "run").write_text(RUN.format(version=version))
     (staging / "run").chmod(0o755)
