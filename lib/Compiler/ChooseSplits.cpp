@@ -19,6 +19,9 @@ static constexpr size_t maxTrials = 4, maxTriedOps = 2000;
 /// The model is not exact enough to overrule the order of preference for less.
 static constexpr double margin = 1.03;
 
+/// What a fallback is taken to add to a loop.
+static constexpr double fallbackShare = 0.25;
+
 namespace {
 
 /// Cycles for one iteration of each of the innermost loops that have MMAs.
@@ -27,6 +30,14 @@ struct Outcome {
   bool isInterleaved = false;
   /// The MMAs that are left to threads, whose loops have no interval.
   unsigned slowMmas = 0;
+  size_t fallbacks = 0;
+
+  /// Slower paths, such as a store of a padded tile, cost more than the model
+  /// knows.
+  double getCost() const {
+    return static_cast<double>(interval) *
+           (1 + fallbackShare * static_cast<double>(fallbacks));
+  }
 };
 
 class ChooseSplits : public PassWrapper<ChooseSplits, OperationPass<ModuleOp>> {
@@ -81,6 +92,8 @@ static Outcome readOutcome(DictionaryAttr report) {
     outcome.tensorCycles += get("tensor_cycles") / trips;
     outcome.busiestUnitCycles += get("busiest_unit_cycles") / trips;
   }
+  if (auto fallbacks = report.getAs<ArrayAttr>("fallbacks"))
+    outcome.fallbacks = fallbacks.size();
   outcome.isInterleaved = report.contains("points_in_flight");
   return outcome;
 }
@@ -166,9 +179,8 @@ SplitOption ChooseSplits::choose(tile::LaunchOp launch,
       continue;
     trials.push_back({option, *outcome});
     const Outcome &leader = trials[best].outcome;
-    if (std::pair(outcome->slowMmas,
-                  static_cast<double>(outcome->interval) * margin) <
-        std::pair(leader.slowMmas, static_cast<double>(leader.interval)))
+    if (std::pair(outcome->slowMmas, outcome->getCost() * margin) <
+        std::pair(leader.slowMmas, leader.getCost()))
       best = trials.size() - 1;
   }
   if (trials.empty())
