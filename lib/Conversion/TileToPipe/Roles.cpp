@@ -114,7 +114,8 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
     return spare;
   if (RegisterBudget tight =
           splitRegisters(machine, groups, tightCopyRegisters);
-      readsIndices(launch) && needed + comfortRegisters <= tight.tiles)
+      (fetches && 2 * needed <= tight.tiles) ||
+      (readsIndices(launch) && needed + comfortRegisters <= tight.tiles))
     return tight;
   RegisterBudget usual = splitRegisters(machine, groups);
   if (onlyTma && needed + comfortRegisters > usual.tiles)
