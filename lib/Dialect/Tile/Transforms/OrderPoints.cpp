@@ -7,7 +7,6 @@
 #include "gpuc/Dialect/Tile/Ranges.h"
 #include "gpuc/Target/Machine.h"
 
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace gpuc::tile {
@@ -132,12 +131,9 @@ static void orderOnHost(LaunchOp launch, const PointOrder &order) {
   Value point =
       launch.getBody()->insertArgument(0U, b.getIndexType(), b.getLoc());
   SmallVector<Value> coordinates = locate(b, narrow(point), grid, order);
-  for (auto [argument, coordinate, extent] :
-       llvm::zip(old, coordinates, hostGrid)) {
+  for (auto [argument, coordinate] : llvm::zip(old, coordinates)) {
     coordinate = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
-    argument.replaceAllUsesWith(isOneInteger(extent)
-                                    ? arith::ConstantIndexOp::create(b, 0)
-                                    : coordinate);
+    argument.replaceAllUsesWith(coordinate);
   }
   markPairs(order, grid, coordinates);
   launch.getBody()->eraseArguments(1, old.size());
