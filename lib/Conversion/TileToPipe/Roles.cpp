@@ -63,11 +63,11 @@ static unsigned countNeededRegisters(Block &block) {
 
 /// Whether threads copy with so many indices that ptxas, which keeps an offset
 /// or a test for each across loops, spills them when it has no room to spare.
+template <typename... Ops>
 static bool copiesMuch(tile::LaunchOp launch) {
   constexpr size_t mostIndices = 16;
   size_t indices = 0;
-  launch.walk([&](pipe::FetchOp op) { indices += op.getIndices().size(); });
-  launch.walk([&](pipe::FlushOp op) { indices += op.getIndices().size(); });
+  (launch.walk([&](Ops op) { indices += op.getIndices().size(); }), ...);
   return indices > mostIndices;
 }
 
@@ -99,10 +99,12 @@ RegisterBudget gpuc::chooseBudget(tile::LaunchOp launch, const Machine &machine,
     RegisterBudget roomy = splitRegisters(machine, groups, copyRegisters),
                    tight = splitRegisters(machine, groups, tightCopyRegisters);
     RegisterBudget ample = splitRegisters(machine, groups, manyCopiesRegisters);
-    if (copiesMuch(launch) && needed + comfortRegisters <= ample.tiles)
+    if (copiesMuch<pipe::FetchOp, pipe::FlushOp>(launch) &&
+        needed + comfortRegisters <= ample.tiles)
       return ample;
     if (needed <= roomy.tiles ||
-        (copiesMuch(launch) && needed + leastScalarRegisters <= roomy.compute))
+        (copiesMuch<pipe::FetchOp>(launch) &&
+         needed + leastScalarRegisters <= roomy.compute))
       return roomy;
     if (needed <= tight.tiles)
       return tight;

@@ -38,8 +38,9 @@ bool tile::hasRepeatableRows(
   if (!llvm::all_of(access.getIndices(), take) ||
       (access.getMask() && !take(access.getMask())))
     return false;
-  for (size_t next = 0; next < tiles.size(); ++next) {
-    Operation *op = tiles[next].getDefiningOp();
+  // The list grows meanwhile.
+  for (size_t next = 0; next < tiles.size();) {
+    Operation *op = tiles[next++].getDefiningOp();
     if (!op || op->getNumResults() != 1 ||
         !llvm::all_of(op->getOperands(), take))
       return false;
