@@ -70,7 +70,6 @@ LOOPS: dict[str, Callable[[list[tuple[int, int]]], bool]] = {
     PIPELINED_MMA: bool,
     "chained MMAs in a pipelined loop": lambda loops: any(count > 1 for _, count in loops),
     "several pipelined MMA loops": lambda loops: len(set(loops)) > 1,
-    "an MMA loop split at its mask": lambda loops: len(set(loops)) < len(loops),
 }
 NAMES = [*LOOPS, *DECISIONS, TURNS, *INSTRUCTIONS]
 
