@@ -185,7 +185,7 @@ TEST_F(Cuda, ReportsDriverErrorsAndRecovers) {
   Module module = load();
   for (auto [failure, message] :
        {std::pair("cuCtxPushCurrent:201", "CUDA_ERROR_INVALID_CONTEXT"),
-        std::pair("cuCtxGetId:12345", "CUDA error 12345"),
+        std::pair("cuCtxGetId:998", "CUDA error 998"),
         std::pair("cuModuleLoadData:200", "cannot load the cubin"),
         std::pair("cuModuleGetFunction:500", "cannot load kernel 'fill'"),
         std::pair("cuLaunchKernelEx:400", "cannot launch 'fill'")}) {
