@@ -16,6 +16,7 @@
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/Support/Compiler.h"
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -31,6 +32,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#if LLVM_ADDRESS_SANITIZER_BUILD
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 using namespace mlir;
 
 /// The child's last byte, so that an answer which was cut short is none.
@@ -43,6 +48,9 @@ static void confine(uint64_t size) {
   for (int number = 1; number < NSIG; ++number)
     std::ignore = std::signal(number, SIG_DFL);
   close(STDERR_FILENO);
+#if LLVM_ADDRESS_SANITIZER_BUILD
+  __sanitizer_set_report_path("stderr");
+#endif
   auto limit = [](auto resource, rlim_t amount) {
     rlimit both = {amount, amount};
     setrlimit(resource, &both);
