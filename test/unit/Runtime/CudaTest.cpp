@@ -55,6 +55,11 @@ protected:
     unsetenv("GPUC_MOCK_CUDA_FAIL");
     unsetenv("GPUC_MOCK_CUDA_CAPABILITY");
     EXPECT_EQ(getCurrent(), nullptr) << "a context was left current";
+    CUcontext context = nullptr;
+    cuDevicePrimaryCtxRetain(&context, 0);
+    cuCtxPushCurrent(context);
+    EXPECT_EQ(cuMemFree(reinterpret_cast<CUdeviceptr>(out)), CUDA_SUCCESS);
+    cuCtxPopCurrent(&context);
   }
 
   static CUcontext getCurrent() {
