@@ -2,11 +2,14 @@
 
 #include "gpuc/Compiler/Source.h"
 
+#include "Bytecode.h"
 #include "gpuc/Conversion/Passes.h"
 #include "gpuc/Dialect/Tile/Tile.h"
+#include "gpuc/Runtime/Encoding.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -14,8 +17,6 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/SourceMgr.h"
-
-#include <utility>
 
 using namespace mlir;
 using namespace gpuc;
@@ -76,42 +77,19 @@ static LogicalResult checkLiterals(const AsmParserState &state) {
   return success();
 }
 
-/// Whether the parser has yet to attach `block` to the module.
-static bool isAdrift(Block *block) {
-  while (Operation *parent = block->getParentOp())
-    if (block = parent->getBlock(); !block)
-      return false;
-  return true;
-}
-
-/// After an error MLIR frees unfinished regions, although an earlier op may use
-/// a value of theirs, and then writes to that value. So the first error, which
-/// comes before that, takes those uses away.
-static LogicalResult parseOps(const llvm::SourceMgr &sources,
-                              MLIRContext &context, Block &block,
-                              AsmParserState &state) {
-  bool hasFailed = false;
-  ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
-    if (diagnostic.getSeverity() == DiagnosticSeverity::Error &&
-        !std::exchange(hasFailed, true)) {
-      for (const auto &definition : state.getOpDefs())
-        if (isAdrift(definition.op->getBlock()))
-          definition.op->dropAllUses();
-      for (const auto &definition : state.getBlockDefs())
-        if (isAdrift(definition.block))
-          for (BlockArgument argument : definition.block->getArguments())
-            argument.dropAllUses();
-    }
-    return failure();
-  });
-  return parseAsmSourceFile(sources, &block, ParserConfig(&context), &state);
-}
-
-LogicalResult gpuc::checkSyntax(const llvm::SourceMgr &sources,
-                                MLIRContext &context) {
-  Block block;
-  AsmParserState state;
-  return parseOps(sources, context, block, state);
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+gpuc::decodeSource(StringRef bytes, StringRef name) {
+  llvm::Expected<std::string> text = isBytecode({bytes, name})
+                                         ? printBytecode(bytes)
+                                         : runtime::decodeText(bytes);
+  if (!text)
+    return llvm::createStringError(
+        name + ": error: " + llvm::toString(text.takeError()));
+  if (StringRef(*text).contains('\0'))
+    return llvm::createStringError(
+        name + ": error: this is neither MLIR bytecode nor text in UTF-8, or "
+               "in UTF-16 with a byte order mark: it holds a zero byte");
+  return llvm::MemoryBuffer::getMemBufferCopy(*text, name);
 }
 
 OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
@@ -120,7 +98,8 @@ OwningOpRef<ModuleOp> gpuc::parseSource(llvm::SourceMgr &sources,
       sources.getMemoryBuffer(sources.getMainFileID())->getBufferIdentifier();
   Block block;
   AsmParserState state;
-  if (failed(parseOps(sources, context, block, state)))
+  if (failed(
+          parseAsmSourceFile(sources, &block, ParserConfig(&context), &state)))
     return nullptr;
   auto module = detail::constructContainerOpForParserIfNecessary<ModuleOp>(
       &block, &context, FileLineColLoc::get(&context, name, 1, 1));

@@ -57,3 +57,17 @@ def run_tool(tool):
         return subprocess.run([tool(name), *map(str, arguments)], check=False, **options)
 
     return run
+
+
+@pytest.fixture
+def unfinished_region():
+    """Source whose error, at 6:9, lies in a region that defines what earlier ops use."""
+    names = [f"%later{number}" for number in range(20)]
+    return f"""func.func @f(%n: index) {{
+      {" ".join(f"arith.addi {name}, {name} : index" for name in names)}
+      tile.launch grid(%n) {{
+        {" ".join(f"{name} = arith.constant 0 : index" for name in names)}
+      ^next:
+        tile.
+      }}
+    }}"""

@@ -6,35 +6,13 @@
 #include "gpuc/Compiler/Pipeline.h"
 #include "gpuc/Compiler/Source.h"
 
-#include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/SourceMgr.h"
 
 #include <cstdlib>
 
 using namespace gpuc::tool;
-
-/// Prints the errors of a file that is one module.
-static bool hasErrors(const llvm::MemoryBuffer &text,
-                      const mlir::DialectRegistry &registry,
-                      const mlir::MlirOptMainConfig &config) {
-  if (!config.inputSplitMarker().empty() || config.shouldVerifyDiagnostics() ||
-      !config.shouldVerifyOnParsing() || !config.getIrdlFile().empty())
-    return false;
-  mlir::MLIRContext context(registry, mlir::MLIRContext::Threading::DISABLED);
-  context.allowUnregisteredDialects(config.shouldAllowUnregisteredDialects());
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(text), {});
-  std::string diagnostics;
-  llvm::raw_string_ostream os(diagnostics);
-  mlir::SourceMgrDiagnosticHandler handler(sources, &context, os);
-  if (gpuc::checkSyntax(sources, context).succeeded())
-    return false;
-  llvm::errs() << diagnostics;
-  return true;
-}
 
 /// Files are read and replaced as by `gpuc`. Returns whether the passes
 /// succeeded; they print their own errors.
@@ -48,8 +26,6 @@ static llvm::Expected<bool> runPasses(llvm::StringRef input,
   auto text = gpuc::decodeSource((*bytes)->getBuffer(), getInputName(input));
   if (!text)
     return text.takeError();
-  if (hasErrors(**text, registry, config))
-    return false;
   OutputFiles files;
   llvm::Expected<llvm::raw_ostream &> os = files.open(output);
   if (!os)

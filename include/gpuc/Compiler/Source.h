@@ -14,15 +14,10 @@ class SourceMgr;
 
 namespace gpuc {
 
-/// The text that a file holds as UTF-8, UTF-16 or bytecode, if MLIR's parser
-/// can take it. An error is a rendered diagnostic about the file `name`.
+/// The text that a file holds as UTF-8, UTF-16 or bytecode. An error is a
+/// rendered diagnostic about the file `name`.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 decodeSource(llvm::StringRef bytes, llvm::StringRef name);
-
-/// Reports the errors in the main buffer of `sources`, after some of which
-/// MLIR's own entry points would corrupt the heap.
-mlir::LogicalResult checkSyntax(const llvm::SourceMgr &sources,
-                                mlir::MLIRContext &context);
 
 /// Parses and verifies the main buffer of `sources`, which is from
 /// `decodeSource`, and records the names of the functions' arguments. Reports

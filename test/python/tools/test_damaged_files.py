@@ -46,19 +46,15 @@ def test_a_hoisted_constant_is_blamed_on_its_user():
         gpuc.compile(source)
 
 
-@pytest.mark.parametrize("command", ["gpuc explain -", "gpuc-opt"])
-def test_an_error_in_a_region_whose_values_were_used_too_early(run_tool, command):
-    names = [f"%later{number}" for number in range(20)]
-    source = f"""func.func @f(%n: index) {{
-      {" ".join(f"arith.addi {name}, {name} : index" for name in names)}
-      tile.launch grid(%n) {{
-        {" ".join(f"{name} = arith.constant 0 : index" for name in names)}
-      ^next:
-        oops.oops
-      }}
-    }}"""
-    result = run_tool(*command.split(), input=source, timeout=60)
-    assert result.returncode == 1 and result.stderr.startswith("<stdin>:6:9: error: ")
+@pytest.mark.parametrize(
+    "command",
+    ["gpuc explain -", "gpuc-opt", "gpuc-opt --split-input-file", "gpuc-opt --verify-diagnostics"],
+)
+def test_an_error_in_a_region_whose_values_were_used_too_early(
+    run_tool, command, unfinished_region
+):
+    result = run_tool(*command.split(), input=unfinished_region, timeout=60)
+    assert result.returncode == 1 and ":6:9: error: " in result.stderr
 
 
 def test_a_huge_count_anywhere_in_bytecode(run_tool, tmp_path):

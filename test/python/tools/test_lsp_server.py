@@ -78,6 +78,20 @@ def test_completion(converse):
     assert {"load", "mma", "reduce"} <= {item["label"] for item in completion["items"]}
 
 
-def test_deep_nesting_is_an_error_like_any_other(converse):
-    [[error]], _ = converse("#deep = " + "[" * 100_000)
-    assert "expected" in error["message"]
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        pytest.param("#deep = " + "[" * 100_000, "nested too deeply", id="nesting"),
+        pytest.param("func.return %x#2000000000 : i1", "so many results", id="a result number"),
+    ],
+)
+def test_text_that_asks_too_much_is_an_error_like_any_other(converse, text, message):
+    [[error]], _ = converse(text)
+    assert message in error["message"]
+
+
+def test_the_parser_stops_in_a_region_whose_values_were_used_too_early(converse, unfinished_region):
+    question = ask("completion", unfinished_region, "tile.\n", len("tile."))
+    [[error]], answers = converse(unfinished_region, *[question] * 20)
+    assert error["range"]["start"] == locate(unfinished_region, "tile.\n")
+    assert all("load" in {item["label"] for item in answer["items"]} for answer in answers)

@@ -1,17 +1,18 @@
-//===- SourceText.cpp - From a file's bytes to text that is safe to parse -===//
+//===- ParserGuards.cpp - Keeps MLIR's parser from crashing ---------------===//
+//
+// MLIR's pass driver and language server call its parser themselves, and offer
+// no hook. So the linker sends every call of two functions here, by `--wrap`.
+// The build defines their mangled names.
+//
+//===----------------------------------------------------------------------===//
 
-#include "gpuc/Compiler/Source.h"
-
-#include "Bytecode.h"
-#include "gpuc/Runtime/Encoding.h"
-
-#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
-using namespace gpuc;
 
 /// Several times what the deepest valid program takes, in any spelling.
 static constexpr size_t maxTextDepth = 512;
@@ -90,27 +91,36 @@ static std::optional<Excess> findExcess(StringRef text) {
   return std::nullopt;
 }
 
-llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-gpuc::decodeSource(StringRef bytes, StringRef name) {
-  llvm::Expected<std::string> text = isBytecode({bytes, name})
-                                         ? printBytecode(bytes)
-                                         : runtime::decodeText(bytes);
-  if (!text)
-    return llvm::createStringError(
-        name + ": error: " + llvm::toString(text.takeError()));
-  if (StringRef(*text).contains('\0'))
-    return llvm::createStringError(
-        name + ": error: this is neither MLIR bytecode nor text in UTF-8, or "
-               "in UTF-16 with a byte order mark: it holds a zero byte");
+namespace gpuc {
+decltype(parseAsmSourceFile) parseUnguarded asm("__real_" GPUC_PARSE);
+decltype(parseAsmSourceFile) parseGuarded asm("__wrap_" GPUC_PARSE);
+void destroyUnguarded(Region &region) asm("__real_" GPUC_DESTROY_REGION);
+void destroyGuarded(Region &region) asm("__wrap_" GPUC_DESTROY_REGION);
+} // namespace gpuc
 
-  auto buffer = llvm::MemoryBuffer::getMemBufferCopy(*text, name);
-  std::optional<Excess> excess = findExcess(buffer->getBuffer());
+LogicalResult gpuc::parseGuarded(const llvm::SourceMgr &sources, Block *block,
+                                 const ParserConfig &config,
+                                 AsmParserState *state,
+                                 AsmParserCodeCompleteContext *completion) {
+  // Of a split file, the last buffer is the part to parse.
+  std::optional<Excess> excess =
+      findExcess(sources.getMemoryBuffer(sources.getNumBuffers())->getBuffer());
   if (!excess)
-    return buffer;
-  llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(buffer), SMLoc());
-  auto [line, column] =
-      sources.getLineAndColumn(SMLoc::getFromPointer(excess->place));
-  return llvm::createStringError(name + ":" + Twine(line) + ":" +
-                                 Twine(column) + ": error: " + excess->message);
+    return parseUnguarded(sources, block, config, state, completion);
+  SMLoc place = SMLoc::getFromPointer(excess->place);
+  auto [line, column] = sources.getLineAndColumn(place);
+  StringRef name =
+      sources.getMemoryBuffer(sources.FindBufferContainingLoc(place))
+          ->getBufferIdentifier();
+  return emitError(FileLineColLoc::get(config.getContext(), name, line, column),
+                   excess->message);
+}
+
+/// When it stops early, the parser frees regions that have no op yet. An
+/// earlier op may use a value of theirs, and would write to it as it goes too.
+void gpuc::destroyGuarded(Region &region) {
+  if (!region.getParentOp())
+    for (Block &block : region)
+      block.dropAllDefinedValueUses();
+  destroyUnguarded(region);
 }
