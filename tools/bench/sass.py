@@ -3,7 +3,7 @@
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ _WGMMA = re.compile(r"GMMA\.(\d+)x(\d+)x(\d+)")
 # Its shape is in a register.
 _TCGEN05 = re.compile(r"\bUTC\w*MMA\b")
 _LOCAL_ACCESS = re.compile(r"\b(LDL|STL)\b")
+_ARRIVAL = re.compile(r"\bSYNCS\.ARRIVE\b")
 _INSTRUCTION_BYTES = 16
 # A mask has a comparison or a select for each of at least eight elements.
 _MASKING = re.compile(r"\b(ISETP|F?SEL)\b")
@@ -58,11 +59,8 @@ def _without_masks(code: list[str], loop: range) -> list[str]:
     return kept
 
 
-def main_loop(code: list[str]) -> list[str] | None:
-    """The innermost loop with the most MMA work, from its head to the branch back to it.
-
-    It is the path of a tile that needs no mask: of two loops with the same work, the shorter.
-    """
+def _innermost_loops(code: list[str], works: Callable[[list[str]], object]) -> list[range]:
+    """Of the loops whose instructions satisfy `works`, those that enclose no other."""
     predecessors = defaultdict(list)
     backward = []
     for index, text in enumerate(code):
@@ -71,7 +69,7 @@ def main_loop(code: list[str]) -> list[str] | None:
         if branch := _BRANCH.search(text):
             target = int(branch[1], 16) // _INSTRUCTION_BYTES
             predecessors[target].append(index)
-            if target <= index and _work(code[target : index + 1]):
+            if target <= index and works(code[target : index + 1]):
                 backward.append(range(target, index + 1))
 
     # ptxas puts the retry of a barrier wait after the kernel's end, and jumps back from there.
@@ -84,12 +82,30 @@ def main_loop(code: list[str]) -> list[str] | None:
         return span[0] == 0 or 0 not in body
 
     loops = [span for span in backward if is_loop(span)]
-    innermost = [
-        _without_masks(code, span)
+    return [
+        span
         for span in loops
         if not any(other != span and other[0] in span and other[-1] in span for other in loops)
     ]
-    return max(innermost, key=lambda loop: (_work(loop), -len(loop)), default=None)
+
+
+def main_loop(code: list[str]) -> list[str] | None:
+    """The innermost loop with the most MMA work, from its head to the branch back to it.
+
+    It is the path of a tile that needs no mask: of two loops with the same work, the shorter.
+    """
+    loops = [_without_masks(code, span) for span in _innermost_loops(code, _work)]
+    return max(loops, key=lambda loop: (_work(loop), -len(loop)), default=None)
+
+
+def spills_in_pipelines(code: list[str]) -> list[str]:
+    """The accesses to local memory in each role's innermost loops of MMAs or hand-overs."""
+
+    def works(loop: list[str]) -> bool:
+        return bool(_work(loop)) or any(map(_ARRIVAL.search, loop))
+
+    spans = _innermost_loops(code, works)
+    return [code[index] for span in spans for index in span if _LOCAL_ACCESS.search(code[index])]
 
 
 def _cuobjdump(option: str, cubin: Path) -> str:

@@ -8,6 +8,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Comparisons.cpp
   Conversions.cpp
   Cooperation.cpp
+  Cursors.cpp
   Debugging.cpp
   Exponentials.cpp
   FloatBits.cpp

@@ -7,12 +7,10 @@
 #include "TensorMemory.h"
 #include "gpuc/Dialect/Pipe/Issuers.h"
 #include "gpuc/Dialect/Pipe/Pairs.h"
-#include "gpuc/Target/Registers.h"
 
 using namespace mlir;
 using namespace gpuc;
 using namespace gpuc::lowering;
-using Barrier = Channels::Barrier;
 
 //===----------------------------------------------------------------------===//
 // Analysis
@@ -96,17 +94,9 @@ static LogicalResult checkMulticast(pipe::ChannelOp channel, bool threadsRead) {
   return success();
 }
 
-static Barrier getSkippedBarrier(pipe::SkipOp skip) {
-  return skip.getProducer() ? Barrier::Empty : Barrier::Full;
-}
-
-Channels::CursorKey Channels::getCursorKey(Operation *op, Barrier barrier) {
-  return {op->getParentOfType<pipe::RoleOp>(), op->getOperand(0), barrier};
-}
-
 FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
                                       uint32_t waitLimitMs) {
-  Channels result;
+  Channels result(launch);
   result.waitLimitMs = waitLimitMs;
   result.isPaired = pipe::isPaired(launch);
   for (auto op : launch.getOps<pipe::ChannelOp>()) {
@@ -177,11 +167,6 @@ FailureOr<Channels> Channels::analyze(tile::LaunchOp launch,
     return success();
   };
   WalkResult walk = launch.walk([&](Operation *op) -> WalkResult {
-    if (isa<pipe::AcquireOp, pipe::PeekOp, pipe::WaitOp>(op))
-      result.cursors[getCursorKey(op, isa<pipe::WaitOp>(op) ? Barrier::Full
-                                                            : Barrier::Empty)];
-    if (auto skip = dyn_cast<pipe::SkipOp>(op))
-      result.cursors[getCursorKey(op, getSkippedBarrier(skip))];
     if (auto copy = dyn_cast<pipe::CopyInOp>(op))
       return expect(copy, copy.getBytes());
     if (auto cancel = dyn_cast<pipe::CancelOp>(op))
@@ -221,19 +206,6 @@ Value Channels::getCopyBarrier(Emitter &b, Value channel, Value address,
       Barrier::Full);
 }
 
-void Channels::declareCursors(Emitter &b) {
-  auto declare = [&](int64_t initial) {
-    Value variable = LLVM::AllocaOp::create(
-        b, b.getType<LLVM::LLVMPointerType>(), b.getI32Type(), b.i32(1));
-    LLVM::StoreOp::create(b, b.i32(initial), variable);
-    return variable;
-  };
-  // A fresh barrier counts as having completed phase 1, so starting there lets
-  // a producer through its first lap.
-  for (auto &[key, cursor] : cursors)
-    cursor = {declare(0), declare(std::get<Barrier>(key) == Barrier::Empty)};
-}
-
 void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
   for (const Channel &channel : llvm::make_second_range(channels)) {
     Value address = b.advance(kernel.shared, channel.offset);
@@ -254,9 +226,9 @@ void Channels::initializeBarriers(Emitter &b, const Kernel &kernel) const {
   b.fenceSharedProxy();
 }
 
-Value Channels::awaitSlot(Emitter &b, const CursorKey &key, Value address,
+Value Channels::awaitSlot(Emitter &b, const Cursors::Key &key, Value address,
                           bool moves) const {
-  auto [slot, phase] = emitStep(b, key, moves);
+  auto [slot, phase] = cursors.emitStep(b, key, moves);
   const Channel &channel = channels.find(std::get<Value>(key))->second;
   Barrier barrier = std::get<Barrier>(key);
   Value awaited = slot;
@@ -276,26 +248,25 @@ Value Channels::awaitSlot(Emitter &b, const CursorKey &key, Value address,
   return slot;
 }
 
-Value Channels::emitTake(Emitter &b, Operation *op, Value address,
-                         Barrier barrier) const {
-  Value slot =
-      awaitSlot(b, getCursorKey(op, barrier), address, !isa<pipe::PeekOp>(op));
+Value Channels::emitTake(Emitter &b, Operation *op, Value address) const {
+  Cursors::Key key = *Cursors::getKey(op);
+  Value slot = awaitSlot(b, key, address, !isa<pipe::PeekOp>(op));
   const Channel &channel = channels.find(op->getOperand(0))->second;
   if (needsTensorFence(op))
     fenceAfterSync(b);
-  if (barrier == Barrier::Full && channel.isFetched && channel.enginesRead)
+  if (isa<pipe::WaitOp>(op) && channel.isFetched && channel.enginesRead)
     b.fenceSharedProxy();
   return slot;
 }
 
 void Channels::emitSkip(Emitter &b, pipe::SkipOp op) const {
-  emitStep(b, getCursorKey(op, getSkippedBarrier(op)));
+  cursors.emitStep(b, *Cursors::getKey(op));
 }
 
 void Channels::emitDrain(Emitter &b, pipe::RoleOp role,
                          const Kernel &kernel) const {
   bool hasWaited = false;
-  for (const CursorKey &key : cursors.keys()) {
+  for (const Cursors::Key &key : cursors.getKeys()) {
     auto [owner, value, taken] = key;
     bool isProducer = taken == Barrier::Empty;
     if (owner != role || llvm::none_of(value.getUsers(), [&](Operation *user) {
@@ -307,7 +278,7 @@ void Channels::emitDrain(Emitter &b, pipe::RoleOp role,
     const Channel &channel = channels.find(value)->second;
     Value address = b.advance(kernel.shared, channel.offset);
     for (unsigned pair = 0; pair < channel.pairs; ++pair) {
-      auto [slot, phase] = emitStep(b, key);
+      auto [slot, phase] = cursors.emitStep(b, key);
       emitBarrierWait(
           b,
           getBarrierAddress(b, address, slot,
@@ -322,7 +293,7 @@ void Channels::emitDrain(Emitter &b, pipe::RoleOp role,
 
 void Channels::awaitPairReleases(Emitter &b, pipe::RoleOp role,
                                  const Kernel &kernel) const {
-  for (const CursorKey &key : cursors.keys()) {
+  for (const Cursors::Key &key : cursors.getKeys()) {
     auto [owner, value, taken] = key;
     const Channel &channel = channels.find(value)->second;
     if (owner == role && taken == Barrier::Empty &&
@@ -332,51 +303,12 @@ void Channels::awaitPairReleases(Emitter &b, pipe::RoleOp role,
   }
 }
 
-std::pair<Value, Value> Channels::emitStep(Emitter &b, const CursorKey &key,
-                                           bool moves) const {
-  auto [role, value, barrier] = key;
-  const Channel &channel = channels.find(value)->second;
-  Cursor cursor = cursors.lookup(key);
-  auto update = [&](Value next, Value variable) {
-    if (moves)
-      LLVM::StoreOp::create(b, next, variable);
-  };
-  Value slot = LLVM::LoadOp::create(b, b.getI32Type(), cursor.slot);
-  // Then a count of the slots taken has the slot and the phase in its bits.
-  if (llvm::isPowerOf2_32(channel.pairs)) {
-    update(b.add(slot, 1), cursor.slot);
-    Value laps = arith::XOrIOp::create(
-        b, arith::DivUIOp::create(b, slot, b.i32(channel.pairs)),
-        b.i32(barrier == Barrier::Empty));
-    return {arith::RemUIOp::create(b, slot, b.i32(channel.pairs)),
-            arith::AndIOp::create(b, laps, b.i32(1))};
-  }
-  // A role that only copies is shorter of registers than of time, and keeps the
-  // phase in the lowest bit.
-  if (cast<pipe::RoleOp>(role).getThreads() < threadsPerGroup) {
-    Value lap = arith::AndIOp::create(b, slot, b.i32(1));
-    Value other = arith::XOrIOp::create(b, lap, b.i32(1));
-    Value index = arith::DivUIOp::create(b, slot, b.i32(2));
-    update(arith::SelectOp::create(b, b.equals(index, channel.pairs - 1), other,
-                                   b.add(slot, 2)),
-           cursor.slot);
-    return {index, barrier == Barrier::Empty ? other : lap};
-  }
-  Value phase = LLVM::LoadOp::create(b, b.getI32Type(), cursor.phase);
-
-  Value next = b.add(slot, 1);
-  Value wraps = b.equals(next, channel.pairs);
-  Value flip = arith::ExtUIOp::create(b, b.getI32Type(), wraps);
-  update(arith::SelectOp::create(b, wraps, b.i32(0), next), cursor.slot);
-  update(arith::XOrIOp::create(b, phase, flip), cursor.phase);
-  return {slot, phase};
-}
-
 void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
-                        Value address, Value slot, Barrier barrier) const {
+                        Value address, Value slot) const {
   const Channel &channel = channels.find(op->getOperand(0))->second;
-  bool commits = barrier == Barrier::Full,
-       isJoint = channel.getSide(barrier).isJoint;
+  bool commits = isa<pipe::CommitOp>(op);
+  Barrier barrier = commits ? Barrier::Full : Barrier::Empty;
+  bool isJoint = channel.getSide(barrier).isJoint;
   if (deferred.contains(op)) {
     Value receivers;
     if (isPaired && !isJoint)
@@ -434,7 +366,7 @@ void Channels::emitGive(Emitter &b, Operation *op, const Role &role,
 
 namespace {
 
-template <typename Op, Barrier Which>
+template <typename Op>
 struct LowerHandshake : KernelPattern<Op> {
   LowerHandshake(const TypeConverter &converter, MLIRContext *context,
                  const Kernel &kernel, const Channels &channels)
@@ -448,11 +380,10 @@ struct LowerHandshake : KernelPattern<Op> {
       channels.emitSkip(b, op);
       rewriter.eraseOp(op);
     } else if constexpr (Op::template hasTrait<OpTrait::OneResult>()) {
-      rewriter.replaceOp(op,
-                         channels.emitTake(b, op, adaptor.getChannel(), Which));
+      rewriter.replaceOp(op, channels.emitTake(b, op, adaptor.getChannel()));
     } else {
       channels.emitGive(b, op, this->kernel.getRole(op), adaptor.getChannel(),
-                        adaptor.getSlot(), Which);
+                        adaptor.getSlot());
       rewriter.eraseOp(op);
     }
     return success();
@@ -466,11 +397,8 @@ struct LowerHandshake : KernelPattern<Op> {
 void Channels::populatePatterns(const TypeConverter &converter,
                                 RewritePatternSet &patterns,
                                 const Kernel &kernel) const {
-  patterns.add<LowerHandshake<pipe::AcquireOp, Barrier::Empty>,
-               LowerHandshake<pipe::PeekOp, Barrier::Empty>,
-               LowerHandshake<pipe::CommitOp, Barrier::Full>,
-               LowerHandshake<pipe::WaitOp, Barrier::Full>,
-               LowerHandshake<pipe::SkipOp, Barrier::Full>,
-               LowerHandshake<pipe::ReleaseOp, Barrier::Empty>>(
+  patterns.add<LowerHandshake<pipe::AcquireOp>, LowerHandshake<pipe::PeekOp>,
+               LowerHandshake<pipe::CommitOp>, LowerHandshake<pipe::WaitOp>,
+               LowerHandshake<pipe::SkipOp>, LowerHandshake<pipe::ReleaseOp>>(
       converter, patterns.getContext(), kernel, *this);
 }

@@ -17,7 +17,7 @@
 #ifndef GPUC_LIB_CONVERSION_PIPETONVVM_CHANNELS_H
 #define GPUC_LIB_CONVERSION_PIPETONVVM_CHANNELS_H
 
-#include "Kernel.h"
+#include "Cursors.h"
 
 #include "llvm/ADT/MapVector.h"
 
@@ -35,23 +35,21 @@ public:
   bool spanCluster() const;
 
   /// Emits, in the kernel's entry block, each role's positions in its rings.
-  void declareCursors(Emitter &b);
+  void declareCursors(Emitter &b) { cursors.declare(b); }
   /// Emits what one thread must do before any role starts.
   void initializeBarriers(Emitter &b, const Kernel &kernel) const;
   void populatePatterns(const mlir::TypeConverter &converter,
                         mlir::RewritePatternSet &patterns,
                         const Kernel &kernel) const;
 
-  enum class Barrier : uint8_t { Full, Empty };
-
-  /// Blocks until the next slot's `barrier` lets the role of `op` in.
-  mlir::Value emitTake(Emitter &b, mlir::Operation *op, mlir::Value address,
-                       Barrier barrier) const;
+  /// Blocks until the next slot lets the role of `op` in.
+  mlir::Value emitTake(Emitter &b, mlir::Operation *op,
+                       mlir::Value address) const;
   /// Moves the role of `op` on by one slot.
   void emitSkip(Emitter &b, pipe::SkipOp op) const;
-  /// Arrives on `barrier` of `slot`, once for each warp of the role of `op`.
+  /// Commits or releases `slot`, once for each warp of the role of `op`.
   void emitGive(Emitter &b, mlir::Operation *op, const Role &role,
-                mlir::Value address, mlir::Value slot, Barrier barrier) const;
+                mlir::Value address, mlir::Value slot) const;
 
   /// Blocks an issuer that has ended until its commits and releases have
   /// arrived, and so its MMAs have ended. The CTA's memory must last until
@@ -109,20 +107,11 @@ private:
     }
   };
 
-  /// Where a role stands on one side of a channel.
-  struct Cursor {
-    mlir::Value slot, phase;
-  };
-  /// A role, a channel, and the barrier that the role waits on.
-  using CursorKey = std::tuple<mlir::Operation *, mlir::Value, Barrier>;
-  static CursorKey getCursorKey(mlir::Operation *op, Barrier barrier);
+  explicit Channels(tile::LaunchOp launch) : cursors(launch) {}
 
-  /// A cursor's slot and phase. If it `moves`, it goes on to the next.
-  std::pair<mlir::Value, mlir::Value> emitStep(Emitter &b, const CursorKey &key,
-                                               bool moves = true) const;
   /// Blocks until the cursor's slot is free or filled, and returns it.
-  mlir::Value awaitSlot(Emitter &b, const CursorKey &key, mlir::Value address,
-                        bool moves = true) const;
+  mlir::Value awaitSlot(Emitter &b, const Cursors::Key &key,
+                        mlir::Value address, bool moves = true) const;
 
   /// Whether the handshake `op` orders accesses of its role to tensor memory.
   bool needsTensorFence(mlir::Operation *op) const;
@@ -130,7 +119,7 @@ private:
   uint32_t waitLimitMs = 0;
   bool isPaired = false;
   llvm::MapVector<mlir::Value, Channel> channels;
-  llvm::MapVector<CursorKey, Cursor> cursors;
+  Cursors cursors;
   /// For each commit, the bytes that copies bring to its slot.
   llvm::DenseMap<mlir::Operation *, int64_t> expectedBytes;
   /// The roles that touch tensor memory, and the commits and releases that

@@ -108,7 +108,7 @@ struct LowerMulticast : OpConversionPattern<pipe::CopyInOp> {
         b.getSlotAddress(op.getRing(), adaptor.getRing(), adaptor.getSlot()),
         op.getOffset());
     Value barrier = Channels::getBarrierAddress(
-        b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+        b, adaptor.getChannel(), adaptor.getSlot(), Barrier::Full);
     auto copy = [&](Value target, Value receivers) {
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
           b, target, adaptor.getMap(), adaptor.getCoordinates(), barrier,
@@ -175,7 +175,7 @@ struct LowerCancel : KernelPattern<pipe::CancelOp> {
     Emitter b(op.getLoc(), rewriter);
     const Role &role = kernel.getRole(op);
     Value barrier = Channels::getBarrierAddress(
-        b, adaptor.getChannel(), adaptor.getSlot(), Channels::Barrier::Full);
+        b, adaptor.getChannel(), adaptor.getSlot(), Barrier::Full);
     auto ask = [&] {
       NVVM::ClusterLaunchControlTryCancelOp::create(
           b, /*multicast=*/kernel.isPaired,

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -78,7 +79,6 @@ static bool takesRegister(Value value) {
 /// One with a single operand in a register also moves into an outer loop that
 /// alone needs it: the operand is then live in its place, and may be anyway.
 static void computeLate(Block *block) {
-
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*block))) {
     if (!isa_and_present<arith::ArithDialect>(op.getDialect()) ||
         op.use_empty())
@@ -98,6 +98,36 @@ static void computeLate(Block *block) {
   }
 }
 
+/// ptxas would hoist the 64-bit products of narrower invariants out of `loop`,
+/// and spill them. So the invariants are made to seem to depend on `counter`.
+static void tieInvariants(ImplicitLocOpBuilder &b, scf::ForOp loop,
+                          Value counter) {
+  SetVector<Value> invariants;
+  if (llvm::any_of(loop.getOps<arith::MulIOp>(),
+                   [](Value product) { return product.getType().isIndex(); }))
+    getUsedValuesDefinedAbove(loop.getRegion(), invariants);
+  invariants.remove_if([](Value value) {
+    return !value.getType().isIntOrIndex() || !takesRegister(value);
+  });
+  if (invariants.empty())
+    return;
+  Value runs =
+      arith::CmpIOp::create(b,
+                            loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                  : arith::CmpIPredicate::slt,
+                            counter, loop.getUpperBound());
+  for (Value value : invariants) {
+    auto tied = arith::SelectOp::create(
+        b, runs, value,
+        arith::ConstantOp::create(b, b.getZeroAttr(value.getType())));
+    value.replaceUsesWithIf(tied, [&](OpOperand &use) {
+      Operation *user = use.getOwner();
+      return loop->isProperAncestor(user) && user != tied &&
+             user != runs.getDefiningOp();
+    });
+  }
+}
+
 /// LLVM would give each multiple of the counter a counter of its own.
 static void hideCounter(scf::ForOp loop) {
   Value counter = loop.getInductionVar();
@@ -108,6 +138,8 @@ static void hideCounter(scf::ForOp loop) {
       lowering::emitPureText(b, "mov.b32 $0, $1;", counter.getType(), counter)
           .front();
   counter.replaceAllUsesExcept(copy, copy.getDefiningOp());
+  if (!tile::enclosesOp<LoopLikeOpInterface>(loop))
+    tieInvariants(b, loop, copy);
 }
 
 /// The schedule puts the scalar code of a trip before its copies. Whether the
@@ -149,4 +181,30 @@ void lowering::keepHelperLoopsLean(tile::LaunchOp launch) {
                                              pipe::FlushOp>(loop));
     });
   }
+}
+
+void lowering::shareBaseInWarp(pipe::RoleOp role, const Kernel &kernel) {
+  if (role.getThreads() > 1 || role.getRegisters() >= tmaRegisters)
+    return;
+  // The role is in the branch that elects its thread.
+  Emitter b(role.getLoc(), role->getParentOp());
+  Value base = LLVM::IntToPtrOp::create(b, kernel.shared.getType(),
+                                        b.makeUniform(LLVM::PtrToIntOp::create(
+                                            b, b.getI32Type(), kernel.shared)));
+  std::function<Value(Value)> rebase = [&](Value address) -> Value {
+    if (address == kernel.shared)
+      return base;
+    auto step = address.getDefiningOp<LLVM::GEPOp>();
+    Value from = step ? rebase(step.getBase()) : nullptr;
+    if (!from)
+      return nullptr;
+    step = cast<LLVM::GEPOp>(b.clone(*step));
+    step.getBaseMutable().assign(from);
+    return step;
+  };
+  SetVector<Value> used;
+  getUsedValuesDefinedAbove(role.getRegion(), used);
+  for (Value value : used)
+    if (Value address = rebase(value))
+      replaceAllUsesInRegionWith(value, address, role.getRegion());
 }

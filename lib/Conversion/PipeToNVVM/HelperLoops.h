@@ -8,7 +8,7 @@
 #ifndef GPUC_LIB_CONVERSION_PIPETONVVM_HELPERLOOPS_H
 #define GPUC_LIB_CONVERSION_PIPETONVVM_HELPERLOOPS_H
 
-#include "gpuc/Dialect/Pipe/Pipe.h"
+#include "Kernel.h"
 
 namespace gpuc::lowering {
 
@@ -19,6 +19,10 @@ void keepLean(mlir::Operation *loop, bool mayHoist);
 /// Does so for such roles, of whose loops only the innermost may hoist, and in
 /// other roles for the loops around several loops of MMAs or a large read.
 void keepHelperLoopsLean(tile::LaunchOp launch);
+
+/// Has the tightest roles, once lowered, address shared memory from a register
+/// of their warp. ptxas would compute that base in one of the thread's own.
+void shareBaseInWarp(pipe::RoleOp role, const Kernel &kernel);
 
 } // namespace gpuc::lowering
 

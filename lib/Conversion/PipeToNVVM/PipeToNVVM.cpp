@@ -170,6 +170,7 @@ static LogicalResult lowerPipeOps(LLVM::LLVMFuncOp function,
 
   IRRewriter rewriter(context);
   function.walk([&](pipe::RoleOp role) {
+    shareBaseInWarp(role, kernel);
     rewriter.inlineBlockBefore(role.getBody(), role);
     role.erase();
   });

@@ -48,7 +48,7 @@ struct LowerCopyIn : KernelPattern<pipe::CopyInOp> {
     inDriver(b, role, [&] {
       Value barrier = channels.getCopyBarrier(
           b, op.getChannel(), adaptor.getChannel(), adaptor.getSlot());
-      bool isJoint = channels.isJoint(op.getChannel(), Channels::Barrier::Full);
+      bool isJoint = channels.isJoint(op.getChannel(), Barrier::Full);
       Value box = getBoxAddress(b, op, adaptor);
       // A role of one thread announces all its bytes as it commits.
       if (role.threads > 1)

@@ -131,7 +131,10 @@ static void orderOnHost(LaunchOp launch, const PointOrder &order) {
   Value point =
       launch.getBody()->insertArgument(0U, b.getIndexType(), b.getLoc());
   SmallVector<Value> coordinates = locate(b, narrow(point), grid, order);
-  for (auto [argument, coordinate] : llvm::zip(old, coordinates)) {
+  for (auto [dim, argument, coordinate] : llvm::enumerate(old, coordinates)) {
+    // The slowest coordinate is a quotient, which would not fold.
+    if (dim != order.paired && isOneInteger(hostGrid[dim]))
+      argument.replaceAllUsesWith(arith::ConstantIndexOp::create(b, 0));
     coordinate = arith::IndexCastUIOp::create(b, b.getIndexType(), coordinate);
     argument.replaceAllUsesWith(coordinate);
   }
