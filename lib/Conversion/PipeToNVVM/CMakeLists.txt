@@ -5,7 +5,6 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   Atomics.cpp
   Channels.cpp
   Collectives.cpp
-  Comparisons.cpp
   Conversions.cpp
   Cooperation.cpp
   Cursors.cpp
@@ -17,6 +16,7 @@ gpuc_add_mlir_library(GpucPipeToNVVM
   HelperLoops.cpp
   InlinePtx.cpp
   Kernel.cpp
+  LinearTiles.cpp
   Memory.cpp
   Mma.cpp
   Moves.cpp

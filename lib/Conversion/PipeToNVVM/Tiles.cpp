@@ -1,9 +1,9 @@
 //===- Tiles.cpp - Ops on registers alone ---------------------------------===//
 
-#include "Comparisons.h"
 #include "Exponentials.h"
 #include "Functions.h"
 #include "InlinePtx.h"
+#include "LinearTiles.h"
 #include "Scalars.h"
 #include "TensorMemory.h"
 #include "gpuc/Dialect/Tile/Rewrites.h"
@@ -299,12 +299,9 @@ struct LowerElementwise : OpTraitConversionPattern<OpTrait::Elementwise> {
     int64_t count = isScalar ? 1 : countScalars(result);
     Emitter b(op->getLoc(), rewriter);
     const Machine &machine = *tile::getMachine(op);
-    auto comparison = dyn_cast<arith::CmpIOp>(op);
-    if (Scalars mask = comparison ? compareCoordinates(comparison, operands,
-                                                       rewriter, kernel)
-                                  : Scalars();
-        !mask.empty())
-      rewriter.replaceOpWithMultiple(op, {mask});
+    if (Scalars linear = lowerLinear(op, operands, rewriter, kernel);
+        !linear.empty())
+      rewriter.replaceOpWithMultiple(op, {linear});
     else if (isa<arith::MulFOp>(op) && op->hasAttr(tile::kMostlyIdentityAttr))
       rewriter.replaceOpWithMultiple(
           op, {multiplySeldom(b, op, operands, machine)});

@@ -1,4 +1,4 @@
-//===- Comparisons.cpp - Masks from coordinates ---------------------------===//
+//===- LinearTiles.cpp - Sums and masks from coordinates ------------------===//
 //
 // A tile that is a linear function of its coordinates is, in each thread, one
 // number plus a constant for each register. Computed element by element, LLVM
@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Comparisons.h"
+#include "LinearTiles.h"
 
 #include "InlinePtx.h"
 
@@ -21,7 +21,7 @@ using namespace gpuc;
 using namespace gpuc::lowering;
 
 /// With these limits, what a register adds to a tile fits in 30 bits.
-static constexpr int64_t maxFactor = 64;
+static constexpr int64_t maxComparedFactor = 64;
 static constexpr unsigned maxOps = 32;
 
 static unsigned getWidth(Value value) {
@@ -32,20 +32,25 @@ namespace {
 /// A tile of integers as a sum of multiples of coordinates and of scalars.
 class LinearTile {
 public:
-  static std::optional<LinearTile> match(Value tile);
+  static std::optional<LinearTile> match(Value tile, int64_t maxFactor);
 
   /// The element of the thread's first register, as an integer of `width` bits.
   Value emitFirst(Emitter &b, ConversionPatternRewriter &rewriter,
                   const ThreadSlots &slots, unsigned width) const;
-  /// What `reg` adds to that.
+  /// All its elements.
+  Scalars emit(Emitter &b, ConversionPatternRewriter &rewriter,
+               const ThreadSlots &slots, unsigned width) const;
+  /// What `reg` adds to the first.
   int64_t getOffset(const ThreadSlots &slots, int64_t reg) const {
     return linearize(slots.getOffsets(reg), slopes);
   }
   /// Whether the elements are the sum itself, and not just its low bits.
   bool isExact() const { return !mayWrap; }
-  bool isUniform() const {
-    return llvm::all_of(slopes, [](int64_t slope) { return slope == 0; });
+  /// Those along which it varies.
+  int64_t countAxes() const {
+    return std::ssize(slopes) - llvm::count(slopes, 0);
   }
+  bool isUniform() const { return countAxes() == 0; }
 
 private:
   /// Adds `factor` times `tile`, whose axes are these `axes` of the whole. A
@@ -58,11 +63,13 @@ private:
   uint64_t constant = 0;
   bool mayWrap = false;
   unsigned ops = 0;
+  int64_t maxFactor = 0;
 };
 } // namespace
 
-std::optional<LinearTile> LinearTile::match(Value tile) {
+std::optional<LinearTile> LinearTile::match(Value tile, int64_t maxFactor) {
   LinearTile result;
+  result.maxFactor = maxFactor;
   result.slopes.resize(tile::getShape(tile.getType()).size());
   auto axes = llvm::to_vector(llvm::seq(std::ssize(result.slopes)));
   return result.add(tile, axes, 1, /*isExtended=*/false) ? std::optional(result)
@@ -141,6 +148,14 @@ Value LinearTile::emitFirst(Emitter &b, ConversionPatternRewriter &rewriter,
   return sum;
 }
 
+Scalars LinearTile::emit(Emitter &b, ConversionPatternRewriter &rewriter,
+                         const ThreadSlots &slots, unsigned width) const {
+  Value first = emitFirst(b, rewriter, slots, width);
+  return llvm::map_to_vector(llvm::seq(slots.size()), [&](int64_t reg) {
+    return b.add(first, getInteger(b, width, getOffset(slots, reg)));
+  });
+}
+
 /// `lhs - rhs` in 32 bits, saturating.
 static Value getDistance(Emitter &b, Value lhs, Value rhs) {
   Value distance = LLVM::SSubSat::create(b, lhs, rhs);
@@ -154,16 +169,16 @@ static Value getDistance(Emitter &b, Value lhs, Value rhs) {
       .front();
 }
 
-Scalars lowering::compareCoordinates(arith::CmpIOp op,
-                                     ArrayRef<ValueRange> operands,
-                                     ConversionPatternRewriter &rewriter,
-                                     const Kernel &kernel) {
+static Scalars compareCoordinates(arith::CmpIOp op,
+                                  ArrayRef<ValueRange> operands,
+                                  ConversionPatternRewriter &rewriter,
+                                  const Kernel &kernel) {
   const Layout *layout = tile::getLayout(op.getType());
   unsigned width = getWidth(op.getLhs());
-  if (width < 32 || !op->getParentOfType<pipe::RoleOp>())
-    return {};
-  std::optional<LinearTile> lhs = LinearTile::match(op.getLhs()),
-                            rhs = LinearTile::match(op.getRhs());
+  std::optional<LinearTile> lhs = LinearTile::match(op.getLhs(),
+                                                    maxComparedFactor),
+                            rhs = LinearTile::match(op.getRhs(),
+                                                    maxComparedFactor);
   if ((!lhs || lhs->isUniform()) && (!rhs || rhs->isUniform()))
     return {};
 
@@ -173,13 +188,10 @@ Scalars lowering::compareCoordinates(arith::CmpIOp op,
     return side.emitFirst(b, rewriter, slots, width);
   };
   auto emitSide = [&](const std::optional<LinearTile> &side,
-                      ValueRange elements) {
-    Value start = side ? first(*side) : Value();
-    return llvm::map_to_vector(llvm::seq(slots.size()), [&](int64_t reg) {
-      return side ? b.add(start,
-                          getInteger(b, width, side->getOffset(slots, reg)))
-                  : b.toBits(elements[reg]);
-    });
+                      ValueRange elements) -> Scalars {
+    if (side)
+      return side->emit(b, rewriter, slots, width);
+    return llvm::map_to_vector(elements, [&](Value x) { return b.toBits(x); });
   };
 
   using enum arith::CmpIPredicate;
@@ -207,4 +219,31 @@ Scalars lowering::compareCoordinates(arith::CmpIOp op,
   for (auto [x, y] : llvm::zip_equal(left, right))
     results.push_back(arith::CmpIOp::create(b, op.getPredicate(), x, y));
   return results;
+}
+
+/// A sum of rows and columns, as a counter for random numbers is.
+static Scalars addCoordinates(Operation *op,
+                              ConversionPatternRewriter &rewriter,
+                              const Kernel &kernel) {
+  Value sum = op->getResult(0);
+  std::optional<LinearTile> linear = LinearTile::match(sum, INT32_MAX);
+  if (!linear || linear->countAxes() < 2)
+    return {};
+  Emitter b(op->getLoc(), rewriter);
+  ThreadSlots slots(b, kernel.getRole(op), *tile::getLayout(sum.getType()));
+  Scalars elements = linear->emit(b, rewriter, slots, getWidth(sum));
+  for (Value &element : elements)
+    element = b.fromBits(element, getElementTypeOrSelf(sum));
+  return elements;
+}
+
+Scalars lowering::lowerLinear(Operation *op, ArrayRef<ValueRange> operands,
+                              ConversionPatternRewriter &rewriter,
+                              const Kernel &kernel) {
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::CmpIOp>(op) ||
+      getWidth(op->getOperand(0)) < 32 || !op->getParentOfType<pipe::RoleOp>())
+    return {};
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op))
+    return compareCoordinates(comparison, operands, rewriter, kernel);
+  return addCoordinates(op, rewriter, kernel);
 }
