@@ -17,7 +17,7 @@ using namespace gpuc::tile;
 /// Each adds barriers, and nodes to its loop's schedule.
 static constexpr unsigned maxSideInputs = 8;
 
-/// A small tile is worth a ring where its latency would delay MMAs in every
+/// A tile is worth a ring where its latency would delay MMAs in every
 /// trip of a loop, and its place in the order of accesses cannot.
 static bool isSideInput(LoadOp load, const LaunchAnalysis &analysis) {
   auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
@@ -32,20 +32,6 @@ static bool isReadWidely(LoadOp load, const LaunchAnalysis &analysis) {
   constexpr int64_t manyElements = 32;
   return analysis.isInvariant(load) &&
          getLayout(load.getType())->size(Input::Register) >= manyElements;
-}
-
-/// Whether `load` stands among MMAs that each have an operand from registers.
-/// No ring of theirs then hides its latency, and only the load's own can.
-static bool feedsComputedOperands(LoadOp load) {
-  auto mmas = load->getBlock()->getOps<MmaOp>();
-  return !mmas.empty() && llvm::all_of(mmas, [](MmaOp mma) {
-    return llvm::any_of(
-        ArrayRef<Value>{mma.getA(), mma.getB()}, [](Value operand) {
-          if (auto transpose = operand.getDefiningOp<TransposeOp>())
-            operand = transpose.getSource();
-          return operand.getDefiningOp<ConvertOp>();
-        });
-  });
 }
 
 static Layout getRowMajorLayout(ArrayRef<int64_t> shape) {
@@ -144,12 +130,11 @@ void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
     int64_t bytes = llvm::alignTo(sharedBytes(*layout, bits),
                                   sharedAlignment(*layout, bits));
     // Three steps of operands, and one part of a store, come before a large
-    // tile.
+    // tile that is not needed in each of them.
     bool isSmall = countBytes(type) < kMinStreamedBytes;
-    int64_t reserved =
-        isSmall || (isSideInput(load, analysis) && feedsComputedOperands(load))
-            ? operandBytes
-            : 3 * operandBytes + 16 * 1024;
+    int64_t reserved = isSmall || isSideInput(load, analysis)
+                           ? operandBytes
+                           : 3 * operandBytes + 16 * 1024;
     if (!sharesRing(load, withLayout(type, *layout))) {
       if (bytes + reserved > availableBytes ||
           (isSmall && ++sideInputs > maxSideInputs))
