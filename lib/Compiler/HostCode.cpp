@@ -385,7 +385,7 @@ LogicalResult Translation::translateDispatch(pipe::DispatchOp op) {
         *element, ids.at(map.getAddress()), getIds(map.getExtents()),
         getIds(map.getStrides()),
         std::vector<uint32_t>(map.getBox().begin(), map.getBox().end()),
-        map.getSwizzle()});
+        map.getSwizzle(), map.getElement().isTF32()});
   }
   if (!op->hasAttr("fallback"))
     function.launches.emplace_back();

@@ -48,6 +48,7 @@ enum TensorMapType : uint32_t {
   Float32 = 7,
   Float64 = 8,
   BFloat16 = 9,
+  TFloat32 = 11,
 };
 
 enum TensorMapSwizzle : uint32_t {

@@ -159,7 +159,7 @@ Error Launcher::take(const Variant &variant) {
 
 Error Launcher::encode(const TensorMapParameter &map, void *destination) {
   TensorMapEncoding encoding{
-      .dataType = getTensorMapType(map.element),
+      .dataType = map.rounds ? cuda::TFloat32 : getTensorMapType(map.element),
       .rank = static_cast<uint32_t>(map.extents.size()),
       .address = reinterpret_cast<void *>(*values[map.address]),
       .swizzle = getTensorMapSwizzle(map.swizzle),

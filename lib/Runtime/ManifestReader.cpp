@@ -47,6 +47,9 @@ public:
     return 0;
   }
 
+  /// For a flag that may be left out.
+  bool isSet() const { return !isAbsent() && boolean(); }
+
   bool boolean() const {
     std::optional<bool> flag = value ? value->getAsBoolean() : std::nullopt;
     if (!flag)
@@ -187,7 +190,8 @@ Parameter readParameter(const Node &node) {
                             .extents = node["extents"].list(readUnsigned),
                             .strides = node["strides"].list(readUnsigned),
                             .box = node["box"].list(readUnsigned),
-                            .swizzle = readUnsigned(node["swizzle"])};
+                            .swizzle = readUnsigned(node["swizzle"]),
+                            .rounds = node["rounds"].isSet()};
 }
 
 Variant readVariant(const Node &node) {
@@ -198,8 +202,7 @@ Variant readVariant(const Node &node) {
           .cluster = readTriple(node["cluster"]),
           .sharedBytes = readUnsigned(node["shared_bytes"]),
           .parameters = node["parameters"].list(readParameter),
-          .awaitsPriorGrid = !node["awaits_prior_grid"].isAbsent() &&
-                             node["awaits_prior_grid"].boolean()};
+          .awaitsPriorGrid = node["awaits_prior_grid"].isSet()};
 }
 
 Launch readLaunch(const Node &node) {

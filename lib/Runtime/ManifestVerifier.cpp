@@ -83,6 +83,8 @@ Error verifyTensorMap(const TensorMapParameter &map, size_t defined) {
     return fail("box extents must be from 1 to 256");
   if (!llvm::is_contained({0U, 32U, 64U, 128U}, map.swizzle))
     return fail("the swizzle must be 0, 32, 64 or 128");
+  if (map.rounds && map.element != ScalarType::F32)
+    return fail("only a tensor map of f32 rounds");
   uint32_t rowBytes = map.box.front() * getByteSize(map.element);
   if (rowBytes % 16 != 0 || (map.swizzle != 0 && rowBytes > map.swizzle))
     return fail("a box row of {0} bytes must be a multiple of 16 bytes, and "

@@ -101,6 +101,8 @@ void writeFields(OStream &json, const Parameter &parameter) {
   writeNumbers(json, "strides", map.strides);
   writeNumbers(json, "box", map.box);
   json.attribute("swizzle", map.swizzle);
+  if (map.rounds)
+    json.attribute("rounds", true);
 }
 
 template <typename T>

@@ -11,6 +11,7 @@ gpuc_add_library(GpucTarget
   Tcgen05.cpp
   TensorCopy.cpp
   TensorMemory.cpp
+  Transposition.cpp
   WarpMma.cpp
   Wgmma.cpp
   LINK GpucLayout)

@@ -73,6 +73,14 @@ std::optional<Layout> swizzledLayout(ArrayRef<int64_t> shape,
       Layout::create(inputs, {(blocks - 1) * pitch + blockSize}, swizzle));
 }
 
+unsigned getDenseAxis(const Layout &layout) {
+  for (auto [axis, input] : enumerate(layout.inputs()))
+    if (ArrayRef<Mode> modes = layout.modes(input);
+        !modes.empty() && modes.front().stride == 1)
+      return axis;
+  return 0;
+}
+
 int64_t sharedByteOffset(const Layout &layout, ArrayRef<int64_t> origin,
                          unsigned elementBits) {
   int64_t offset = 0;

@@ -154,6 +154,8 @@ struct TensorMapParameter {
   std::vector<uint32_t> box;
   /// The swizzle's span in bytes: 0, 32, 64 or 128.
   uint32_t swizzle = 0;
+  /// Whether loads round `f32` to the nearest `tf32`.
+  bool rounds = false;
 };
 
 using Parameter = std::variant<ValueParameter, TensorMapParameter>;

@@ -36,6 +36,9 @@ std::optional<Layout> swizzledLayout(llvm::ArrayRef<int64_t> shape,
                                      unsigned elementBits,
                                      unsigned maxSwizzleBytes = 128);
 
+/// The axis along which a shared layout has neighbours; 0 if it has none.
+unsigned getDenseAxis(const Layout &layout);
+
 /// What lies before the element at `origin`, but for the swizzle.
 int64_t sharedByteOffset(const Layout &layout, llvm::ArrayRef<int64_t> origin,
                          unsigned elementBits);

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Arrays.h"
+#include "Conversions.h"
 #include "HelperLoops.h"
 #include "RowCopies.h"
 #include "gpuc/Dialect/Pipe/Copies.h"
@@ -80,15 +81,6 @@ private:
 };
 
 } // namespace
-
-/// The axis along which a shared layout has neighbours.
-static unsigned getDenseAxis(const Layout &layout) {
-  for (auto [axis, input] : llvm::enumerate(layout.inputs()))
-    if (ArrayRef<Mode> modes = layout.modes(input);
-        !modes.empty() && modes.front().stride == 1)
-      return axis;
-  return 0;
-}
 
 Chunk::Chunk(Emitter &b, const Role &role, const Array &array, TypeRange types,
              ArrayRef<ValueRange> indices, pipe::RingType ring, Value slot,
@@ -246,9 +238,10 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
         op.getRing().getType().getTileBytes() < tile::kMinStreamedBytes;
     Chunk chunk(b, kernel, op, adaptor, isSmall ? wordBytes : chunkBytes);
 
-    if (chunk.getBytes() > wordBytes)
+    Type held = op.getRing().getType().getTile().getElementType();
+    if (held == element && chunk.getBytes() > wordBytes)
       tryAsync(b, kernel.getRole(op), chunk, chunk.getBytes());
-    if (chunk.getBytes() >= wordBytes)
+    if (held == element && chunk.getBytes() >= wordBytes)
       tryAsync(b, kernel.getRole(op), chunk, wordBytes);
     SmallVector<Value> values;
     for (int64_t index = 0; index < chunk.size(); ++index) {
@@ -258,6 +251,8 @@ struct LowerFetch : KernelPattern<pipe::FetchOp> {
                                chunk.isInArray(index), outside,
                                /*isInvariant=*/false));
     }
+    if (held != element)
+      values = convertFloats(b, values, held);
     LLVM::StoreOp::create(b, b.packStored(values), chunk.getSharedAddress(),
                           chunk.getBytes());
     rewriter.eraseOp(op);

@@ -4,6 +4,7 @@
 
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Rounding.h"
 #include "gpuc/Target/SharedLayouts.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -296,11 +297,12 @@ std::optional<BoxAccess> TensorMaps::plan(tile::AccessOpInterface access,
     return giveUp("no boxes give the layout that it needs");
   result.copy = *copy;
 
-  // Unless it reduces, the engine only moves bits.
+  // Unless it reduces or rounds, the engine only moves bits.
   Shape shape{.root = view->root,
               .element =
-                  isa<tile::AtomicOp>(access)
-                      ? type.getElementType()
+                  isa<tile::AtomicOp>(access) ||
+                          tile::isRoundedByCopy(type, ring.getTile())
+                      ? ring.getTile().getElementType()
                       : Builder(launch).getIntegerType(ring.getElementBits()),
               .swizzleBytes = copy->swizzleBytes,
               .hasOffset = !view->origin.empty() || dims.size() > maxCopyRank};

@@ -55,16 +55,14 @@ def check(module, size, order="nt", types=(E4M3, E4M3), skipped=0):
 @pytest.mark.parametrize("order", ["nn", "nt", "tn", "tt"])
 def test_operand_order(order):
     module = build_all(fp8_gemm((64, 32, 32), order))
-    assert ("f32.e4m3.e4m3" in module.ptx) == (order == "nt")
-    assert ["along K" in reason for reason in widenings(module)] == [True] * (order != "nt")
+    assert "f32.e4m3.e4m3" in module.ptx
     check(module, (80, 48, 96), order)
 
 
 @pytest.mark.parametrize("order", ["nn", "nt", "tn", "tt"])
 def test_operand_order_of_whole_tiles(order, target):
-    """Blackwell takes 8-bit operands in any order."""
     module = build_all(fp8_gemm((128, 128, 128), order))
-    assert bool(widenings(module)) == (target == HOPPER and order != "nt")
+    assert not widenings(module)
     check(module, (512, 512, 512), order)
 
 

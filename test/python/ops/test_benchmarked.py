@@ -31,8 +31,8 @@ def test_op(kernel, target, tmp_path):
         assert launch["spill_bytes"] <= limit, launch["name"]
         if launch["spill_bytes"] and not is_general:
             module.save(tmp_path / "op.cubin")
-            loop = sass.main_loop(sass.list_kernels(tmp_path / "op.cubin")[launch["name"]])
-            assert not [text for text in loop if "LDL" in text or "STL" in text]
+            code = sass.list_kernels(tmp_path / "op.cubin")[launch["name"]]
+            assert sass.spills_in_pipelines(code) == []
     assert any(
         loop["schedule"] != "sequential"
         for launch in module.report["kernels"]

@@ -143,5 +143,11 @@ def test_masks_under_a_branch_are_no_part_of_the_main_loop():
     assert len(sass.main_loop(loop("FMUL R1, R1, R2"))) == 11
 
 
+def test_spills_count_in_the_innermost_loop_of_each_role():
+    loader = ["LDL R0, [R1]", "LDL R2, [R1+0x4]", "SYNCS.ARRIVE.TRANS64 RZ, [R2], R3"]
+    code = [MMA, "@P0 BRA 0x0", *loader, "@P0 BRA 0x30", "@P1 BRA 0x20", "EXIT"]
+    assert sass.spills_in_pipelines(code) == ["LDL R2, [R1+0x4]"]
+
+
 def test_straight_code_has_no_main_loop():
     assert sass.main_loop(["NOP", "@!P0 BRA 0x40", MMA, "EXIT", "NOP", "BRA 0x20"]) is None

@@ -26,6 +26,7 @@ static_assert(isEqual(MaxDynamicSharedBytes,
 static_assert(isEqual(NonPortableClusterSizeAllowed,
                       CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED));
 static_assert(isEqual(UInt8, CU_TENSOR_MAP_DATA_TYPE_UINT8));
+static_assert(isEqual(TFloat32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32));
 static_assert(isEqual(UInt16, CU_TENSOR_MAP_DATA_TYPE_UINT16));
 static_assert(isEqual(Int32, CU_TENSOR_MAP_DATA_TYPE_INT32));
 static_assert(isEqual(Int64, CU_TENSOR_MAP_DATA_TYPE_INT64));

@@ -118,7 +118,7 @@ class Packed(_Packed, VarlenAttention):
 class PackedBackward(_Packed, AttentionBackward):
     op = "attention_backward"
     # On Hopper the tiles leave the thread that loads 24 registers, too few for two views.
-    known_spill_bytes = 64
+    known_spill_bytes = 24
 
     def work(self, shape: Shape) -> int:
         lengths = VarlenAttention.lengths(shape)

@@ -19,7 +19,7 @@ class Op(Kernel):
 
     # The name in `gpuc.ops`.
     op: ClassVar[str]
-    # The bytes that the fast variant is known to spill, none of them in the loop of its MMAs.
+    # The bytes that the fast variant is known to spill, none of them in any role's main loop.
     known_spill_bytes: ClassVar[int] = 0
 
     def call(self, shape: Shape, *arrays: Any) -> Sequence[object]:

@@ -2,6 +2,7 @@
 
 #include "gpuc/Dialect/Pipe/Pipe.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Rounding.h"
 #include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Layout/Distribution.h"
 #include "gpuc/Target/Registers.h"
@@ -152,7 +153,8 @@ static LogicalResult verifyThreadCopy(Op op) {
   RankedTensorType tile = op.getRing().getType().getTile();
   if (std::ssize(op.getIndices()) != memref.getRank() ||
       tile.getRank() > memref.getRank() ||
-      tile.getElementType() != memref.getElementType())
+      (tile.getElementType() != memref.getElementType() &&
+       !(isa<FetchOp>(op) && tile::isRoundedByCopy(memref, tile))))
     return op.emitOpError("needs a tile and indices that suit its memref");
   for (auto [dim, type] : llvm::enumerate(op.getIndices().getTypes()))
     if (tile::isTile(type) &&

@@ -1,6 +1,7 @@
 //===- MemoryOps.cpp - Loads, stores and atomics --------------------------===//
 
 #include "Verifiers.h"
+#include "gpuc/Dialect/Tile/Rounding.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -41,7 +42,8 @@ static LogicalResult verifyAccess(AccessOpInterface op) {
     return op.emitOpError() << "cannot address " << element
                             << " in memory; use a memref of 'i8' and "
                                "'tile.bitcast'";
-  if (getElementTypeOrSelf(moved) != element)
+  if (getElementTypeOrSelf(moved) != element &&
+      !(isa<LoadOp>(op) && isRoundedByCopy(memref, moved)))
     return op.emitOpError() << "moves " << getElementTypeOrSelf(moved)
                             << " elements, but the memref holds " << element;
   FailureOr<RankedTensorType> indexTile = verifyIndices(op);

@@ -12,7 +12,6 @@
 #include "Parts.h"
 #include "Rewriting.h"
 #include "WidenMmas.h"
-#include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Passes.h"
 #include "gpuc/Target/Registers.h"
@@ -42,21 +41,10 @@ static bool needsPromotion(MmaOp mma) {
           !matchPattern(mma.getAcc(), m_AnyZeroFloat()));
 }
 
-/// Whether `tile` is not known to lie in memory across `axis`.
-static bool mayLieAlong(Value tile, unsigned axis) {
-  if (auto transpose = tile.getDefiningOp<TransposeOp>())
-    return mayLieAlong(transpose.getSource(), transpose.getPermutation()[axis]);
-  auto access = tile.getDefiningOp<AccessOpInterface>();
-  return !access || getContiguousAxis(access).value_or(axis) == axis;
-}
-
-static bool liesAlongK(MmaOp mma) {
-  return mayLieAlong(mma.getA(), 1) && mayLieAlong(mma.getB(), 0);
-}
-
 bool tile::wantsPromotion(MmaOp mma, const Machine &machine) {
+  // `tcgen05.mma` sums in f32.
   return machine.tensorMemoryColumns == 0 && isNativeFp8(mma) &&
-         liesAlongK(mma) && needsPromotion(mma);
+         needsPromotion(mma);
 }
 
 int64_t tile::countTileRegisters(const Machine &machine) {
@@ -66,18 +54,10 @@ int64_t tile::countTileRegisters(const Machine &machine) {
          splitRegisters(machine, groups).tiles;
 }
 
-/// Why the operands of `mma` are better widened, if they are.
-static std::optional<StringRef> findObstacle(MmaOp mma,
-                                             const Machine &machine) {
-  if (!liesAlongK(mma))
-    return "wgmma takes them only if both are contiguous along K";
+static bool hasRoomToPromote(MmaOp mma, const Machine &machine) {
   RankedTensorType type = mma.getType();
   int64_t rows = llvm::alignTo(type.getDimSize(0), 64);
-  if (needsPromotion(mma) &&
-      2 * rows * type.getDimSize(1) > countTileRegisters(machine))
-    return "an accurate sum needs a second accumulator, which does not fit in "
-           "the registers; use a smaller tile or fastmath<afn>";
-  return std::nullopt;
+  return 2 * rows * type.getDimSize(1) <= countTileRegisters(machine);
 }
 
 static void promote(MmaOp mma) {
@@ -105,15 +85,14 @@ static void promoteSums(LaunchOp launch, const Machine &machine) {
       return;
     if (!usesWgmma)
       return widenOperands(mma);
-    // `tcgen05.mma` sums in f32, and takes operands that lie either way round.
-    if (machine.tensorMemoryColumns > 0)
+    if (!wantsPromotion(mma, machine))
       return;
-    if (std::optional<StringRef> obstacle = findObstacle(mma, machine)) {
-      recordFallback(mma, "8-bit floats are widened to f16: " + *obstacle);
-      return widenOperands(mma);
-    }
-    if (needsPromotion(mma))
-      promote(mma);
+    if (hasRoomToPromote(mma, machine))
+      return promote(mma);
+    recordFallback(mma, "8-bit floats are widened to f16: an accurate sum "
+                        "needs a second accumulator, which does not fit in the "
+                        "registers; use a smaller tile or fastmath<afn>");
+    widenOperands(mma);
   });
   eraseUnusedWholes(launch);
 }

@@ -6,11 +6,14 @@
 #include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Layout/Algebra.h"
 #include "gpuc/Layout/Distribution.h"
+#include "gpuc/Target/SharedLayouts.h"
+#include "gpuc/Target/Transposition.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Iterators.h"
 #include "llvm/ADT/IntEqClasses.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -62,6 +65,8 @@ private:
     unsigned narrowestBits = 64;
     /// Of the widest member that is written to shared memory.
     unsigned sharedBits = 0;
+    /// Where a member is written, perhaps once transposed, in its own axes.
+    std::optional<SharedTile> target;
   };
 
   unsigned getId(Value tile);
@@ -75,6 +80,8 @@ private:
   void constrain(Operation *op);
 
   void spread(ArrayRef<Class *> seeds, bool fromAccumulator);
+  void findTargets();
+  std::optional<Layout> getTransposingLayout(const Class &tiles) const;
   Layout getCoalescedLayout(const Class &tiles) const;
   void convertIndices(AccessOpInterface access);
 
@@ -301,6 +308,45 @@ void Propagation::spread(ArrayRef<Class *> seeds, bool fromAccumulator) {
   }
 }
 
+void Propagation::findTargets() {
+  launch.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    if (!isa<ConvertOp, TransposeOp>(op) || !needsLayout(op->getOperand(0)))
+      return;
+    Class &tiles = getClass(op->getOperand(0));
+    Value result = op->getResult(0);
+    if (isInSharedMemory(result.getType())) {
+      unsigned bits = getStorageBits(result.getType());
+      tiles.sharedBits = std::max(tiles.sharedBits, bits);
+      tiles.target = {*getLayout(result.getType()), bits};
+    } else if (auto transpose = dyn_cast<TransposeOp>(op);
+               transpose && needsLayout(result) && getClass(result).target) {
+      tiles.target = getClass(result).target;
+      tiles.target->layout =
+          tiles.target->layout.permuteInputs(llvm::to_vector_of<unsigned>(
+              invertPermutationVector(transpose.getPermutation())));
+    }
+  });
+}
+
+/// For a matrix that is loaded one way round and written to shared memory the
+/// other. It will mostly be read from a slot too; see `prefetchLoads`.
+std::optional<Layout>
+Propagation::getTransposingLayout(const Class &tiles) const {
+  ArrayRef<int64_t> shape = getShape(tiles.member.getType());
+  if (!tiles.target || shape.size() != 2 || tiles.accesses.empty() ||
+      !llvm::all_of(tiles.accesses, llvm::IsaPred<LoadOp>))
+    return std::nullopt;
+  AccessOpInterface load = tiles.accesses.front();
+  unsigned bits = getStorageBits(load.getAccessType());
+  std::optional<unsigned> axis = getContiguousAxis(load);
+  if (!axis || *axis == getDenseAxis(tiles.target->layout))
+    return std::nullopt;
+  std::optional<Layout> source = swizzledLayout(shape, *axis, bits);
+  return source
+             ? transposingLayout(shape, {*source, bits}, *tiles.target, warps)
+             : std::nullopt;
+}
+
 Layout Propagation::getCoalescedLayout(const Class &tiles) const {
   ArrayRef<int64_t> shape = getShape(tiles.member.getType());
   auto order =
@@ -359,13 +405,8 @@ void Propagation::run(const llvm::MapVector<Value, Layout> &accumulators) {
     tiles.member = tile;
     tiles.narrowestBits =
         std::min(tiles.narrowestBits, getStorageBits(tile.getType()));
-    if (llvm::any_of(tile.getUsers(), [](Operation *user) {
-          return isa<ConvertOp>(user) &&
-                 isInSharedMemory(user->getResultTypes()[0]);
-        }))
-      tiles.sharedBits =
-          std::max(tiles.sharedBits, getStorageBits(tile.getType()));
   }
+  findTargets();
   for (const Link &link : links)
     getClass(link.from).links.push_back(&link);
   launch.walk([&](AccessOpInterface access) {
@@ -392,7 +433,9 @@ void Propagation::run(const llvm::MapVector<Value, Layout> &accumulators) {
   for (Class *seed : seeds) {
     if (seed->layout)
       continue;
-    seed->layout = getCoalescedLayout(*seed);
+    seed->layout = getTransposingLayout(*seed);
+    if (!seed->layout)
+      seed->layout = getCoalescedLayout(*seed);
     spread(seed, /*fromAccumulator=*/false);
   }
 

@@ -3,12 +3,15 @@
 #include "SharedTiles.h"
 
 #include "gpuc/Dialect/Tile/Pieces.h"
+#include "gpuc/Dialect/Tile/Rounding.h"
 #include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Layout/Algebra.h"
 #include "gpuc/Target/SharedLayouts.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace gpuc;
@@ -19,9 +22,25 @@ static SliceOp getStaticSlice(Value tile) {
   return slice && slice.getOffsets().empty() ? slice : nullptr;
 }
 
+/// Whether the copy engine can do what `op` does, and so spare the registers
+/// its tile. The general variant cannot count on that engine.
+static bool isRounding(Operation *op) {
+  auto cast = dyn_cast_if_present<arith::TruncFOp>(op);
+  return cast && getElementTypeOrSelf(cast.getIn()).isF32() &&
+         getElementTypeOrSelf(cast).isTF32() &&
+         cast.getRoundingmode().value_or(
+             arith::RoundingMode::to_nearest_even) ==
+             arith::RoundingMode::to_nearest_even &&
+         cast.getIn().hasOneUse() &&
+         llvm::none_of(cast->getUsers(),
+                       OpTrait::hasElementwiseMappableTraits) &&
+         !cast->getParentOfType<LaunchOp>().getFallback();
+}
+
 bool SharedTiles::canLoad(Value tile, bool isPiece) const {
   Operation *op = tile.getDefiningOp();
-  if (isa_and_present<ConcatenateOp, ReshapeOp, TransposeOp>(op))
+  if (isa_and_present<ConcatenateOp, ReshapeOp, TransposeOp>(op) ||
+      isRounding(op))
     return llvm::all_of(op->getOperands(), [&](Value source) {
       return canLoad(source, isPiece || isa<ConcatenateOp>(op));
     });
@@ -50,7 +69,8 @@ unsigned SharedTiles::getNaturalAxis(Value matrix) const {
   if (auto transpose = dyn_cast_if_present<TransposeOp>(op))
     return getNaturalAxis(transpose.getSource()) ^
            transpose.getPermutation().front();
-  if (isa_and_present<ConcatenateOp, SliceOp>(op) && isLoaded(matrix))
+  if (isa_and_present<CastOpInterface>(op) ||
+      (isa_and_present<ConcatenateOp, SliceOp>(op) && isLoaded(matrix)))
     return getNaturalAxis(op->getOperand(0));
   auto access = dyn_cast_if_present<AccessOpInterface>(op);
   return access ? getContiguousAxis(access).value_or(1) : 1;
@@ -196,21 +216,37 @@ static Value repeat(OpBuilder b, Operation *op, ValueRange sources,
   return copy->getResult(0);
 }
 
-Value SharedTiles::load(Value tile, const Layout &layout) const {
+/// Whether `access` can bring its tile into a slot of `type` as it is. Element
+/// by element, a copy would be far slower than a trip through registers.
+static bool canCopy(AccessOpInterface access, RankedTensorType type) {
+  const Layout &layout = *getLayout(type);
+  std::optional<unsigned> axis = getContiguousAxis(access);
+  bool rounds = isRoundedByCopy(access.getMemref().getType(), type);
+  if (isa<GatherOp>(access))
+    return !rounds && canCopyRows(layout, getStorageBits(type));
+  return axis ? *axis == getDenseAxis(layout) || type.getDimSize(*axis) == 1
+              : !rounds;
+}
+
+Value SharedTiles::load(Value tile, Type element, const Layout &layout) const {
   Operation *op = tile.getDefiningOp();
-  if (isa<GatherOp>(op) && !canCopyRows(layout, getStorageBits(tile.getType())))
-    return {};
+  RankedTensorType type =
+      withLayout(cast<ShapedType>(tile.getType()).clone(element), layout);
   SmallVector<Value> sources;
-  if (!isa<AccessOpInterface>(op)) {
+  if (auto access = dyn_cast<AccessOpInterface>(op)) {
+    if (!canCopy(access, type))
+      return {};
+  } else if (isRounding(op)) {
+    return load(op->getOperand(0), element, layout);
+  } else {
     for (OpOperand &source : op->getOpOperands()) {
       std::optional<Layout> inner = pullBack(source, layout);
-      sources.push_back(inner ? load(source.get(), *inner) : Value());
+      sources.push_back(inner ? load(source.get(), element, *inner) : Value());
       if (!sources.back())
         return {};
     }
   }
-  return repeat(OpBuilder(op->getNextNode()), op, sources,
-                withLayout(tile.getType(), layout));
+  return repeat(OpBuilder(op->getNextNode()), op, sources, type);
 }
 
 Value SharedTiles::place(Copy copy, Operation *user) {
@@ -220,7 +256,7 @@ Value SharedTiles::place(Copy copy, Operation *user) {
                   type);
   Value &buffer = stored[copy];
   if (!buffer && canLoad(tile, /*isPiece=*/false))
-    buffer = load(tile, *getLayout(type));
+    buffer = load(tile, type.getElementType(), *getLayout(type));
   if (!buffer) {
     // At the definition, which may be outside the loop that the user is in.
     ImplicitLocOpBuilder b(tile.getLoc(), tile.getContext());

@@ -1,6 +1,7 @@
 //===- SharedTiles.h - Operands on their way to shared memory ---*- C++ -*-===//
 //
-// A tile that is only loaded and rearranged never passes through registers.
+// A tile that is only loaded, rearranged and rounded to tf32 stays out of
+// registers, unless memory has it the wrong way round.
 // Its layout is pulled back through transpositions and reshapes to the load,
 // and the pieces of a concatenation are each loaded into their part of it. A
 // slice is a view of its whole, so that several MMAs can read one copy.
@@ -52,7 +53,8 @@ private:
   std::optional<Copy> getViewed(Copy copy) const;
   bool canLoad(mlir::Value tile, bool isPiece) const;
   /// Null if no layouts of the loads give `layout`.
-  mlir::Value load(mlir::Value tile, const Layout &layout) const;
+  mlir::Value load(mlir::Value tile, mlir::Type element,
+                   const Layout &layout) const;
 
   const LaunchAnalysis &analysis;
   const Machine &machine;
