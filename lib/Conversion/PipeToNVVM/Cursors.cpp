@@ -23,6 +23,10 @@ static std::optional<Cursors::Key> getMoved(Operation *op) {
   return isa<pipe::PeekOp>(op) ? std::nullopt : Cursors::getKey(op);
 }
 
+static bool holdsTiles(Operation *role) {
+  return cast<pipe::RoleOp>(role).getThreads() >= threadsPerGroup;
+}
+
 Cursors::Cursors(tile::LaunchOp launch) {
   launch.walk([&](Operation *op) {
     std::optional<Key> key = getKey(op);
@@ -32,9 +36,7 @@ Cursors::Cursors(tile::LaunchOp launch) {
     Cursor &cursor = cursors[*key];
     cursor.pairs = channel.getDefiningOp<pipe::ChannelOp>().getBarrierPairs();
     if (!llvm::isPowerOf2_32(cursor.pairs))
-      cursor.form = cast<pipe::RoleOp>(role).getThreads() < threadsPerGroup
-                        ? Form::Packed
-                        : Form::Apart;
+      cursor.form = holdsTiles(role) ? Form::Apart : Form::Packed;
     if (getMoved(op))
       ++cursor.moves[op->getBlock()];
   });
@@ -97,6 +99,10 @@ void Cursors::declare(Emitter &b) {
     // lets a producer through its first lap.
     if (cursor.form == Form::Apart)
       cursor.phase = declare(std::get<Barrier>(key) == Barrier::Empty);
+    // Beside tiles, ptxas would keep a phase that counts share for longer than
+    // it can afford, to save one register.
+    if (cursor.form == Form::Count && holdsTiles(std::get<Operation *>(key)))
+      continue;
     auto keys = getKeys();
     auto leader = llvm::find_if(
         keys, [&](const Key &other) { return keepStep(other, key); });
