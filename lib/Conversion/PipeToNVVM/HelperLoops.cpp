@@ -2,6 +2,7 @@
 
 #include "HelperLoops.h"
 #include "InlinePtx.h"
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Target/Registers.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -42,7 +43,8 @@ static unsigned countHeldRegisters(scf::ForOp loop) {
 /// What is hoisted out of a loop around several loops of MMAs would be live in
 /// all of them, though only one may need it. Nor is there room for it beside an
 /// inner loop that holds most of the registers. A loop that reads an
-/// accumulator into most of them has no room even for its own invariants.
+/// accumulator into most of them has no room even for its own invariants, and
+/// one over points gains nothing by keeping the addresses of a large access.
 static void keepLoopsApart(pipe::RoleOp role) {
   auto isFull = [&](scf::ForOp loop) {
     return 4 * countHeldRegisters(loop) > 3 * role.getRegisters();
@@ -52,10 +54,20 @@ static void keepLoopsApart(pipe::RoleOp role) {
     return read && read.getRing().getType().isInTensorMemory() &&
            3 * tile::countRegisters(read.getType()) > 2 * role.getRegisters();
   };
+  auto accessesMuch = [](LoopLikeOpInterface loop) {
+    return loop->hasAttr(tile::kIndependentAttr) &&
+           tile::enclosesOp<pipe::MmaOp>(loop) &&
+           tile::containsOp<tile::AccessOpInterface>(
+               loop, [](tile::AccessOpInterface access) {
+                 return tile::countBytes(access.getAccessType()) >=
+                        tile::kMinStreamedBytes;
+               });
+  };
   DenseMap<Operation *, unsigned> innerLoops;
   role.walk([&](LoopLikeOpInterface loop) {
     unsigned count = innerLoops.lookup(loop);
-    if (count > 1 || tile::containsOp(loop, fillsRegisters) ||
+    if (count > 1 || accessesMuch(loop) ||
+        tile::containsOp(loop, fillsRegisters) ||
         tile::containsOp<scf::ForOp>(loop, [&](scf::ForOp inner) {
           return inner != loop && isFull(inner);
         }))
