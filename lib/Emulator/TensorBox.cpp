@@ -130,11 +130,13 @@ void TensorBox::fill(Place place, uint32_t size) const {
   place.setGarbage(size, false);
 }
 
-/// A load of the TF32 types rounds each element.
+/// A load of the TF32 types rounds each element that is a number.
 static void roundToTF32(Place place, uint32_t size, bool flushes) {
   for (uint32_t offset = 0; offset < size; offset += sizeof(uint32_t)) {
     uint32_t bits = 0;
     std::memcpy(&bits, place.getData() + offset, sizeof bits);
+    if (std::isnan(decodeF32(bits)))
+      continue;
     bits = encodeFloat(FloatFormat::TF32,
                        decodeF32(flushes ? flushF32(bits) : bits));
     std::memcpy(place.getData() + offset, &bits, sizeof bits);

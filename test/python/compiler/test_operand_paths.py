@@ -68,6 +68,13 @@ def test_another_rounding_is_kept(target):
     np.testing.assert_array_equal(c.result(), (x.view(np.uint32) & 0xFFFFE000).view(np.float32))
 
 
+def test_a_nan_stays_one(target):
+    x, c = ties((128, 64)), Guarded((128, 64), np.float32)
+    x.view(np.uint32)[:3, 0] = 0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF
+    run(rounded, target, x, aligned(np.ones((64, 64)), np.float32), c.array)
+    np.testing.assert_array_equal(np.isnan(c.array).all(1), np.arange(128) < 3)
+
+
 def test_threads_round_the_tiles_that_they_pad(target):
     """The padding is a tie, and becomes 1 + 2^-9."""
     x, c = ties((130, 60)), Guarded((130, 60), np.float32)
@@ -112,6 +119,10 @@ def test_operands_across_k_are_turned_in_registers(dtype, tile, order, target):
     module, launch = run(product, target, a, b, c.array, tile=tile)
     np.testing.assert_array_equal(c.result(), wide(a) @ wide(b))
     assert "fetch" not in roles(module)
+    reasons = [entry["reason"] for entry in module.report["kernels"][0]["fallbacks"]]
+    # Blackwell takes bytes either way round, and a left operand of words from tensor memory.
+    if target == HOPPER or (dtype == np.float32 and order[1] == "n"):
+        assert any("transposed in registers" in reason for reason in reasons)
     # Words need not meet in a bank. Bytes, which move in runs both ways, do.
     if tile[0] == 128:
         allowed = launch["wavefronts"] // 2 if dtype == np.int8 and target == HOPPER else 0
@@ -119,24 +130,27 @@ def test_operands_across_k_are_turned_in_registers(dtype, tile, order, target):
 
 
 @gpuc.kernel
-def biased(q, k, v, bias, o):
+def biased(q, k, v, bias, o, *, depth=None):
     for i in gl.grid(range(0, len(q), 128)):
         qs, acc = q[i : i + 128, :128], gl.zeros((128, 128))
         for j in range(0, len(k), 128):
-            scores = qs @ k[j : j + 128, :128].T + bias[i : i + 128, j : j + 128]
-            acc += gl.clip(scores, -8, 8).astype(gl.bfloat16) @ v[j : j + 128, :128]
+            keys, values = (x.at[j : j + 128, :128].load(depth=depth) for x in (k, v))
+            scores = qs @ keys.T + bias[i : i + 128, j : j + 128]
+            acc += gl.clip(scores, -8, 8).astype(gl.bfloat16) @ values
         o[i : i + 128, :128] = acc
 
 
-def test_a_large_tile_of_each_trip_is_loaded_ahead(target):
+@pytest.mark.parametrize("depth", [None, 3])
+def test_a_large_tile_of_each_trip_is_loaded_ahead_if_the_operands_leave_room(depth, target):
     rng = np.random.default_rng(0)
     shapes = [(136, 128), (520, 128), (520, 128), (136, 520)]
     q, k, v, bias = (small_integers(rng, shape, bfloat16) for shape in shapes)
     o = Guarded((136, 128), np.float32)
-    module, _ = run(biased, target, q, k, v, bias, o.array)
+    module, _ = run(biased, target, q, k, v, bias, o.array, depth=depth)
     expected = np.clip(wide(q) @ wide(k).T + wide(bias), -8, 8) @ wide(v)
     np.testing.assert_array_equal(o.result(), expected)
-    assert "ld.global" not in module.ptx.split(".entry")[1]
+    assert ("ld.global" in module.ptx.split(".entry")[1]) == bool(depth)
+    assert module.report["kernels"][0]["loops"][0]["schedule"] != "sequential"
 
 
 @gpuc.kernel

@@ -117,6 +117,8 @@ TEST(Manifest, NamesEachMistake) {
            {"1024", "4294967296", "shared_bytes must be an unsigned 32-bit"},
            {R"("bytes":4)", R"("bytes":16)", "1, 2, 4 or 8 bytes"},
            {"[64,128]", "[128,128]", "no wider than the swizzle"},
+           {"[64,128]", R"([64,128],"rounds":true)",
+            "only a tensor map of f32"},
            {"[64,128]", "[64]", "has 2 box extents and 1 strides"}})
     EXPECT_THAT(errorAfterReplacing(from, to), HasSubstr(message));
 }

@@ -4,6 +4,7 @@
 
 #include "gpuc/Dialect/Tile/LaunchAnalysis.h"
 #include "gpuc/Dialect/Tile/Lowering.h"
+#include "gpuc/Dialect/Tile/Pins.h"
 #include "gpuc/Target/Machine.h"
 #include "gpuc/Target/SharedAccess.h"
 #include "gpuc/Target/SharedLayouts.h"
@@ -32,6 +33,20 @@ static bool isReadWidely(LoadOp load, const LaunchAnalysis &analysis) {
   constexpr int64_t manyElements = 32;
   return analysis.isInvariant(load) &&
          getLayout(load.getType())->size(Input::Register) >= manyElements;
+}
+
+/// What the operands that `block` loads take beyond their first slot, if they
+/// are to go ahead at all, and as far as they are pinned to.
+static int64_t countBytesAhead(Block &block) {
+  int64_t bytes = 0;
+  for (auto load : block.getOps<LoadOp>()) {
+    if (!isInSharedMemory(load.getType()) ||
+        llvm::all_of(load->getUsers(), llvm::IsaPred<ConvertOp>))
+      continue;
+    auto depth = load->getAttrOfType<IntegerAttr>(kDepthAttr);
+    bytes += ((depth ? depth.getInt() : 2) - 1) * countBytes(load.getType());
+  }
+  return bytes;
 }
 
 static Layout getRowMajorLayout(ArrayRef<int64_t> shape) {
@@ -129,12 +144,14 @@ void tile::prefetchLoads(LaunchOp launch, int64_t availableBytes,
     unsigned bits = getStorageBits(type);
     int64_t bytes = llvm::alignTo(sharedBytes(*layout, bits),
                                   sharedAlignment(*layout, bits));
-    // Three steps of operands, and one part of a store, come before a large
-    // tile that is not needed in each of them.
+    // Two steps of operands come before a large tile that each step needs, and
+    // three and a part of a store before any other.
     bool isSmall = countBytes(type) < kMinStreamedBytes;
-    int64_t reserved = isSmall || isSideInput(load, analysis)
-                           ? operandBytes
-                           : 3 * operandBytes + 16 * 1024;
+    int64_t reserved = operandBytes;
+    if (!isSmall)
+      reserved += isSideInput(load, analysis)
+                      ? countBytesAhead(*load->getBlock())
+                      : 2 * operandBytes + 16 * 1024;
     if (!sharesRing(load, withLayout(type, *layout))) {
       if (bytes + reserved > availableBytes ||
           (isSmall && ++sideInputs > maxSideInputs))

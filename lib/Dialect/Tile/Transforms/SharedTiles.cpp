@@ -2,11 +2,13 @@
 
 #include "SharedTiles.h"
 
+#include "gpuc/Dialect/Tile/Lowering.h"
 #include "gpuc/Dialect/Tile/Pieces.h"
 #include "gpuc/Dialect/Tile/Rounding.h"
 #include "gpuc/Dialect/Tile/RowIndices.h"
 #include "gpuc/Layout/Algebra.h"
 #include "gpuc/Target/SharedLayouts.h"
+#include "gpuc/Target/TensorCopy.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -216,16 +218,41 @@ static Value repeat(OpBuilder b, Operation *op, ValueRange sources,
   return copy->getResult(0);
 }
 
-/// Whether `access` can bring its tile into a slot of `type` as it is. Element
-/// by element, a copy would be far slower than a trip through registers.
+/// Whether `load` has its tile the wrong way round for `type`, and could bring
+/// it into a slot as it lies. Element by element, a copy would be far slower
+/// than a trip from there through registers.
+static bool liesAcross(AccessOpInterface load, RankedTensorType type) {
+  std::optional<unsigned> axis = getContiguousAxis(load);
+  return axis && *axis != getDenseAxis(*getLayout(type)) &&
+         swizzledLayout(type.getShape(), *axis, getStorageBits(type));
+}
+
+/// Whether boxes of the copy engine can fill a slot of `type` for `load`.
+static bool suitsEngine(AccessOpInterface load, RankedTensorType type) {
+  std::optional<unsigned> axis = getContiguousAxis(load);
+  unsigned bits = getStorageBits(type);
+  if (!isa<LoadOp>(load) || !axis ||
+      type.getDimSize(*axis) * bits % (chunkBytes * 8) != 0)
+    return false;
+  auto order =
+      llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(type.getRank())));
+  auto *innermost = llvm::find(order, *axis);
+  std::rotate(order.begin(), innermost, innermost + 1);
+  return matchTensorCopy(*getLayout(type), order, bits).has_value();
+}
+
 static bool canCopy(AccessOpInterface access, RankedTensorType type) {
-  const Layout &layout = *getLayout(type);
-  std::optional<unsigned> axis = getContiguousAxis(access);
-  bool rounds = isRoundedByCopy(access.getMemref().getType(), type);
-  if (isa<GatherOp>(access))
-    return !rounds && canCopyRows(layout, getStorageBits(type));
-  return axis ? *axis == getDenseAxis(layout) || type.getDimSize(*axis) == 1
-              : !rounds;
+  if (isa<LoadOp>(access) && liesAcross(access, type)) {
+    if (!access->getParentOfType<LaunchOp>().getFallback())
+      recordFallback(
+          access,
+          "the tile is transposed in registers: it is not contiguous along K");
+    return false;
+  }
+  if (isRoundedByCopy(access.getMemref().getType(), type))
+    return suitsEngine(access, type);
+  return !isa<GatherOp>(access) ||
+         canCopyRows(*getLayout(type), getStorageBits(type));
 }
 
 Value SharedTiles::load(Value tile, Type element, const Layout &layout) const {

@@ -150,8 +150,11 @@ RankedTensorType Placement::getTensorMemoryType(MmaOp mma, Split split) {
   Value a = mma.getA();
   Operation *maker = a.getDefiningOp();
   PaddedShape shape(mma, split, machine);
+  // A tf32 that lies across K passes through registers anyway.
+  bool isCopied = shared.isLoaded(a) && (getStorageBits(a.getType()) < 32 ||
+                                         shared.getNaturalAxis(a) == 1);
   if (mma.isScaled() || isTransposedProduct(a) ||
-      Source(a).tile.getDefiningOp<AccessOpInterface>() || shared.isLoaded(a) ||
+      Source(a).tile.getDefiningOp<AccessOpInterface>() || isCopied ||
       isFolded(shape.m, shape.n) ||
       shape.k != mma.getA().getType().getDimSize(1) ||
       !rowLayout(shape.m, shape.k, split.rows, split.columns))
