@@ -51,9 +51,7 @@ static Value load(Emitter &b, Value variable) {
 bool Cursors::keepStep(const Key &a, const Key &b) const {
   const Cursor &x = cursors.find(a)->second, &y = cursors.find(b)->second;
   return !x.moves.empty() && x.moves == y.moves && x.form == y.form &&
-         (x.form == Form::Count || x.pairs == y.pairs) &&
-         (x.form != Form::Apart ||
-          std::get<Barrier>(a) == std::get<Barrier>(b));
+         (x.form == Form::Count || x.pairs == y.pairs);
 }
 
 /// The stores change no value. They show LLVM that loops need not carry it.
@@ -62,11 +60,8 @@ void Cursors::follow(const Key &follower, const Key &leader, Block &block,
   const Cursor &to = cursors.find(follower)->second,
                &from = cursors.find(leader)->second;
   auto copy = [&](Emitter &b) {
-    if (ahead != 0 && to.form != Form::Count)
-      return;
-    LLVM::StoreOp::create(b, b.add(load(b, from.slot), ahead), to.slot);
-    if (to.form == Form::Apart)
-      LLVM::StoreOp::create(b, load(b, from.phase), to.phase);
+    if (ahead == 0 || to.form == Form::Count)
+      LLVM::StoreOp::create(b, b.add(load(b, from.slot), ahead), to.slot);
   };
   for (Operation &op : llvm::make_early_inc_range(block)) {
     std::optional<Key> moved = getMoved(&op);
@@ -99,9 +94,9 @@ void Cursors::declare(Emitter &b) {
     // lets a producer through its first lap.
     if (cursor.form == Form::Apart)
       cursor.phase = declare(std::get<Barrier>(key) == Barrier::Empty);
-    // Beside tiles, ptxas would keep a phase that counts share for longer than
-    // it can afford, to save one register.
-    if (cursor.form == Form::Count && holdsTiles(std::get<Operation *>(key)))
+    // Beside tiles, ptxas would keep what it derives from a shared cursor for
+    // longer than it can afford.
+    if (holdsTiles(std::get<Operation *>(key)))
       continue;
     auto keys = getKeys();
     auto leader = llvm::find_if(

@@ -24,8 +24,8 @@ public:
 
   auto getKeys() const { return cursors.keys(); }
 
-  /// Emits their variables, in the kernel's entry block. Cursors that move
-  /// equally often in every block get to share registers.
+  /// Emits their variables, in the kernel's entry block. In a role without
+  /// tiles, cursors that move equally often in every block share a register.
   void declare(Emitter &b);
 
   /// A cursor's slot and phase. If it `moves`, it goes on to the next.
