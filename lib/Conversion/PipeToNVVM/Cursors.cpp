@@ -4,7 +4,7 @@
 
 #include "gpuc/Target/Registers.h"
 
-#include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace gpuc;
